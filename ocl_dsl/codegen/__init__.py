@@ -1,0 +1,1 @@
+"""IR to OpenCL C: a pure function of the IR and a `DeviceSpec` that never touches a driver."""

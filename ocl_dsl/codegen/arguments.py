@@ -1,0 +1,99 @@
+"""Masked loads and stores through a kernel's pointer arguments."""
+
+from dataclasses import dataclass
+
+from ocl_dsl.codegen import arithmetic
+from ocl_dsl.codegen.conversions import mask_for
+from ocl_dsl.codegen.memory import Memory
+from ocl_dsl.codegen.terms import TRUE, Atom, Sum, Term, as_sum, constant, lanes
+from ocl_dsl.ir.types import int1
+
+
+@dataclass
+class PointerArgument:
+    memory: Memory
+    offset: str
+    length: str
+    may_overread: bool
+    """Whether to read masked lanes that lie inside the buffer, which nothing may be writing."""
+    tests_contiguity: bool
+    """Whether a run-time test for a contiguous vector is worth its cost."""
+
+    def load(self, index: Sum, mask: Atom, other: Term, hint: str) -> Term:
+        out, memory = self.memory.out, self.memory
+        if mask.constant is not None and not mask.constant:
+            return other
+        width = max(index.width, mask.width, other.width)
+        fallback = out.atom(other)
+        contiguous, run = self._as_run(index) if index.width > 1 else (None, index)
+        if mask.constant and (contiguous is None or contiguous.constant):
+            return memory.read(index, hint)
+        with out.hoisted([index, mask, fallback]):
+            if contiguous is None:
+                return out.snapshot(memory.dtype, width, self._by_lane(index, mask, fallback), hint)
+            overreads = self.may_overread and mask.width > 1
+            allowed = self._inside(run) if overreads else arithmetic.fold_lanes(out, mask)
+            whole = arithmetic.both(out, contiguous, allowed)
+            result = out.variable(memory.dtype, width, None, hint)
+            with out.block(f"if ({whole})"):
+                text = memory.read_text(run)
+                if overreads:
+                    test = mask_for(mask, memory.dtype, width)
+                    text = f"{test} ? {text} : {fallback.widened(width)}"
+                out.line(f"{result} = {text};")
+            with out.block("else"):
+                if contiguous.constant and mask.width == 1:
+                    out.line(f"{result} = {fallback.widened(width)};")
+                else:
+                    out.line(f"{result} = {self._by_lane(index, mask, fallback)};")
+        return result
+
+    def store(self, index: Sum, mask: Atom, payload: Term, width: int) -> None:
+        out, memory = self.memory.out, self.memory
+        value = out.atom(payload)
+        contiguous, run = self._as_run(index) if index.width > 1 else (None, index)
+        if contiguous is None:
+            self._store_by_lane(index, mask, value, width)
+            return
+        whole = arithmetic.both(out, contiguous, arithmetic.fold_lanes(out, mask))
+        with out.when(whole):
+            memory.write(run, value)
+        if not whole.constant and not (contiguous.constant and mask.width == 1):
+            with out.block("else"):
+                self._store_by_lane(index, mask, value, width)
+
+    def _store_by_lane(self, index: Sum, mask: Atom, value: Atom, width: int) -> None:
+        for i in range(width):
+            with self.memory.out.when(mask.lane(i)):
+                self.memory.write(index.lane(i), value.lane(i))
+
+    def _as_run(self, index: Sum) -> tuple[Atom | None, Sum]:
+        """The condition under which the lanes are neighbours, and their index if they are."""
+        if index.step == 1:
+            return TRUE, index
+        if index.step is not None or not self.tests_contiguity:
+            return None, index
+        out, steps = self.memory.out, lanes(index.width, index.dtype)
+        varying = out.atom(index.varying)
+        first = as_sum(varying.lane(0))
+        neighbours = arithmetic.compare(out, "eq", varying, first + steps)
+        return arithmetic.fold_lanes(out, neighbours), index.uniform + first + steps
+
+    def _inside(self, run: Sum) -> Atom:
+        out = self.memory.out
+        first = f"({self.memory.place(run.uniform)})"
+        room = f"{self.length} - {self.offset} - {run.width}"
+        return out.temp(int1, 1, f"{first} >= -{self.offset} && {first} <= {room}", [run])
+
+    def _by_lane(self, index: Sum, mask: Atom, other: Atom) -> str:
+        out, memory = self.memory.out, self.memory
+        width = max(index.width, mask.width, other.width)
+        if self.may_overread and mask.width > 1:
+            # Without branches: masked lanes read the pointer's own element, which always exists.
+            safe = as_sum(arithmetic.select(out, mask, index, constant(0, index.dtype)))
+            test = mask_for(mask, memory.dtype, width)
+            return f"{test} ? {memory.read_text(safe)} : {other.widened(width)}"
+        scalars = [memory.read_text(index.lane(i)) for i in range(width)]
+        if not mask.constant:
+            scalars = [f"{mask.lane(i)} ? {x} : {other.lane(i)}" for i, x in enumerate(scalars)]
+        return memory.assembled(scalars) if width > 1 else scalars[0]

@@ -1,0 +1,1 @@
+"""The `cpu` schedule: one work-item for each program, with explicit vectors."""

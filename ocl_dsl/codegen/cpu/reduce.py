@@ -1,0 +1,79 @@
+"""Reductions with vector accumulators."""
+
+from collections.abc import Callable, Sequence
+
+from ocl_dsl.codegen import arithmetic, reduction
+from ocl_dsl.codegen.cpu.loops import inner_axis, nest, vector_widths
+from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Evaluator
+from ocl_dsl.codegen.terms import Sum, Term, lanes
+from ocl_dsl.integers import previous_power_of_2
+from ocl_dsl.ir.nodes import Op
+
+_INDEPENDENT_TOTALS = 4
+"""Enough to hide the latency of a float addition."""
+
+
+def write_reduction(
+    evaluator: Evaluator,
+    op: Op,
+    vector_axis: int | None,
+    width: int,
+    write: Callable[[Coordinates, Sequence[Term]], None],
+) -> None:
+    shape, axis = op.operands[0].shape, op.attrs["axis"]
+    vector_axis = inner_axis(shape) if vector_axis is None else vector_axis
+    kept = sorted((a for a in range(len(shape)) if a != axis), key=lambda a: a == vector_axis)
+    for at in nest(evaluator.out, shape, kept, vector_axis, width, {}):
+        with evaluator.out.block(""):
+            line = _Line(evaluator, op, at)
+            totals = line.reduce(width if axis == vector_axis else 1)
+            write(at[:axis] + at[axis + 1 :], totals)
+
+
+class _Line:
+    """The elements that reduce to one result, or to one vector of results."""
+
+    def __init__(self, evaluator: Evaluator, op: Op, at: Coordinates) -> None:
+        self._evaluator, self._op, self._at = evaluator, op, at
+        self._axis: int = op.attrs["axis"]
+        self._outer_width = max(coordinate.position.width for coordinate in at)
+
+    def reduce(self, width: int) -> list[Term]:
+        extent = self._op.operands[0].shape[self._axis]
+        width = min(width, previous_power_of_2(extent))
+        turns = extent // width
+        copies = max(n for n in (1, 2, _INDEPENDENT_TOTALS) if turns % n == 0 and turns >= n * n)
+        totals = self._whole_vectors(turns // copies, copies, width)
+        totals = reduction.across_lanes(self._evaluator, self._op, totals, width)
+        start = turns * width
+        for narrow in vector_widths(extent % width, width):
+            tail = self._values(lanes(narrow) + start)
+            tail = reduction.across_lanes(self._evaluator, self._op, tail, narrow)
+            totals, start = self._combine(totals, tail), start + narrow
+        return totals
+
+    def _whole_vectors(self, turns: int, copies: int, width: int) -> list[Term]:
+        out, held = self._evaluator.out, max(width, self._outer_width)
+        banks = [
+            [out.variable(x.dtype, held, "0", "total") for x in self._op.operands]
+            for _ in range(copies)
+        ]
+        with out.loop(turns, "r") as turn, out.block(""):
+            first = arithmetic.compare(out, "eq", turn, 0)
+            for copy, bank in enumerate(banks):
+                values = self._values((turn * copies + copy) * width + lanes(width))
+                old = [out.snapshot(x.dtype, held, x.text) for x in bank]
+                new = reduction.accumulated(self._evaluator, self._op, old, values, first)
+                for variable, value in zip(bank, new, strict=True):
+                    out.line(f"{variable} = {out.atom(value).widened(held)};")
+        totals: list[Term] = list(banks[0])
+        for bank in banks[1:]:
+            totals = self._combine(totals, bank)
+        return totals
+
+    def _values(self, position: Sum) -> list[Term]:
+        at = (*self._at[: self._axis], Coordinate(position), *self._at[self._axis + 1 :])
+        return [self._evaluator.value(operand, at) for operand in self._op.operands]
+
+    def _combine(self, left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+        return self._evaluator.combine(self._op.blocks[0], left, right)

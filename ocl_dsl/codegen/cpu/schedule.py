@@ -1,0 +1,181 @@
+"""Stages as loop nests over the device's native vectors."""
+
+import functools
+from collections.abc import Sequence
+
+from ocl_dsl.codegen import arithmetic
+from ocl_dsl.codegen.cpu.limits import Limits, limit_of, limits_of, rounded_up
+from ocl_dsl.codegen.cpu.loops import inner_axis, nest
+from ocl_dsl.codegen.cpu.product import DEPTH, MicroKernel, write_product
+from ocl_dsl.codegen.cpu.reduce import write_reduction
+from ocl_dsl.codegen.cpu.tiles import Panels, RowMajor
+from ocl_dsl.codegen.cpu.transpose import fill_transposed
+from ocl_dsl.codegen.evaluator import Coordinates, Evaluator
+from ocl_dsl.codegen.memory import ALIGNMENT, Memory
+from ocl_dsl.codegen.options import ScheduleOptions
+from ocl_dsl.codegen.program import KernelProgram, Resources
+from ocl_dsl.codegen.schedule import Schedule
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.terms import Term, as_sum
+from ocl_dsl.ir.nodes import Function, Op, Value
+from ocl_dsl.ir.types import int1
+from ocl_dsl.passes import pipeline
+from ocl_dsl.passes.extents import Demand, mask_cutoffs, zero_cutoff
+from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis
+from ocl_dsl.passes.interior import InteriorFacts
+from ocl_dsl.passes.storage import plan_storage
+
+PRIVATE_LIMIT = 1 << 20
+"""Private arrays live on a driver thread's stack, and 4 MiB of them can overflow it."""
+_PANEL_DEPTH = 512
+
+
+def generate(
+    function: Function, spec: DeviceSpec, options: ScheduleOptions, observe: pipeline.Observer | None
+) -> KernelProgram:
+    pipeline.optimise(function, _slice_depth, lambda dot, side: True, observe)
+    schedule = _CpuSchedule(function, spec, options)
+    schedule.write_block(function.body)
+    return schedule.assemble(Resources(1, 0, schedule.private_bytes, schedule.scratch_bytes))
+
+
+def _slice_depth(dot: Op) -> int:
+    """Keep a panel within the first-level cache, unless only thin slices divide K."""
+    whole = dot.operands[0].shape[1]
+    divides = any(whole % depth == 0 for depth in range(_PANEL_DEPTH // 8, _PANEL_DEPTH + 1))
+    return _PANEL_DEPTH if divides else whole
+
+
+class _CpuSchedule(Schedule):
+    vector_access = "unaligned"
+
+    def __init__(self, function: Function, spec: DeviceSpec, options: ScheduleOptions) -> None:
+        super().__init__(function, plan_storage(function, store_divisions=True), spec, options)
+        self.private_bytes = 0
+        self._width = options.vector_width or spec.vector_width
+        self._tiles: dict[Value, tuple[Memory, RowMajor | Panels]] = {}
+        self._guess = IndexAnalysis(guess=True)
+        self._demand = Demand(function)
+        blocks = [function.body, *(block for op in function.body.walk() for block in op.blocks)]
+        self._block_of = {x: block for block in blocks for op in block.ops for x in op.results}
+        self._dot_of = {
+            operand: op
+            for op in function.body.walk()
+            if op.opcode == "dot"
+            for operand in op.operands[:2]
+        }
+
+    def declare(self, value: Value) -> None:
+        memory = Memory(self.out, self.out.names.fresh(value.name or "tile"), value.dtype)
+        form = self._form(value)
+        self._tiles[value] = memory, form
+        if self.private_bytes + form.size * memory.itemsize > PRIVATE_LIMIT:
+            self.in_scratch(memory, form.size)
+            return
+        self.private_bytes += form.size * memory.itemsize
+        aligned = f"__attribute__((aligned({ALIGNMENT})))"
+        self.out.line(f"{memory.element} {memory.name}[{form.size}] {aligned};")
+
+    def _form(self, value: Value) -> RowMajor | Panels:
+        if value.op is None or value.op.opcode != "pack":
+            return RowMajor(value.shape)
+        micro = MicroKernel.choose(self._dot_of[value], self._width, self.options)
+        if value.op.attrs["side"] == 1:
+            return Panels(value.shape, 1, micro.columns)
+        # A is read an element at a time, so it keeps whichever order needs no transposing.
+        by_columns = contiguous_axis(value, self.plan.stored) == 0
+        return Panels(value.shape, 0, self._width * 2) if by_columns else RowMajor(value.shape)
+
+    def read(self, value: Value, at: Coordinates) -> Term:
+        memory, form = self._tiles[self.plan.home(value)]
+        return memory.read(form.index(self.out, at), value.name)
+
+    def _write(self, value: Value, at: Coordinates, term: Term) -> None:
+        memory, form = self._tiles[self.plan.home(value)]
+        memory.write(form.index(self.out, at), term)
+
+    def fill(self, target: Value, source: Value, stage: Op) -> None:
+        form, shape = self._tiles[self.plan.home(target)][1], target.shape
+        axis = form.axis if isinstance(form, Panels) else inner_axis(shape)
+        read_axis = contiguous_axis(source, self.plan.stored)
+        order = sorted(range(len(shape)), key=lambda a: a == axis)
+        if isinstance(form, Panels) and read_axis is None:
+            # A gather: this way the test for a contiguous vector runs once for each column.
+            order.reverse()
+        squares = len(shape) == 2 and not any(extent % self._width for extent in shape)
+        transposes = squares and read_axis == 1 - axis and self._width > 1 and target.dtype is not int1
+        write = functools.partial(self._write, target)
+        with self.out.phase():
+            limits = self._operand_limits(stage) if stage.opcode == "pack" else {}
+            for evaluator in self.versions(stage, [source]):
+                if transposes:
+                    fill_transposed(evaluator, source, 1 - axis, self._width, limits, write)
+                    continue
+                for at in nest(self.out, shape, order, axis, self._width, limits):
+                    write(at, evaluator.value(source, at))
+
+    def _product_limits(self, dot: Op) -> Limits:
+        # The stores' masks come later in the program, so their scalars are computed afresh.
+        early = Evaluator(self, None, InteriorFacts(), recomputes_scalars=True)
+        limits = limits_of(early, self._demand.cutoffs(dot.result), dot.result.shape)
+        a, b = dot.operands[:2]
+        zero_after = [zero_cutoff(a, 1), zero_cutoff(b, 0)]
+        if all(zero_after) and self._block_of[a] is self._block_of[b] is self._block_of[dot.result]:
+            evaluator = Evaluator(self, None, InteriorFacts())
+            depths = [limit_of(evaluator, cutoff, a.shape[1]) for cutoff in zero_after if cutoff]
+            limits[DEPTH] = as_sum(arithmetic.binary(self.out, "max", depths[0], depths[1]))
+        return limits
+
+    def _operand_limits(self, pack: Op) -> Limits:
+        """A pack covers all that the micro-kernel reads, which is whole register tiles."""
+        dot, side = self._dot_of[pack.result], pack.attrs["side"]
+        product, micro = self._product_limits(dot), MicroKernel.choose(dot, self._width, self.options)
+        limits = {1 - side: product[DEPTH]} if DEPTH in product else {}
+        if side in product:
+            step, extent = (micro.rows, micro.columns)[side], dot.result.shape[side]
+            limits[side] = rounded_up(self.out, product[side], step, extent)
+        return limits
+
+    def store(self, op: Op) -> None:
+        shape, strides = op.operands[0].shape, self._guess.strides(op.operands[0])
+        axis = strides.index(1) if 1 in strides else inner_axis(shape)
+        order = sorted(range(len(shape)), key=lambda a: a == axis)
+        with self.out.phase():
+            for evaluator in self.versions(op, op.operands):
+                cutoffs = () if evaluator.facts.true else mask_cutoffs(op.operands[1])
+                limits = limits_of(evaluator, cutoffs, shape)
+                for at in nest(self.out, shape, order, axis, self._width, limits):
+                    evaluator.store(op, at)
+
+    def dot(self, op: Op) -> None:
+        micro = MicroKernel.choose(op, self._width, self.options)
+        with self.out.phase():
+            evaluator = Evaluator(self, op, InteriorFacts())
+            write_product(evaluator, op, micro, self._product_limits(op), functools.partial(self._write, op.result))
+
+    def reduce(self, op: Op) -> None:
+        scalars = [self.out.variable(x.dtype, 1, None, x.name) for x in op.results if not x.shape]
+
+        def write(at: Coordinates, totals: Sequence[Term]) -> None:
+            for position, total in enumerate(totals):
+                if scalars:
+                    self.out.line(f"{scalars[position]} = {self.out.atom(total)};")
+                else:
+                    self._write(op.results[position], at, total)
+
+        source = op.operands[0]
+        axis = None if source in self.plan.stored else contiguous_axis(source, self.plan.stored)
+        with self.out.phase():
+            for evaluator in self.versions(op, op.operands):
+                write_reduction(evaluator, op, axis, self._width, write)
+        self.scalars.update(zip(op.results, scalars, strict=False))
+
+    def scalar_from_memory(self, op: Op) -> Term:
+        result = self.out.variable(op.result.dtype, 1, None, op.result.name)
+        with self.out.phase():
+            value = Evaluator(self, op, InteriorFacts()).value(op.result, ())
+            self.out.line(f"{result} = {self.out.atom(value)};")
+        return result
+
+    def finished(self, value: Value) -> None:
+        """One work-item sees its own writes."""

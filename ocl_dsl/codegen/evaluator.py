@@ -1,0 +1,169 @@
+"""Evaluates a tile at given coordinates, through every op whose result is not stored."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from ocl_dsl.codegen import arithmetic, conversions
+from ocl_dsl.codegen.arguments import PointerArgument
+from ocl_dsl.codegen.emitter import Emitter
+from ocl_dsl.codegen.terms import TRUE, ZERO, Atom, Sum, Term, as_sum, constant
+from ocl_dsl.integers import row_major_strides
+from ocl_dsl.ir import nodes
+from ocl_dsl.ir.nodes import Block, Op, Root, Value, operand_axes
+from ocl_dsl.ir.types import Shape, float32, int32
+from ocl_dsl.passes.indexing import IndexAnalysis
+from ocl_dsl.passes.interior import InteriorFacts
+from ocl_dsl.passes.storage import StoragePlan
+
+
+_PROGRAM_IDS = ("program % grid0", "program / grid0 % grid1", "program / grid0 / grid1")
+
+
+class Coordinate(NamedTuple):
+    """A position along one axis. On a GPU it may also say which register holds it."""
+
+    position: Sum = ZERO
+    layout: Hashable | None = None
+    slot: Sum = ZERO
+
+
+Coordinates = tuple[Coordinate, ...]
+
+
+def flat_index(at: Coordinates, strides: Sequence[int]) -> Sum:
+    return sum((c.position * stride for c, stride in zip(at, strides, strict=True)), ZERO)
+
+
+class Environment(Protocol):
+    out: Emitter
+    plan: StoragePlan
+    scalars: dict[Value, Term]
+    pointers: dict[Root, PointerArgument]
+
+    def read(self, value: Value, at: Coordinates) -> Term: ...
+
+
+class Evaluator:
+    """Serves one stage. `facts` are those that hold in the code being written."""
+
+    def __init__(self, kernel: Environment, stage: Op | None, facts: InteriorFacts, *, recomputes_scalars: bool = False) -> None:
+        self.out = kernel.out
+        self._recomputes_scalars = recomputes_scalars
+        self.facts = facts
+        self._kernel = kernel
+        self._stage = stage
+        self._indices = IndexAnalysis(frozenset(facts.unwrapped))
+
+    def value(self, value: Value, at: Coordinates) -> Term:
+        if value in self.facts.true:
+            return TRUE
+        if value in self._kernel.scalars and not (self._recomputes_scalars and value.op):
+            return self._kernel.scalars[value]
+        key = (self, value, at)
+        term: Term | None = self.out.recall(key)
+        if term is None:
+            if value.op is None or self._reads_storage(value):
+                term = self._kernel.read(value, at)
+            else:
+                term = self._compute(value.op, at)
+            self.out.remember(key, term)
+        return term
+
+    def operand(self, op: Op, position: int, at: Coordinates) -> Term:
+        value = op.operands[position]
+        return self.value(value, self._operand_coordinates(op, value, at))
+
+    def store(self, op: Op, at: Coordinates) -> None:
+        index, mask = as_sum(self.operand(op, 0, at)), self.out.atom(self.operand(op, 1, at))
+        payload, source = op.operands[2], op.operands[2].op
+        rounded_by_store = payload.dtype.is_half() and payload not in self._kernel.plan.stored
+        if rounded_by_store and source and source.opcode == "cast" and payload.shape:
+            narrow = self.operand(source, 0, self._operand_coordinates(op, payload, at))
+            value = conversions.cast(self.out, narrow, float32)
+        else:
+            value = self.operand(op, 2, at)
+        width = max((c.position.width for c in at), default=1)
+        self._kernel.pointers[op.attrs["root"]].store(index, mask, value, width)
+
+    def combine(self, combiner: Block, left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+        """Apply a reduction's scalar function to each lane."""
+        known: dict[Value, Term] = dict(zip(combiner.params, [*left, *right], strict=True))
+        for op in combiner.ops:
+            operands = [known.get(x) or self._kernel.scalars[x] for x in op.operands]
+            if op.opcode == "const":
+                known[op.result] = constant(op.attrs["value"], op.result.dtype)
+            else:
+                known[op.result] = arithmetic.elementwise(self.out, op, operands)
+        return [known.get(x) or self._kernel.scalars[x] for x in combiner.yields]
+
+    def _reads_storage(self, value: Value) -> bool:
+        if value.op is self._stage or value not in self._kernel.plan.stored:
+            return False
+        return not self._indices.is_free(value)
+
+    def _compute(self, op: Op, at: Coordinates) -> Term:
+        if op.opcode == "const":
+            return constant(op.attrs["value"], op.result.dtype)
+        if op.opcode in ("program_id", "num_programs"):
+            axis = op.attrs["axis"]
+            text = _PROGRAM_IDS[axis] if op.opcode == "program_id" else f"grid{axis}"
+            return self.out.temp(int32, 1, text, [], op.result.name or op.opcode)
+        if op.opcode == "iota":
+            return at[0].position
+        if op.opcode not in nodes.ELEMENTWISE | {"load"} or op.result in self.facts.unwrapped:
+            return self.operand(op, 0, at)
+        operands = [self.operand(op, position, at) for position in range(len(op.operands))]
+        if op.opcode != "load":
+            return arithmetic.elementwise(self.out, op, operands)
+        index, mask, other = operands
+        pointer = self._kernel.pointers[op.attrs["root"]]
+        return pointer.load(as_sum(index), self.out.atom(mask), other, op.result.name)
+
+    def _operand_coordinates(self, op: Op, operand: Value, at: Coordinates) -> Coordinates:
+        if (axes := operand_axes(op, operand)) is not None:
+            return tuple(Coordinate() if axis is None else at[axis] for axis in axes)
+        if op.opcode == "reshape":
+            return self._unflattened(flat_index(at, row_major_strides(op.result.shape)), operand.shape)
+        start = as_sum(self.value(op.operands[1], ()))
+        moved = (c.position + start * (axis == op.attrs["axis"]) for axis, c in enumerate(at))
+        return tuple(map(Coordinate, moved))
+
+    def _unflattened(self, index: Sum, shape: Shape) -> Coordinates:
+        positions = []
+        for extent in reversed(shape[1:]):
+            index, position = arithmetic.divide(self.out, index, extent)
+            positions.append(position)
+        return tuple(map(Coordinate, [index, *reversed(positions)]))
+
+
+def interior_test(
+    kernel: Environment, facts: InteriorFacts, indices: IndexAnalysis
+) -> Atom:
+    """The scalar condition under which the facts hold for a whole tile."""
+    out = kernel.out
+    evaluator = Evaluator(kernel, None, InteriorFacts(unwrapped=facts.unwrapped))
+    tests: list[Atom] = []
+
+    def extremes(value: Value) -> tuple[Term, Term]:
+        """The least and greatest element, with a test that none has wrapped."""
+        first = evaluator.value(value, (Coordinate(),) * len(value.shape))
+        low, high = indices.span(value) or (0, 0)
+        if high:
+            tests.append(arithmetic.compare(out, "le", first, value.dtype.highest - high))
+        if low:
+            tests.append(arithmetic.compare(out, "ge", first, value.dtype.lowest - low))
+        return as_sum(first) + low, as_sum(first) + high
+
+    for value in facts.unwrapped:
+        assert value.op is not None
+        (low, high), (modulus, _) = map(extremes, value.op.operands)
+        tests.append(arithmetic.compare(out, "ge", low, 0))
+        tests.append(arithmetic.compare(out, "lt", high, modulus))
+    for value in facts.true:
+        if not value.shape or value.op is None:
+            tests.append(out.atom(kernel.scalars[value]))
+            continue
+        left, right = map(extremes, value.op.operands)
+        less = value.op.opcode in ("lt", "le")
+        tests.append(arithmetic.compare(out, value.op.opcode, left[less], right[not less]))
+    return arithmetic.both(out, *tests)

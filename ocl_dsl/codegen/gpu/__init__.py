@@ -1,0 +1,1 @@
+"""The `gpu` schedule: one work-group for each program."""

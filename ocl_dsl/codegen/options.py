@@ -1,0 +1,48 @@
+"""The schedules' own knobs. A launch or a `Config` sets them by name, beside constants."""
+
+from dataclasses import dataclass, fields
+
+from ocl_dsl.errors import ArgumentError
+
+STAGING = ("both", "a", "b", "none")
+_POWERS_OF_TWO = ("num_warps", "group_size", "vector_width")
+
+
+@dataclass(frozen=True)
+class ScheduleOptions:
+    """None leaves a choice to the schedule. No knob changes what a kernel computes."""
+
+    num_warps: int | None = None
+    """gpu: a hint of 32 work-items each, cut to the device's limit."""
+    group_size: int | None = None
+    """gpu: the exact work-group size."""
+    vector_width: int | None = None
+    """Elements in one vector access."""
+    dot_rows: int | None = None
+    """Rows of the register tile of `dot`."""
+    dot_vectors: int | None = None
+    """cpu: vectors across the register tile of `dot`."""
+    dot_unroll: int | None = None
+    """Steps along K in one turn of the inner loop of `dot`."""
+    dot_staging: str = "both"
+    """gpu: the operands of `dot` that go through local memory."""
+    local_padding: bool = True
+    """gpu: pad the rows of staged operands against bank conflicts."""
+    matrix_unit: bool = False
+    """gpu: use Intel's matrix instructions for float16 and bfloat16 `dot`."""
+
+    def __post_init__(self) -> None:
+        if self.dot_staging not in STAGING:
+            raise ArgumentError(f"dot_staging must be one of {STAGING}, not {self.dot_staging!r}")
+        for name in (*_POWERS_OF_TWO, "dot_rows", "dot_vectors", "dot_unroll"):
+            value = getattr(self, name)
+            if value is not None and (not isinstance(value, int) or value < 1):
+                raise ArgumentError(f"{name} must be a positive integer, not {value!r}")
+            if value and name in _POWERS_OF_TWO and value & (value - 1):
+                raise ArgumentError(f"{name} must be a power of two, not {value}")
+        if (self.vector_width or 1) > 16:
+            raise ArgumentError(f"vector_width may be 16 at the most, not {self.vector_width}")
+
+
+OPTION_NAMES = frozenset(field.name for field in fields(ScheduleOptions))
+IGNORED_HINTS = frozenset({"num_stages", "num_ctas", "maxnreg"})

@@ -1,0 +1,36 @@
+"""The result of code generation, and the convention for launching it."""
+
+from dataclasses import dataclass
+
+from ocl_dsl.ir.nodes import Function
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one program uses."""
+
+    group_size: int
+    local_bytes: int = 0
+    private_bytes: int = 0
+    """Tiles held by each work-item."""
+    scratch_bytes: int = 0
+    """Tiles that fit nowhere else, held in global memory."""
+
+
+@dataclass(frozen=True)
+class KernelProgram:
+    """An OpenCL C kernel, launched in one dimension with one work-group for each program.
+
+    Its arguments are, in order:
+    - for each parameter of `function`: a scalar as itself (half floats as float, booleans as
+      int); a root as its buffer, then its offset and the buffer's length in elements, as longs;
+    - the grid's three extents and the number of the launch's first program, as ints, so that a
+      grid can run as several launches;
+    - if it needs scratch, a buffer with `scratch_bytes` for each program of the launch.
+    """
+
+    name: str
+    source: str
+    build_options: tuple[str, ...]
+    function: Function
+    resources: Resources

@@ -1,0 +1,254 @@
+"""What both schedules share: the kernel's signature, scalars, control flow and stage versions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+from ocl_dsl.codegen import syntax
+from ocl_dsl.codegen.arguments import PointerArgument
+from ocl_dsl.codegen.emitter import Emitter
+from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
+from ocl_dsl.codegen.memory import ALIGNMENT, Memory
+from ocl_dsl.codegen.options import ScheduleOptions
+from ocl_dsl.codegen.program import KernelProgram, Resources
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.terms import Atom, Sum, Term, c_type
+from ocl_dsl.errors import Location
+from ocl_dsl.integers import round_up
+from ocl_dsl.ir.nodes import Block, Function, Op, Root, Value
+from ocl_dsl.passes.indexing import scalar_divisors
+from ocl_dsl.passes.interior import InteriorAnalysis, InteriorFacts
+from ocl_dsl.passes.storage import StoragePlan
+
+
+
+class Schedule(ABC):
+    """Writes one kernel. A subclass says where tiles live and how stages run over them."""
+
+    vector_access: str
+
+    def __init__(
+        self, function: Function, plan: StoragePlan, spec: DeviceSpec, options: ScheduleOptions
+    ) -> None:
+        self.function = function
+        self.plan = plan
+        self.options = options
+        self.out = Emitter(spec)
+        self.scalars: dict[Value, Term] = {}
+        self.pointers: dict[Root, PointerArgument] = {}
+        self.written = function.written_buffers()
+        self.attributes: list[str] = []
+        self.c_standard = "CL1.2"
+        self.scratch_bytes = 0
+        self._interior = InteriorAnalysis(function, plan.stored)
+        self._divisors = scalar_divisors(function)
+        self._noted: tuple[str, int] | None = None
+        self._signature = [text for param in function.params for text in self._declare_param(param)]
+
+    @abstractmethod
+    def declare(self, value: Value) -> None:
+        """Make storage for a value that is its own home."""
+
+    @abstractmethod
+    def read(self, value: Value, at: Coordinates) -> Term: ...
+
+    @abstractmethod
+    def fill(self, target: Value, source: Value, stage: Op) -> None:
+        """Evaluate `source` into the storage of `target`."""
+
+    @abstractmethod
+    def store(self, op: Op) -> None: ...
+
+    @abstractmethod
+    def dot(self, op: Op) -> None: ...
+
+    @abstractmethod
+    def reduce(self, op: Op) -> None: ...
+
+    @abstractmethod
+    def scalar_from_memory(self, op: Op) -> Term:
+        """Evaluate a scalar op that reads a tile, or a buffer that the kernel writes."""
+
+    @abstractmethod
+    def finished(self, value: Value) -> None:
+        """Called when a stored value has been written, before anything reads it."""
+
+    def versions(self, stage: Op, inputs: Sequence[Value]) -> Iterator[Evaluator]:
+        """Have a stage written for interior tiles, if that helps, and then for any tile."""
+        facts, general = self._interior.facts(stage, inputs), Evaluator(self, stage, InteriorFacts())
+        if not facts:
+            yield general
+            return
+        test = interior_test(self, facts, self._interior.indices)
+        if test.constant is not None:
+            yield Evaluator(self, stage, facts) if test.constant else general
+            return
+        with self.out.block(f"if ({test})"):
+            yield Evaluator(self, stage, facts)
+        with self.out.block("else"):
+            yield general
+
+    def in_scratch(self, memory: Memory, size: int, offset: str = "") -> None:
+        """Declare an array of `size` elements in this program's part of the scratch buffer."""
+        memory.space, pointer = "__global", f"__global {memory.element}*"
+        start = f"({pointer})(scratch + {self.scratch_bytes})"
+        self.out.line(f"{pointer} {memory.name} = {start}{offset};")
+        self.scratch_bytes += round_up(size * memory.itemsize, ALIGNMENT)
+
+    def assemble(self, resources: Resources, declarations: Sequence[str] = ()) -> KernelProgram:
+        name = self.out.names.fresh(self.function.name)
+        signature = [*self._signature, "int grid0, int grid1, int grid2, int first_program"]
+        opening = [*declarations, "const int program = first_program + (int)get_group_id(0);"]
+        if resources.scratch_bytes:
+            signature.append("__global uchar* scratch")
+            opening.append(f"scratch += get_group_id(0) * {resources.scratch_bytes}UL;")
+        attributes = [f"reqd_work_group_size({resources.group_size}, 1, 1)", *self.attributes]
+        header = "\n".join(
+            [
+                "__kernel " + " ".join(f"__attribute__(({x}))" for x in attributes),
+                f"void {name}(\n    " + ",\n    ".join(signature) + ")",
+            ]
+        )
+        kernel = syntax.Compound(header, [*opening, *self.out.body])
+        pragmas_first = sorted(self.out.preamble, key=lambda text: not text.startswith("#"))
+        lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *syntax.render([kernel]), ""]
+        flags = [f"-cl-std={self.c_standard}"]
+        flags += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self.out.spec.exact_division
+        return KernelProgram(name, "\n".join(lines), tuple(flags), self.function, resources)
+
+    def _declare_param(self, param: Value | Root) -> list[str]:
+        name = self.out.names.fresh(param.name)
+        if isinstance(param, Value):
+            self.scalars[param] = Atom(name, param.dtype, divisor=self._divisors.get(param, 1))
+            return [f"{c_type(param.dtype)} {name}"]
+        read_only, on_cpu = param.buffer not in self.written, self.vector_access == "unaligned"
+        memory = Memory(
+            self.out,
+            name,
+            param.dtype,
+            "const __global" if read_only else "__global",
+            compact=True,
+            vectors=self.vector_access,
+            divisor=param.divisor,
+            resource=None if read_only else param.buffer,
+        )
+        offset, length = f"{name}_offset", f"{name}_length"
+        self.pointers[param] = PointerArgument(memory, offset, length, read_only and on_cpu, on_cpu)
+        self.out.line(f"{name} += {offset};")
+        pointer = f"{memory.space} {memory.element}*{' restrict' * read_only} {name}"
+        return [f"{pointer}, long {offset}, long {length}"]
+
+    def write_block(self, block: Block) -> None:
+        for op in block.ops:
+            tiles = [result for result in op.results if result.shape]
+            if tiles and tiles[0] not in self.plan.stored:
+                continue
+            if op.opcode != "const":
+                self._note(op.location)
+            for tile in tiles:
+                if self.plan.home(tile) is tile:
+                    self.declare(tile)
+            self._write_op(op)
+            for tile in tiles:
+                self.finished(tile)
+
+    def _write_op(self, op: Op) -> None:
+        match op.opcode:
+            case "for":
+                self._write_loop(op)
+            case "if":
+                self._write_branches(op)
+            case "store":
+                self.store(op)
+            case "dot":
+                self.dot(op)
+            case "reduce":
+                self.reduce(op)
+            case "barrier":
+                pass  # It only keeps loads in place: both schedules order accesses themselves.
+            case _ if op.result.shape:
+                self.fill(op.result, op.result, op)
+            case _:
+                self._bind(op.result, self._scalar(op))
+
+    def _scalar(self, op: Op) -> Term:
+        may_change = op.opcode == "load" and (op.attrs["root"].buffer in self.written or op.has_effect)
+        if may_change or any(operand.shape for operand in op.operands):
+            return self.scalar_from_memory(op)
+        return Evaluator(self, op, InteriorFacts()).value(op.result, ())
+
+    def _bind(self, value: Value, term: Term) -> None:
+        if isinstance(term, Sum) and term.terms and (value.name or len(term.terms) > 2):
+            term = self.out.atom(term, value.name)
+        self.scalars[value] = term
+
+    def _note(self, location: Location | None) -> None:
+        if location and (location.file, location.line) != self._noted:
+            self._noted = (location.file, location.line)
+            place = f"{PurePath(location.file).name}:{location.line}"
+            self.out.line(syntax.comment(f"{place}: {location.text.strip()}"))
+
+    def _text(self, scalar: Value) -> str:
+        return self.out.atom(self.scalars[scalar]).text
+
+    def _snapshot(self, value: Value, variable: Atom) -> None:
+        divisor = self._divisors.get(value, 1)
+        self.scalars[value] = self.out.snapshot(
+            value.dtype, 1, variable.text, value.name, divisor=divisor
+        )
+
+    def _write_loop(self, op: Op) -> None:
+        out, body, home = self.out, op.blocks[0], self.plan.home
+        tiles = [carry for carry in op.carries() if carry.param.shape]
+        variables = {
+            carry: out.variable(carry.param.dtype, 1, self._text(carry.initial), carry.param.name)
+            for carry in op.carries()
+            if not carry.param.shape
+        }
+        for carry in tiles:
+            if home(carry.initial) is not home(carry.param):
+                self.fill(carry.param, carry.initial, op)
+        index = body.params[0]
+        name = out.names.fresh(index.name)
+        with out.block(self._loop_header(op, name)) as depth:
+            divisor = self._divisors.get(index, 1)
+            limit = op.operands[1].constant if op.attrs.get("slices") else None
+            self.scalars[index] = Atom(name, index.dtype, 1, depth, divisor=divisor, limit=limit)
+            for carry, variable in variables.items():
+                self._snapshot(carry.param, variable)
+            for carry in tiles:
+                self.finished(carry.param)
+            self.write_block(body)
+            for carry in tiles:
+                if home(carry.updated) is not home(carry.param):
+                    self.fill(carry.param, carry.updated, Op("yield", [], []))
+            for carry, variable in variables.items():
+                out.line(f"{variable} = {self._text(carry.updated)};")
+        for carry, variable in variables.items():
+            self._snapshot(carry.result, variable)
+
+    def _loop_header(self, op: Op, name: str) -> str:
+        start, stop, step = map(self._text, op.operands[:3])
+        upward, downward = f"{name} < {stop}", f"{name} > {stop}"
+        direction = op.operands[2].constant
+        if direction:
+            test = upward if direction > 0 else downward
+        else:
+            test = f"({step} > 0 && {upward}) || ({step} < 0 && {downward})"
+        return f"for ({c_type(op.operands[0].dtype)} {name} = {start}; {test}; {name} += {step})"
+
+    def _write_branches(self, op: Op) -> None:
+        variables = {
+            position: self.out.variable(result.dtype, 1, None, result.name)
+            for position, result in enumerate(op.results)
+            if not result.shape
+        }
+        headers = (f"if ({self._text(op.operands[0])})", "else")
+        for header, branch in zip(headers, op.blocks, strict=True):
+            if header != "else" or branch.ops or variables:
+                with self.out.block(header):
+                    self.write_block(branch)
+                    for position, variable in variables.items():
+                        self.out.line(f"{variable} = {self._text(branch.yields[position])};")
+        for position, variable in variables.items():
+            self._snapshot(op.results[position], variable)

@@ -1,0 +1,51 @@
+"""What the compiler knows about a device."""
+
+from dataclasses import dataclass
+
+MATRIX_EXTENSION = "cl_intel_subgroup_matrix_multiply_accumulate"
+
+
+@dataclass(frozen=True)
+class DeviceSpec:
+    """A device as plain data. The defaults are the floor that every device meets."""
+
+    name: str
+    kind: str = "gpu"
+    """`cpu` or `gpu`: the schedule that suits it."""
+    family: str = "generic"
+    vendor: str = ""
+    driver: str = ""
+    platform: str = ""
+    compute_units: int = 1
+    max_group_size: int = 256
+    local_bytes: int = 32 << 10
+    max_allocation: int = 1 << 30
+    vector_width: int = 4
+    """Floats in a native vector; the `cpu` schedule uses it."""
+    sub_group_sizes: tuple[int, ...] = ()
+    extensions: frozenset[str] = frozenset()
+    c_standard: str = "CL1.2"
+    """The newest OpenCL C that it builds. Only Khronos sub-groups need more than 1.2."""
+    exact_division: bool = False
+    """Whether float32 division and square root can be correctly rounded."""
+    timer_tick_ns: float = 1.0
+    watchdog: bool = False
+    """Whether the system may reset the device when one launch runs for long."""
+
+    @property
+    def has_float64(self) -> bool:
+        return "cl_khr_fp64" in self.extensions
+
+    @property
+    def has_float16(self) -> bool:
+        return "cl_khr_fp16" in self.extensions
+
+    @property
+    def has_matrix_unit(self) -> bool:
+        return MATRIX_EXTENSION in self.extensions and min(self.sub_group_sizes, default=0) in (8, 16)
+
+    @property
+    def shuffle_width(self) -> int | None:
+        """The sub-group size to ask for when work-items exchange values directly."""
+        needed = {"cl_intel_subgroups", "cl_intel_required_subgroup_size"}
+        return 16 if needed <= self.extensions and 16 in self.sub_group_sizes else None

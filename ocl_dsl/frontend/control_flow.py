@@ -1,0 +1,85 @@
+"""Builds `if` and `for` ops from callbacks that compile their bodies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ocl_dsl.frontend import merging
+from ocl_dsl.frontend.context import Mistake, builder
+from ocl_dsl.frontend.promotion import common_type
+from ocl_dsl.frontend.shapes import to_value
+from ocl_dsl.frontend.values import Tile, known
+from ocl_dsl.ir.nodes import Block, Value
+from ocl_dsl.ir.types import int1
+
+Names = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class LoopRange:
+    """The bounds of a run-time loop."""
+
+    start: Any
+    stop: Any
+    step: Any
+
+
+def scalar_condition(condition: Any) -> Value:
+    if not isinstance(condition, Tile) or condition.value.size != 1:
+        raise Mistake(f"a condition must be a scalar, not {condition!r}; use tl.where for tiles")
+    return builder().reshape(to_value(condition, int1), ())
+
+
+def branch(condition: Value, then: Callable[[], Names], otherwise: Callable[[], Names]) -> Names:
+    """Compile both sides, and return the names that both of them bind."""
+    ir, blocks, sides = builder(), [Block(), Block()], []
+    for block, compile_side in zip(blocks, (then, otherwise), strict=True):
+        with ir.inside(block):
+            sides.append(compile_side())
+    first, second = sides
+    shared = {name: value for name, value in first.items() if name in second}
+    changed = [name for name in shared if first[name] is not second[name]]
+    template = tuple(merging.join(name, first[name], second[name]) for name in changed)
+    for block, side in zip(blocks, sides, strict=True):
+        with ir.inside(block):
+            block.yields = merging.flatten(template, [side[name] for name in changed])
+    op = ir.emit("if", [condition], [(x.dtype, x.shape) for x in blocks[0].yields], blocks)
+    return shared | dict(zip(changed, merging.rebuild(template, iter(op.results)), strict=True))
+
+
+def loop(bounds: LoopRange, carried: Names, body: Callable[[Tile, Names], Names]) -> Names:
+    """Compile a loop, and return the carried names' values after it."""
+    ir, limits = builder(), _typed_bounds(bounds)
+    template = tuple(carried.values())
+    while True:
+        initial = merging.flatten(template, carried.values())
+        block = Block([Value(x.dtype, x.shape) for x in [limits[0], *initial]])
+        entering = dict(
+            zip(carried, merging.rebuild(template, iter(block.params[1:])), strict=True)
+        )
+        with ir.inside(block):
+            leaving = body(Tile(block.params[0]), entering)
+            joined = tuple(
+                merging.join(name, before, leaving[name])
+                for name, before in zip(carried, template, strict=True)
+            )
+            # A pointer that can move to another argument needs the body compiled for both.
+            if merging.roots_of(joined) == merging.roots_of(template):
+                block.yields = merging.flatten(template, [leaving[name] for name in carried])
+                break
+        template = joined
+    op = ir.emit("for", [*limits, *initial], [(x.dtype, x.shape) for x in initial], [block])
+    return dict(zip(carried, merging.rebuild(template, iter(op.results)), strict=True))
+
+
+def _typed_bounds(bounds: LoopRange) -> list[Value]:
+    tiles = [Tile(to_value(bound)) for bound in (bounds.start, bounds.stop, bounds.step)]
+    for tile in tiles:
+        if tile.shape or tile.dtype.is_floating():
+            raise Mistake(f"a loop's bounds must be integer scalars, not {tile!r}")
+    if known(tiles[2]) == 0 and not isinstance(bounds.step, Tile):
+        raise Mistake("a loop's step may not be 0")
+    dtype = common_type(Tile(Value(common_type(tiles[0], tiles[1]))), tiles[2])
+    if dtype is int1:
+        raise Mistake("a loop's bounds must be integers, not booleans")
+    return [to_value(tile, dtype) for tile in tiles]

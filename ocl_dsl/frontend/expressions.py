@@ -1,0 +1,254 @@
+"""The AST walk over expressions. Constants are computed in Python; the rest emits IR."""
+
+import ast
+import copy
+import difflib
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ocl_dsl.frontend import control_flow, operators, python_builtins, shapes
+from ocl_dsl.frontend.context import METHODS, Mistake, compilation
+from ocl_dsl.frontend.source import UNDEFINED, DslFunction
+from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known
+from ocl_dsl.ir.types import int1
+
+_LANGUAGE = str(Path(__file__).parents[1] / "language")
+_OPERATORS: dict[type, tuple[str, Callable[..., Any]]] = {
+    ast.Add: ("add", operator.add),
+    ast.Sub: ("sub", operator.sub),
+    ast.Mult: ("mul", operator.mul),
+    ast.Div: ("truediv", operator.truediv),
+    ast.FloorDiv: ("floordiv", operator.floordiv),
+    ast.Mod: ("rem", operator.mod),
+    ast.Pow: ("pow", operator.pow),
+    ast.MatMult: ("matmul", operator.matmul),
+    ast.BitAnd: ("and", operator.and_),
+    ast.BitOr: ("or", operator.or_),
+    ast.BitXor: ("xor", operator.xor),
+    ast.LShift: ("shl", operator.lshift),
+    ast.RShift: ("shr", operator.rshift),
+    ast.Lt: ("lt", operator.lt),
+    ast.LtE: ("le", operator.le),
+    ast.Gt: ("gt", operator.gt),
+    ast.GtE: ("ge", operator.ge),
+    ast.Eq: ("eq", operator.eq),
+    ast.NotEq: ("ne", operator.ne),
+    ast.USub: ("neg", operator.neg),
+    ast.UAdd: ("pos", operator.pos),
+    ast.Not: ("not", operator.not_),
+    ast.Invert: ("invert", operator.invert),
+}
+
+
+@dataclass(frozen=True)
+class _BoundMethod:
+    function: Callable[..., Any]
+    owner: Tile | Pointer
+
+
+class ExpressionWalker:
+    """Evaluates the expressions of one call of one DSL function."""
+
+    def __init__(self, function: DslFunction, names: dict[str, Any]) -> None:
+        self.function = function
+        self.names = names
+        self.compilation = compilation()
+        # Mistakes and source notes belong at the user's call of a `tl` function written in the DSL.
+        self._internal = function.fn.__code__.co_filename.startswith(_LANGUAGE)
+
+    def call_helper(self, helper: DslFunction, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        raise NotImplementedError
+
+    def visit(self, node: ast.expr | ast.stmt, *context: Any) -> Any:
+        handler = getattr(self, f"visit_{type(node).__name__}", self._refuse)
+        if self._internal:
+            return handler(node, *context)
+        ir = self.compilation.builder
+        outer, ir.location = ir.location, self.function.locate(node)
+        location = ir.location
+        try:
+            return handler(node, *context)
+        except (Mistake, ArithmeticError, LookupError, TypeError, ValueError) as error:
+            cause = None if isinstance(error, Mistake) else error
+            raise self.compilation.error(str(error), location) from cause
+        finally:
+            ir.location = outer
+
+    def _refuse(self, node: ast.AST, *context: Any) -> None:
+        raise Mistake(f"Python's `{type(node).__name__}` is not supported in a kernel")
+
+    def _read_outside(self, key: Hashable, read: Callable[[], Any]) -> Any:
+        value = read()
+        if isinstance(value, list | dict):
+            snapshot = copy.copy(value)
+            self.compilation.guards[key] = lambda: bool(read() == snapshot)
+        elif isinstance(value, int | float | str):
+            self.compilation.guards[key] = lambda: (x := read()) is value or repr(x) == repr(value)
+        elif hasattr(value, "__self__"):
+            self.compilation.guards[key] = lambda: bool(read() == value)
+        else:
+            self.compilation.guards[key] = lambda: read() is value
+        return from_python(value)
+
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        name, function = node.id, self.function
+        if name in self.names:
+            return self.names[name]
+        if name in function.fn.__code__.co_varnames:
+            raise Mistake(
+                f"{name} is not defined here; a name that is first bound in a loop, "
+                "or on one side of an `if`, ends there"
+            )
+        value = self._read_outside((function, name), lambda: function.outer_value(name))
+        if value is UNDEFINED:
+            raise Mistake(f"{name} is not defined{_suggestion(name, list(self.names))}")
+        return value
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        owner, name = self.visit(node.value), node.attr
+        if isinstance(owner, Tile | Pointer):
+            return _tile_attribute(owner, name)
+        if not hasattr(owner, name):
+            raise Mistake(
+                f"{ast.unparse(node.value)} has no attribute {name}{_suggestion(name, dir(owner))}"
+            )
+        if isinstance(owner, ModuleType) and owner.__name__.startswith("ocl_dsl."):
+            return getattr(owner, name)
+        return self._read_outside((id(owner), name), lambda: getattr(owner, name, UNDEFINED))
+
+    def visit_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+        return tuple(self._unpacked(node.elts))
+
+    visit_List = visit_Tuple
+
+    def _unpacked(self, items: list[ast.expr]) -> list[Any]:
+        values: list[Any] = []
+        for item in items:
+            if isinstance(item, ast.Starred):
+                values.extend(self.visit(item.value))
+            else:
+                values.append(self.visit(item))
+        return values
+
+    def visit_ListComp(self, node: ast.ListComp) -> tuple[Any, ...]:
+        generator, *more = node.generators
+        items = self.visit(generator.iter)
+        if more or generator.ifs or not isinstance(items, tuple | range):
+            raise Mistake("a comprehension must have one `for`, over a tuple, and no `if`")
+        outer, self.names, results = self.names, dict(self.names), []
+        for item in items:
+            self.bind(generator.target, item)
+            results.append(self.visit(node.elt))
+        self.names = outer
+        return tuple(results)
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> str:
+        return "".join(str(self.visit(part)) for part in node.values)
+
+    def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
+        return self.visit(node.value)
+
+    def visit_Slice(self, node: ast.Slice) -> slice:
+        parts = (node.lower, node.upper, node.step)
+        return slice(*(part and known(self.visit(part)) for part in parts))
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        source, index = self.visit(node.value), known(self.visit(node.slice))
+        if isinstance(source, Tile | Pointer):
+            return shapes.subscript(source, index)
+        if is_runtime(index):
+            raise Mistake("a tuple's index must be a compile-time constant; try tl.static_range")
+        return from_python(source[index])
+
+    def apply(self, symbol: ast.AST, *operands: Any) -> Any:
+        name, on_constants = _OPERATORS[type(symbol)]
+        if not any(isinstance(operand, Tile | Pointer) for operand in operands):
+            return on_constants(*operands)
+        if len(operands) == 1:
+            return operators.unary(name, *operands)
+        return operators.binary(name, *operands)
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        return self.apply(node.op, self.visit(node.left), self.visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        return self.apply(node.op, self.visit(node.operand))
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        if len(node.ops) > 1:
+            raise Mistake("comparisons cannot be chained; write (a < b) & (b < c)")
+        left, right, symbol = self.visit(node.left), self.visit(node.comparators[0]), node.ops[0]
+        if isinstance(symbol, ast.Is | ast.IsNot):
+            return (left is right) == isinstance(symbol, ast.Is)
+        if isinstance(symbol, ast.In | ast.NotIn):
+            if is_runtime((left, right)):
+                raise Mistake("`in` takes only compile-time constants")
+            return (left in right) == isinstance(symbol, ast.In)
+        return self.apply(symbol, left, right)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        is_or = isinstance(node.op, ast.Or)
+        pending = None
+        for operand in node.values:
+            value = self.visit(operand)
+            if not isinstance(value, Tile | Pointer):
+                if bool(value) == is_or:
+                    return value
+                continue
+            truth = Tile(shapes.to_value(value, int1))
+            opcode = "or" if is_or else "and"
+            pending = truth if pending is None else operators.binary(opcode, pending, truth)
+        return value if pending is None else pending
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        condition = known(self.visit(node.test))
+        if not isinstance(condition, Tile | Pointer):
+            return self.visit(node.body if condition else node.orelse)
+        what = "the result"
+        return control_flow.branch(
+            control_flow.scalar_condition(condition),
+            lambda: {what: self.visit(node.body)},
+            lambda: {what: self.visit(node.orelse)},
+        )[what]
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        callee, args = self.visit(node.func), self._unpacked(node.args)
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise Mistake("`**` arguments are not supported in a kernel")
+        kwargs = {str(keyword.arg): self.visit(keyword.value) for keyword in node.keywords}
+        if isinstance(callee, _BoundMethod):
+            callee, args = callee.function, [callee.owner, *args]
+        if isinstance(callee, DslFunction):
+            return self.call_helper(callee, args, kwargs)
+        if not callable(callee):
+            raise Mistake(f"{ast.unparse(node.func)} is {callee!r}, which cannot be called")
+        return python_builtins.call(callee, args, kwargs)
+
+
+def _tile_attribute(owner: Tile | Pointer, name: str) -> Any:
+    if name in ("dtype", "type"):
+        return owner.dtype
+    if name == "shape":
+        return owner.shape
+    if name == "numel":
+        return (owner.value if isinstance(owner, Tile) else owner.offset).size
+    if name == "T":
+        return METHODS["trans"](owner)
+    if name not in METHODS:
+        raise Mistake(f"a tile has no attribute {name}{_suggestion(name, list(METHODS))}")
+    return _BoundMethod(METHODS[name], owner)
+
+
+def _suggestion(name: str, choices: list[str]) -> str:
+    close = difflib.get_close_matches(name, choices, 1, 0.75)
+    return f"; did you mean {close[0]}?" if close else ""

@@ -1,0 +1,68 @@
+"""Values that meet where control flow joins: after an `if`, and at the head of a loop."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ocl_dsl.frontend.context import Mistake, builder
+from ocl_dsl.frontend.operators import joined_roots
+from ocl_dsl.frontend.promotion import common_type
+from ocl_dsl.frontend.shapes import to_value, with_rank
+from ocl_dsl.frontend.values import Pointer, Tile
+from ocl_dsl.ir.nodes import Value
+
+_NUMERIC = (Tile, int, float)
+
+
+def join(what: str, first: Any, second: Any) -> Any:
+    """A template that can hold either value. Only its types and its roots matter."""
+    if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
+        return tuple(join(what, a, b) for a, b in zip(first, second, strict=True))
+    if isinstance(first, Pointer) and isinstance(second, Pointer):
+        if first.shape == second.shape:
+            return Pointer(joined_roots(first, second), first.choice, first.offset)
+    elif isinstance(first, Tile) and isinstance(second, Tile):
+        if (first.dtype, first.shape) == (second.dtype, second.shape):
+            return first
+    elif type(first) is type(second) and first == second:
+        return first
+    elif isinstance(first, _NUMERIC) and isinstance(second, _NUMERIC):
+        dtype = common_type(first, second)
+        if not any(isinstance(x, Tile) and x.shape for x in (first, second)):
+            return Tile(Value(dtype))
+    raise Mistake(
+        f"{what} is {first!r} on one path and {second!r} on another; "
+        "a value must keep its type and shape across a loop or an `if`"
+    )
+
+
+def roots_of(template: Any) -> list[Any]:
+    if isinstance(template, tuple):
+        return [roots_of(item) for item in template]
+    return list(template.roots) if isinstance(template, Pointer) else []
+
+
+def flatten(template: Any, value: Any) -> list[Value]:
+    """The IR values that carry `value` across the join."""
+    if isinstance(template, tuple):
+        return [x for pair in zip(template, value, strict=True) for x in flatten(*pair)]
+    if isinstance(template, Tile):
+        return [to_value(value, template.dtype)]
+    if not isinstance(template, Pointer):
+        return []
+    if len(template.roots) == 1:
+        return [value.offset]
+    choice = builder().broadcast(with_rank(value.choice, len(value.shape)), value.shape)
+    return [value.offset, choice]
+
+
+def rebuild(template: Any, values: Iterator[Value]) -> Any:
+    """The inverse of `flatten`."""
+    if isinstance(template, tuple):
+        return tuple([rebuild(item, values) for item in template])
+    if isinstance(template, Tile):
+        return Tile(next(values))
+    if not isinstance(template, Pointer):
+        return template
+    offset = next(values)
+    choice = next(values) if len(template.roots) > 1 else template.choice
+    return Pointer(template.roots, choice, offset)

@@ -1,0 +1,188 @@
+"""The AST walk over statements. Helper calls are inlined."""
+
+import ast
+from typing import Any
+
+from ocl_dsl.frontend import control_flow, shapes
+from ocl_dsl.frontend.context import Mistake
+from ocl_dsl.frontend.control_flow import LoopRange, Names
+from ocl_dsl.frontend.expressions import ExpressionWalker
+from ocl_dsl.frontend.source import DslFunction
+from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known
+
+MAX_CALL_DEPTH = 32
+MAX_UNROLLED_TURNS = 1024
+_RESULT = "the returned value"
+
+
+def inline(function: DslFunction, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Compile one call of a DSL function into the current block, and return its result."""
+    try:
+        bound = function.signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise Mistake(f"{function.__name__}: {error}") from None
+    bound.apply_defaults()
+    names = {name: from_python(value) for name, value in bound.arguments.items()}
+    for name in function.constant_parameters:
+        names[name] = known(names[name])
+        if is_runtime(names[name]):
+            raise Mistake(f"{function.__name__} needs a compile-time constant for {name}")
+    walker = _StatementWalker(function, names)
+    walker.run(function.tree.body)
+    return walker.names.get(_RESULT)
+
+
+class _StatementWalker(ExpressionWalker):
+    """Each handler also receives the statements after its own, which an early return skips."""
+
+    def run(self, statements: list[ast.stmt]) -> None:
+        for position, statement in enumerate(statements):
+            if _RESULT not in self.names:
+                self.visit(statement, statements[position + 1 :])
+
+    def _run_to_end(self, statements: list[ast.stmt]) -> None:
+        self.run(statements)
+        self.names.setdefault(_RESULT, None)
+
+    def call_helper(self, helper: DslFunction, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        calls, location = self.compilation.calls, self.compilation.builder.location
+        if len(calls) >= MAX_CALL_DEPTH:
+            raise Mistake(f"helper calls may nest {MAX_CALL_DEPTH} deep at the most")
+        assert location is not None
+        calls.append(location)
+        try:
+            return inline(helper, args, kwargs)
+        finally:
+            calls.pop()
+
+    def bind(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.names[target.id] = value
+            if isinstance(value, Tile | Pointer):
+                named = value.value if isinstance(value, Tile) else value.offset
+                named.name = named.name or target.id
+        elif not isinstance(target, ast.Tuple | ast.List):
+            raise Mistake("only names can be assigned to; use tl.where or tl.store instead")
+        elif not isinstance(value, tuple) or len(value) != len(target.elts):
+            raise Mistake(f"cannot unpack {value!r} into {len(target.elts)} names")
+        else:
+            for inner, item in zip(target.elts, value, strict=True):
+                self.bind(inner, item)
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        """Plain assignment makes a number a typed run-time scalar, as in Triton."""
+        if isinstance(target, ast.Tuple | ast.List) and isinstance(value, tuple):
+            value = tuple(map(_typed, value))
+        self.bind(target, _typed(value))
+
+    def visit_Assign(self, node: ast.Assign, rest: list[ast.stmt]) -> None:
+        value = self.visit(node.value)
+        for target in node.targets:
+            self._assign(target, value)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign, rest: list[ast.stmt]) -> None:
+        if node.value is None:
+            return
+        value = self.visit(node.value)
+        if "constexpr" not in ast.unparse(node.annotation):
+            self._assign(node.target, value)
+        elif is_runtime(known(value)):
+            raise Mistake("a tl.constexpr cannot hold a run-time value")
+        else:
+            self.bind(node.target, known(value))
+
+    def visit_AugAssign(self, node: ast.AugAssign, rest: list[ast.stmt]) -> None:
+        updated = self.apply(node.op, self.visit(node.target), self.visit(node.value))
+        self._assign(node.target, updated)
+
+    def visit_Expr(self, node: ast.Expr, rest: list[ast.stmt]) -> None:
+        self.visit(node.value)
+
+    def visit_Pass(self, node: ast.Pass, rest: list[ast.stmt]) -> None:
+        pass
+
+    def visit_Assert(self, node: ast.Assert, rest: list[ast.stmt]) -> None:
+        condition = known(self.visit(node.test))
+        if not is_runtime(condition) and not condition:
+            detail = self.visit(node.msg) if node.msg else ast.unparse(node.test)
+            raise Mistake(f"assertion failed: {detail}")
+
+    def visit_Return(self, node: ast.Return, rest: list[ast.stmt]) -> None:
+        self.names[_RESULT] = self.visit(node.value) if node.value else None
+
+    def visit_If(self, node: ast.If, rest: list[ast.stmt]) -> None:
+        condition = known(self.visit(node.test))
+        if not isinstance(condition, Tile | Pointer):
+            taken = node.body if condition else node.orelse
+            if _returns(node):
+                self._run_to_end(taken + rest)
+            else:
+                self.run(taken)
+            return
+        before = self.names
+
+        def side(statements: list[ast.stmt]) -> Names:
+            self.names = dict(before)
+            if not _returns(node):
+                self.run(statements)
+                return self.names
+            self._run_to_end(statements + rest)
+            return {_RESULT: self.names[_RESULT]}
+
+        self.names = control_flow.branch(
+            control_flow.scalar_condition(condition),
+            lambda: side(node.body),
+            lambda: side(node.orelse),
+        )
+
+    def visit_For(self, node: ast.For, rest: list[ast.stmt]) -> None:
+        turns = self.visit(node.iter)
+        if node.orelse:
+            raise Mistake("a loop in a kernel cannot have an `else`")
+        if _returns(node):
+            raise Mistake("`return` is not allowed inside a loop")
+        if isinstance(turns, LoopRange):
+            self._runtime_loop(node, turns)
+            return
+        if not isinstance(turns, range | tuple):
+            raise Mistake(f"cannot loop over {turns!r}; use range, tl.static_range or a tuple")
+        if len(turns) > MAX_UNROLLED_TURNS:
+            raise Mistake(f"an unrolled loop may have {MAX_UNROLLED_TURNS} turns; use range")
+        for item in turns:
+            self.bind(node.target, item)
+            self.run(node.body)
+
+    def _runtime_loop(self, node: ast.For, bounds: LoopRange) -> None:
+        before, index_names = self.names, _assigned(node.target)
+        rebound = {name for statement in node.body for name in _assigned(statement)} - index_names
+        carried = {name: _typed(x, deep=True) for name, x in before.items() if name in rebound}
+
+        def body(index: Tile, entering: Names) -> Names:
+            self.names = dict(before)
+            self._bind_all(entering)
+            self.bind(node.target, index)
+            self.run(node.body)
+            return self.names
+
+        after = control_flow.loop(bounds, carried, body)
+        self.names = {name: value for name, value in before.items() if name not in index_names}
+        self._bind_all(after)
+
+    def _bind_all(self, names: Names) -> None:
+        for name, value in names.items():
+            self.bind(ast.Name(name), value)
+
+
+def _typed(value: Any, *, deep: bool = False) -> Any:
+    if deep and isinstance(value, tuple):
+        return tuple(_typed(item, deep=True) for item in value)
+    return shapes.to_runtime(value) if isinstance(value, int | float) else value
+
+
+def _returns(node: ast.AST) -> bool:
+    return any(isinstance(inner, ast.Return) for inner in ast.walk(node))
+
+
+def _assigned(node: ast.AST) -> set[str]:
+    names = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}

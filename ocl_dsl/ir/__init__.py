@@ -1,0 +1,1 @@
+"""A small typed tile SSA with structured control flow."""

@@ -1,0 +1,182 @@
+"""The IR's data structures.
+
+Every value is a tile of numbers; a scalar has the shape (). There are no pointers: a memory
+op names a `Root` and takes a tile of element offsets. The operands of elementwise and memory
+ops broadcast implicitly, from scalars and from axes of extent 1.
+
+    const                               value
+    program_id, num_programs            axis
+    iota                                0, 1, 2, ...
+    ARITHMETIC, COMPARISONS a b
+    select c a b; cast a; bitcast a
+    math a...                           function
+    broadcast a; reshape a
+    permute a                           order
+    slice a start                       axis
+    load offset mask other              root, volatile
+    store offset mask value             root
+    reduce a... { left..., right... }   axis
+    dot a b accumulator
+    pack a                              side: `a` stored in the form that `dot` reads
+    copy a                              `a` stored
+    if condition { } { }
+    for start stop step initial... { index, carried... }   slices: made by `slice_depth`
+    barrier
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ocl_dsl.errors import Location
+from ocl_dsl.ir.types import DType, Shape
+
+BITWISE = frozenset({"and", "or", "xor"})
+ARITHMETIC = BITWISE | {"add", "sub", "mul", "div", "rem", "shl", "shr", "min", "max"}
+COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
+ELEMENTWISE = ARITHMETIC | COMPARISONS | {"select", "cast", "bitcast", "math"}
+VIEWS = frozenset({"broadcast", "reshape", "permute", "slice"})
+PURE = ELEMENTWISE | VIEWS | {"const", "iota", "program_id", "num_programs"}
+
+
+@dataclass(eq=False)
+class Value:
+    dtype: DType
+    shape: Shape = ()
+    op: Op | None = field(default=None, repr=False)
+    name: str = ""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def opcode(self) -> str | None:
+        return self.op.opcode if self.op else None
+
+    @property
+    def constant(self) -> Any:
+        """The number in every element, or None if there is no such constant."""
+        if self.op and self.op.opcode == "broadcast":
+            return self.op.operands[0].constant
+        return self.op.attrs["value"] if self.op and self.op.opcode == "const" else None
+
+
+@dataclass(eq=False)
+class Root:
+    """A pointer argument. Roots with the same `buffer` number may overlap; others never do."""
+
+    name: str
+    dtype: DType
+    buffer: int
+    divisor: int = 1
+    """Divides the number of elements between the buffer's start and the pointer."""
+
+
+@dataclass(eq=False)
+class Block:
+    params: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    yields: list[Value] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Op]:
+        """Yield every op in program order, an op before those in its blocks."""
+        for op in self.ops:
+            yield op
+            for block in op.blocks:
+                yield from block.walk()
+
+    def replace_uses(self, replacements: dict[Value, Value]) -> None:
+        for op in self.ops:
+            op.operands = [replacements.get(value, value) for value in op.operands]
+            for block in op.blocks:
+                block.replace_uses(replacements)
+        self.yields = [replacements.get(value, value) for value in self.yields]
+
+
+@dataclass(eq=False)
+class Op:
+    opcode: str
+    operands: list[Value]
+    results: list[Value]
+    attrs: dict[str, Any] = field(default_factory=dict)
+    blocks: list[Block] = field(default_factory=list)
+    location: Location | None = None
+
+    @property
+    def result(self) -> Value:
+        (result,) = self.results
+        return result
+
+    @property
+    def has_effect(self) -> bool:
+        if self.opcode in ("store", "barrier") or self.attrs.get("volatile"):
+            return True
+        return any(op.has_effect for block in self.blocks for op in block.ops)
+
+    def carries(self) -> list[Carry]:
+        """The loop-carried values of a `for`."""
+        body = self.blocks[0]
+        parts = zip(self.operands[3:], body.params[1:], body.yields, self.results, strict=True)
+        return [Carry(*part) for part in parts]
+
+    def set_carries(self, carries: list[Carry]) -> None:
+        body = self.blocks[0]
+        self.operands[3:] = [carry.initial for carry in carries]
+        body.params[1:] = [carry.param for carry in carries]
+        body.yields = [carry.updated for carry in carries]
+        self.results = [carry.result for carry in carries]
+
+
+@dataclass(frozen=True)
+class Carry:
+    initial: Value
+    param: Value
+    updated: Value
+    result: Value
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    params: list[Value | Root]
+    body: Block
+    divisors: dict[Value, int] = field(default_factory=dict)
+    """Known divisors of the integer parameters."""
+
+    def written_roots(self) -> set[Root]:
+        return {op.attrs["root"] for op in self.body.walk() if op.opcode == "store"}
+
+    def written_buffers(self) -> set[int]:
+        return {root.buffer for root in self.written_roots()}
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """The shape that implicit broadcasting gives to operands that allow it."""
+    tiles = [shape for shape in shapes if shape]
+    return tuple(max(extents) for extents in zip(*tiles, strict=True))
+
+
+def domain(op: Op) -> Shape:
+    """The shape that an elementwise, view or memory op runs over."""
+    return op.operands[0].shape if op.opcode == "store" else op.results[0].shape
+
+
+def operand_axes(op: Op, operand: Value) -> tuple[int | None, ...] | None:
+    """For each axis of an operand, the axis of the op's domain whose coordinate it takes.
+
+    An axis of extent 1 takes none. The whole answer is None when the op computes the
+    operand's coordinates rather than passing them on.
+    """
+    if op.opcode == "slice" and operand.shape:
+        return None
+    if op.opcode == "reshape":
+        wide = [axis for axis, extent in enumerate(op.result.shape) if extent > 1]
+        if [op.result.shape[axis] for axis in wide] != [n for n in operand.shape if n > 1]:
+            return None
+        return tuple(wide.pop(0) if extent > 1 else None for extent in operand.shape)
+    order = op.attrs["order"] if op.opcode == "permute" else range(len(operand.shape))
+    return tuple(order.index(axis) if n > 1 else None for axis, n in enumerate(operand.shape))

@@ -1,0 +1,1 @@
+"""IR to IR rewrites, and the analyses that the schedules share."""

@@ -1,0 +1,36 @@
+"""The order of the passes."""
+
+from collections.abc import Callable
+
+from ocl_dsl.ir.nodes import Function, Op
+from ocl_dsl.ir.verifier import verify
+from ocl_dsl.passes import cleanup, induction, products, storage
+
+Observer = Callable[[str, Function], None]
+
+
+def optimise(
+    function: Function,
+    depth_for: Callable[[Op], int],
+    packs: Callable[[Op, int], bool],
+    observe: Observer | None = None,
+) -> None:
+    """Rewrite a function in place for a schedule, which decides how `dot` gets its operands."""
+    passes: dict[str, Callable[[Function], None]] = {
+        "split_induction_tiles": induction.split_induction_tiles,
+        "fold_accumulation": products.fold_accumulation,
+        "remove_unused": cleanup.remove_unused,
+        "slice_depth": lambda f: products.slice_depth(f, depth_for),
+        "pack_operands": lambda f: products.pack_operands(f, packs),
+        "hoist_invariants": cleanup.hoist_invariants,
+        "merge_duplicates": cleanup.merge_duplicates,
+        "remove_duplicates": cleanup.remove_unused,
+        "copy_yields": storage.copy_yields,
+    }
+    if observe:
+        observe("the frontend", function)
+    for name, run in passes.items():
+        run(function)
+        if observe:
+            observe(name, function)
+    verify(function)

@@ -1,0 +1,84 @@
+"""Prepares `dot`: accumulation in place, slices of K, and packed operands."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from ocl_dsl.ir.builder import Builder
+from ocl_dsl.ir.nodes import Block, Function, Op, Value
+from ocl_dsl.ir.types import int32
+
+Rewrite = Callable[[Builder, Op], Value | None]
+
+
+def _rewrite(function: Function, opcode: str, rewrite: Rewrite) -> None:
+    """Offer each such op to `rewrite`, which may build a replacement for its result."""
+
+    def visit(block: Block) -> None:
+        pending, block.ops = block.ops, []
+        for op in pending:
+            for inner in op.blocks:
+                visit(inner)
+            new = rewrite(Builder(block, op.location), op) if op.opcode == opcode else None
+            if new is None:
+                block.ops.append(op)
+            elif new.op:
+                op.result.op, new.op.results = new.op, op.results
+
+    visit(function.body)
+
+
+def fold_accumulation(function: Function) -> None:
+    """Make `x + dot(a, b)` into `dot(a, b, x)`."""
+    uses = Counter(
+        value
+        for op in function.body.walk()
+        for values in (op.operands, *(block.yields for block in op.blocks))
+        for value in values
+    )
+
+    def fold(ir: Builder, add: Op) -> Value | None:
+        for product, addend in (add.operands, add.operands[::-1]):
+            dot = product.op
+            if dot is None or dot.opcode != "dot" or dot not in ir.block.ops:
+                continue
+            a, b, start = dot.operands
+            if start.constant == 0 and uses[product] == 1 and addend.shape == product.shape:
+                return ir.value("dot", [a, b, addend], product.dtype, product.shape)
+        return None
+
+    _rewrite(function, "add", fold)
+
+
+def slice_depth(function: Function, depth_for: Callable[[Op], int]) -> None:
+    """Make each `dot` deeper than `depth_for` allows into a loop over slices of K."""
+
+    def sliced(ir: Builder, dot: Op) -> Value | None:
+        a, b, total = dot.operands
+        (rows, whole), columns = a.shape, b.shape[1]
+        depth = max(n for n in range(1, min(depth_for(dot), whole) + 1) if whole % n == 0)
+        if depth == whole:
+            return None
+        bounds = [ir.const(n, int32) for n in (0, whole, depth)]
+        body = Block([Value(int32, name="depth"), Value(total.dtype, total.shape, name="total")])
+        start, partial = body.params
+        with ir.inside(body):
+            left = ir.value("slice", [a, start], a.dtype, (rows, depth), axis=1)
+            right = ir.value("slice", [b, start], b.dtype, (depth, columns), axis=0)
+            body.yields = [ir.value("dot", [left, right, partial], total.dtype, total.shape)]
+        result_type = (total.dtype, total.shape)
+        return ir.emit("for", [*bounds, total], [result_type], [body], slices=True).result
+
+    _rewrite(function, "dot", sliced)
+
+
+def pack_operands(function: Function, wanted: Callable[[Op, int], bool]) -> None:
+    """Put a `pack` before each operand (side 0 or 1) of a `dot` that the schedule wants packed."""
+
+    def pack(ir: Builder, dot: Op) -> None:
+        for side, operand in enumerate(dot.operands[:2]):
+            if wanted(dot, side):
+                packed = ir.value("pack", [operand], operand.dtype, operand.shape, side=side)
+                packed.name = f"{operand.name or 'operand'}_packed"
+                dot.operands[side] = packed
+
+    _rewrite(function, "dot", pack)

@@ -1,0 +1,1 @@
+"""Devices, memory, argument binding and launches."""

@@ -1,0 +1,106 @@
+"""A strided view of a device buffer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocl_dsl.errors import ArgumentError
+from ocl_dsl.integers import row_major_strides
+from ocl_dsl.ir import numerics
+from ocl_dsl.ir.types import DTYPES, DType, Shape, bfloat16
+from ocl_dsl.runtime.device import Buffer, Device, get_device
+
+
+def dtype_of(dtype: Any) -> DType:
+    """The element type for one of ours, or for a NumPy type."""
+    if isinstance(dtype, DType):
+        return dtype
+    described = np.dtype(dtype)
+    if described.name not in DTYPES or not described.isnative:
+        raise ArgumentError(f"arrays of {described} are not supported")
+    return DTYPES[described.name]
+
+
+def reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
+    """The lowest offset that a view touches, and one past the highest."""
+    if 0 in shape:
+        return 0, 0
+    steps = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + 1
+
+
+class Array(NamedTuple):
+    """An array on a device. `offset` and `strides` count elements."""
+
+    buffer: Buffer
+    offset: int
+    shape: Shape
+    strides: tuple[int, ...]
+    dtype: DType
+
+    @staticmethod
+    def empty(shape: Sequence[int], dtype: Any, device: Device | None = None) -> Array:
+        """A new row-major array with undefined contents."""
+        shape, element = tuple(shape), dtype_of(dtype)
+        if min(shape, default=0) < 0:
+            raise ArgumentError(f"the shape {shape} has a negative extent")
+        buffer = (device or get_device()).allocate(math.prod(shape) * element.itemsize)
+        return Array(buffer, 0, shape, row_major_strides(shape), element)
+
+    @staticmethod
+    def from_numpy(data: Any, device: Device | None = None, dtype: Any = None) -> Array:
+        """A row-major copy of host data, converted to `dtype` if one is given."""
+        host = np.asarray(data)
+        array = Array.empty(host.shape, host.dtype if dtype is None else dtype, device)
+        stored = host if host.dtype == array.dtype.numpy and dtype is None else None
+        if stored is None:
+            stored = numerics.to_memory(host, array.dtype)
+        array.device.upload(array.buffer, 0, np.ascontiguousarray(stored))
+        return array
+
+    def numpy(self) -> NDArray[Any]:
+        """A host copy, made once earlier work is done. bfloat16 comes back as float32."""
+        (low, high), size = reach(self.shape, self.strides), self.dtype.itemsize
+        flat = np.empty(high - low, self.dtype.numpy)
+        self.device.download(self.buffer, (self.offset + low) * size, flat)
+        steps = [stride * size for stride in self.strides]
+        view = np.lib.stride_tricks.as_strided(flat[-low:], self.shape, steps)
+        return numerics.from_memory(view, bfloat16) if self.dtype is bfloat16 else view.copy()
+
+    @property
+    def device(self) -> Device:
+        return self.buffer.device
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def view(self, shape: Sequence[int], strides: Sequence[int]) -> Array:
+        return Array(self.buffer, self.offset, tuple(shape), tuple(strides), self.dtype)
+
+    def transposed(self) -> Array:
+        """A view with the last two axes swapped."""
+        shape, strides = self.shape, self.strides
+        return self.view((*shape[:-2], *shape[:-3:-1]), (*strides[:-2], *strides[:-3:-1]))
+
+    def broadcast_to(self, shape: Shape) -> Array:
+        extra = len(shape) - len(self.shape)
+        pairs = list(zip(self.shape, shape[max(extra, 0) :], strict=False))
+        if extra < 0 or any(have not in (1, want) for have, want in pairs):
+            raise ArgumentError(f"shape {self.shape} cannot be broadcast to {shape}")
+        kept = (0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True))
+        return self.view(shape, (*(0,) * extra, *kept))
+
+    def may_overlap(self, other: Array) -> bool:
+        if self.buffer is not other.buffer:
+            return False
+        (a, b), (c, d) = (
+            [(x.offset + end) * x.dtype.itemsize for end in reach(x.shape, x.strides)]
+            for x in (self, other)
+        )
+        return a < d and c < b

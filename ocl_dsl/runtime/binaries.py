@@ -1,0 +1,67 @@
+"""Builds OpenCL C for a device, and keeps the binaries on disk."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from ocl_dsl import settings
+from ocl_dsl.codegen.syntax import without_comments
+from ocl_dsl.errors import DeviceError
+from ocl_dsl.runtime import drivers
+from ocl_dsl.runtime.device import Device
+
+_DIGEST_BYTES = 32
+
+
+def build(device: Device, name: str, source: str, options: tuple[str, ...]) -> Any:
+    """Return a pyopencl kernel. A cached binary that fails in any way is built again."""
+    source, spec = without_comments(source), device.spec
+    identity = "\n".join([spec.platform, spec.name, spec.driver, *options, source])
+    path = settings.cache_dir() / "kernels" / hashlib.sha256(identity.encode()).hexdigest()
+    context, started = device.queue.context, time.perf_counter()
+    if binary := _read(path):
+        with contextlib.suppress(cl.Error):
+            return cl.Kernel(_built(cl.Program(context, [device.handle], [binary]), device, options), name)
+    try:
+        program = _built(cl.Program(context, source), device, options)
+        kernel = cl.Kernel(program, name)
+    except cl.Error as error:
+        if "unknown target CPU" in str(error):
+            reason = f"this driver is older than the processor. {drivers.install_advice()}"
+        else:
+            reason = f"{error}\nSet OCL_DSL_DEBUG=3 to see the OpenCL C."
+        raise DeviceError(f"{device.name} could not build {name}: {reason}") from None
+    with contextlib.suppress(cl.Error, OSError):
+        _write(path, program.binaries[program.devices.index(device.handle)])
+    settings.debug(settings.COMPILES, f"built {name} in {time.perf_counter() - started:.2f} s")
+    return kernel
+
+
+def _built(program: Any, device: Device, options: tuple[str, ...]) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        return program.build([*options, "-w"], devices=[device.handle], cache_dir=False)
+
+
+def _read(path: Path) -> bytes | None:
+    """Drivers can crash on a damaged binary, so each is stored after its checksum."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, binary = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return binary if hashlib.sha256(binary).digest() == digest else None
+
+
+def _write(path: Path, binary: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
+        file.write(hashlib.sha256(binary).digest() + binary)
+    os.replace(file.name, path)

@@ -1,0 +1,180 @@
+"""Sorts a launch's arguments into what specialises the kernel and what is passed at run time."""
+
+from collections.abc import Hashable, Iterator, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ocl_dsl.errors import ArgumentError
+from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
+from ocl_dsl.frontend.source import DslFunction
+from ocl_dsl.frontend.values import from_python
+from ocl_dsl.ir import types
+from ocl_dsl.ir.types import DType
+from ocl_dsl.runtime import adapters, host
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.device import Device, get_device
+from ocl_dsl.runtime.host import HostArray
+
+ALIGNMENT = 4
+"""The `gpu` schedule specialises on offsets and integers that this divides."""
+WIDE_ELEMENTS = 1 << 30
+"""A buffer this long needs 64-bit offsets."""
+_PLAIN = (int, float, bool, str, type(None))
+
+
+@dataclass(eq=False)
+class Scalar:
+    """A run-time scalar of a chosen type, on whose value the kernel is never specialised."""
+
+    value: Any
+    dtype: DType
+
+
+class Arguments:
+    """A launch's arguments with every array on one device, or on none when only compiling."""
+
+    def __init__(self, named: Mapping[str, Any], constants: Set[str], *, offline: bool = False) -> None:
+        self.pyopencl_arrays: list[Any] = []
+        self._arrays: list[tuple[str, Array | HostArray]] = []
+        adapted = {
+            name: value if name in constants or type(value) in _PLAIN else self._adapt(name, value)
+            for name, value in named.items()
+        }
+        self.device: Device | None = None if offline else self._common_device()
+        hosts = [array for _, array in self._arrays if isinstance(array, HostArray)]
+        self.mirrors = host.mirror(hosts, self.device) if hosts else {}
+        self.values = {name: self._placed(x) for name, x in adapted.items()} if hosts else adapted
+
+    def host_outputs(self, written: list[Array]) -> dict[HostArray, Array]:
+        """The host arrays that take results. A read-only one needs a writable twin."""
+        outputs = {}
+        for target in written:
+            views = [
+                (name, source)
+                for name, source in self._arrays
+                if isinstance(source, HostArray) and _same_address(self.mirrors[source], target)
+            ]
+            writable = [source for _, source in views if source.data.flags.writeable]
+            if views and not writable:
+                raise ArgumentError(f"the kernel writes to {views[0][0]}, which is read-only")
+            outputs.update({source: self.mirrors[source] for source in writable})
+        return outputs
+
+    def _adapt(self, name: str, value: Any) -> Any:
+        try:
+            array = adapters.adapt(value)
+        except ArgumentError as error:
+            raise ArgumentError(f"argument {name}: {error}") from None
+        if array is not None:
+            self._arrays.append((name, array))
+            self.pyopencl_arrays += [value] * adapters.is_pyopencl_array(value)
+            return array
+        if isinstance(value, tuple):
+            return tuple(self._adapt(name, item) for item in value)
+        if isinstance(value, list):
+            raise ArgumentError(f"argument {name} is a list; pass an array, or a tuple of arguments")
+        value = from_python(value)
+        if not isinstance(value, (*_PLAIN, Scalar, DType, DslFunction)):
+            raise ArgumentError(
+                f"argument {name} is a {type(value).__name__}; "
+                "pass an array, a number, or a constant for a tl.constexpr parameter"
+            )
+        return value
+
+    def _placed(self, value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(self._placed, value))
+        return self.mirrors[value] if isinstance(value, HostArray) else value
+
+    def _common_device(self) -> Device:
+        placed = [(name, x.device) for name, x in self._arrays if isinstance(x, Array)]
+        for name, device in placed:
+            if device is not placed[0][1]:
+                raise ArgumentError(
+                    f"arguments {placed[0][0]} and {name} are on different devices or queues "
+                    f"({placed[0][1]!r} and {device!r})"
+                )
+        return placed[0][1] if placed else get_device()
+
+
+class Signature:
+    """`types` and `wide` decide the code. `runtime` holds the IR function's arguments in order."""
+
+    def __init__(
+        self, values: Mapping[str, Any], constants: Set[str], unspecialised: Set[str], aligns: bool
+    ) -> None:
+        self.runtime: list[Any] = []
+        self.wide = False
+        self._aligns = aligns
+        self._pointers: dict[Hashable, PointerArgument] = {}
+        self._buffers: dict[Hashable, int] = {}
+        self.types = {
+            name: from_python(x) if name in constants else self._type(name, x, name not in unspecialised)
+            for name, x in values.items()
+        }
+        self.key = (self.wide, *map(constant_key, self.types.values()))
+
+    def _type(self, name: str, value: Any, specialise: bool) -> Any:
+        if isinstance(value, Array):
+            return self._pointer(value)
+        if isinstance(value, tuple):
+            return tuple(self._type(name, item, specialise) for item in value)
+        if isinstance(value, Scalar):
+            scalar = ScalarArgument(value.dtype)
+        elif isinstance(value, bool | float):
+            scalar = ScalarArgument(types.int1 if isinstance(value, bool) else types.float32)
+        elif not isinstance(value, int):
+            return value
+        elif specialise and value in (0, 1):
+            return ScalarArgument(types.int32, fixed=value)
+        else:
+            aligned = specialise and self._aligns and value % ALIGNMENT == 0
+            scalar = ScalarArgument(_integer_type(name, value), ALIGNMENT if aligned else 1)
+        self.runtime.append(value)
+        return scalar
+
+    def _pointer(self, array: Array) -> PointerArgument:
+        memory = getattr(array.buffer.memory, "int_ptr", array.buffer.memory)
+        address = (memory, array.offset, array.dtype)
+        if address not in self._pointers:
+            buffer = self._buffers.setdefault(memory, len(self._buffers))
+            divisor = ALIGNMENT if self._aligns and array.offset % ALIGNMENT == 0 else 1
+            self._pointers[address] = PointerArgument(array.dtype, len(self._pointers), buffer, divisor)
+            self.wide |= array.buffer.nbytes >= WIDE_ELEMENTS * array.dtype.itemsize
+            self.runtime.append(array)
+        return self._pointers[address]
+
+
+def _same_address(a: Array, b: Array) -> bool:
+    return a.buffer is b.buffer and a.offset == b.offset and a.dtype is b.dtype
+
+
+def _integer_type(name: str, value: int) -> DType:
+    if -(1 << 31) <= value < 1 << 31:
+        return types.int32
+    for dtype in (types.int64, types.uint64):
+        if dtype.holds(value):
+            return dtype
+    raise ArgumentError(f"argument {name} is {value}, which does not fit in 64 bits")
+
+
+def constant_key(value: Any) -> Hashable:
+    """Python takes 1, 1.0 and True for equal, and 0.0 and -0.0; a kernel does not."""
+    kind = type(value)
+    if kind is tuple:
+        return tuple(map(constant_key, value))
+    if kind is float or kind is bool:
+        return kind, repr(value)
+    if not isinstance(value, Hashable) or isinstance(value, np.ndarray):
+        raise ArgumentError(f"a {kind.__name__} cannot be a tl.constexpr, as it is not hashable")
+    return value
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if type(value) is tuple:
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value

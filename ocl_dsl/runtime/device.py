@@ -1,0 +1,195 @@
+"""A device with its one in-order queue and its pool of memory."""
+
+import functools
+import os
+import threading
+from collections import deque
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+from ocl_dsl import settings
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.errors import DeviceError, OutOfResources
+from ocl_dsl.runtime import drivers
+
+_SMALLEST_ALLOCATION = 64
+_STAGED_UPLOAD_LIMIT = 1 << 20
+_LAUNCHES_PER_CHECKPOINT = 512
+
+
+class Buffer:
+    """Device memory. Dropping the last reference returns it to the pool.
+
+    The queue is in order, so the next user may have it while earlier work is still pending.
+    """
+
+    __slots__ = ("__weakref__", "device", "memory", "nbytes")
+
+    def __init__(self, device: "Device", memory: Any, nbytes: int) -> None:
+        self.device, self.memory, self.nbytes = device, memory, nbytes
+
+
+class Device:
+    """An OpenCL device. `index` is its number everywhere; `queue` is where its work runs."""
+
+    def __init__(self, index: int | None, handle: cl.Device, queue: Any = None) -> None:
+        self.index = index
+        self.handle = handle
+        self.spec: DeviceSpec = drivers.read_spec(handle)
+        self.lock = threading.RLock()
+        self._queue = queue
+        self._uploads: deque[Any] = deque()
+        self._launches = 0
+        self._checkpoint: Any = None
+
+    def __repr__(self) -> str:
+        return f"<device {self.index}: {self.name}>"
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def schedule(self) -> str:
+        return settings.schedule() or self.spec.kind
+
+    @property
+    def queue(self) -> Any:
+        _refuse_forked_child()
+        if self._queue is None:
+            with self.lock:
+                self._queue = self._queue or self._open()
+        return self._queue
+
+    def _open(self) -> Any:
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        try:
+            return cl.CommandQueue(cl.Context([self.handle]), properties=profiling)
+        except cl.Error as error:
+            advice = drivers.install_advice()
+            raise DeviceError(f"{self.name} could not be opened: {error}\n{advice}") from error
+
+    @functools.cached_property
+    def pool(self) -> Any:
+        return MemoryPool(ImmediateAllocator(self.queue))
+
+    def allocate(self, nbytes: int) -> Buffer:
+        _refuse_forked_child()
+        limit = self.spec.max_allocation
+        if nbytes > limit:
+            raise OutOfResources(nbytes, limit, f"bytes in one buffer on {self.name}")
+        size = max(nbytes, _SMALLEST_ALLOCATION)
+        try:
+            if self.pool.alloc_size(self.pool.bin_number(size)) > limit:
+                # The pool would round the size up, past the limit.
+                memory = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)
+                return Buffer(self, memory, nbytes)
+            return Buffer(self, self.pool.allocate(size), nbytes)
+        except cl.MemoryError:
+            free = max(self.handle.global_mem_size - self.pool.active_bytes, 0)
+            raise OutOfResources(nbytes, free, f"bytes of memory on {self.name}") from None
+
+    def upload(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
+        """Copy contiguous host data to a byte offset. The caller may change it afterwards."""
+        if not data.nbytes:
+            return
+        staged = data.nbytes <= _STAGED_UPLOAD_LIMIT
+        source = (data.copy() if staged else data).reshape(-1).view(np.uint8)
+        event = cl.enqueue_copy(
+            self.queue, buffer.memory, source, dst_offset=start, is_blocking=not staged
+        )
+        with self.lock:
+            # The event owns the staged copy, and dropping it early would block until it is done.
+            self._uploads.append(event)
+            while self._uploads and (len(self._uploads) > 64 or _is_complete(self._uploads[0])):
+                self._uploads.popleft().wait()
+
+    def download(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
+        """Fill contiguous host memory from a byte offset, once all earlier work is done."""
+        if data.nbytes:
+            target = data.reshape(-1).view(np.uint8)
+            cl.enqueue_copy(self.queue, target, buffer.memory, src_offset=start)
+
+    def launched(self, event: Any) -> None:
+        """Keep a loop that never synchronises from queueing without bound."""
+        self._launches += 1
+        if self._launches % _LAUNCHES_PER_CHECKPOINT == 0:
+            previous, self._checkpoint = self._checkpoint, event
+            if previous is not None:
+                previous.wait()
+
+    def synchronize(self) -> None:
+        """Wait until all work on this device is done."""
+        if self._queue is not None:
+            self.queue.finish()
+
+    def seconds_between(self, first: Any, last: Any) -> float:
+        """Device time from the start of one finished event to the end of another."""
+        return float(last.profile.end - first.profile.start) * self.spec.timer_tick_ns * 1e-9
+
+
+def _is_complete(event: Any) -> bool:
+    return bool(event.command_execution_status == cl.command_execution_status.COMPLETE)
+
+
+_lock = threading.Lock()
+_devices: list[Device] | None = None
+_foreign: dict[int, Device] = {}
+_forked = False
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = _devices is not None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def in_forked_child() -> bool:
+    return _forked
+
+
+def _refuse_forked_child() -> None:
+    if _forked:
+        raise DeviceError(
+            "OpenCL cannot be used in a process that forked after it started; "
+            "use the 'spawn' start method"
+        )
+
+
+def devices() -> list[Device]:
+    """Every usable OpenCL device, GPUs first. The list is empty if there is no driver."""
+    global _devices
+    with _lock:
+        if _devices is None:
+            _devices = [Device(i, handle) for i, handle in enumerate(drivers.find_devices())]
+        return list(_devices)
+
+
+def get_device(index: int | None = None) -> Device:
+    """The device with this number, or else the default one."""
+    index = settings.default_device() if index is None else index
+    found = _devices or devices()
+    if not found:
+        raise DeviceError(f"no OpenCL device was found. {drivers.install_advice()}")
+    if not 0 <= index < len(found):
+        listed = "; ".join(f"{device.index}: {device.name}" for device in found)
+        raise DeviceError(f"there is no device {index}. The devices are {listed}")
+    return found[index]
+
+
+def device_of_queue(queue: Any) -> Device:
+    """The device that runs work on a pyopencl queue, ours or the user's own."""
+    for device in devices():
+        if device._queue is not None and device._queue.int_ptr == queue.int_ptr:
+            return device
+    with _lock:
+        if queue.int_ptr not in _foreign:
+            _foreign[queue.int_ptr] = Device(None, queue.device, queue)
+        return _foreign[queue.int_ptr]

@@ -1,0 +1,97 @@
+"""OpenCL C made ready to run on a device, following `KernelProgram`'s launch convention."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ocl_dsl.codegen.program import KernelProgram, Resources
+from ocl_dsl.errors import DeviceError, OutOfResources
+from ocl_dsl.ir.nodes import Root
+from ocl_dsl.ir.types import computed_as, int1
+from ocl_dsl.runtime import binaries
+from ocl_dsl.runtime.device import Device
+
+Grid = tuple[int, int, int]
+_SCRATCH_PROGRAMS_PER_UNIT = 8
+_SCRATCH_BUDGET = 256 << 20
+_MAX_WORK_ITEMS = 1 << 31
+
+
+@dataclass(frozen=True)
+class KernelImage:
+    """All that a process needs in order to run a kernel, without its Python source."""
+
+    name: str
+    source: str
+    build_options: tuple[str, ...]
+    resources: Resources
+    argument_types: tuple[str | None, ...]
+    """NumPy's name for each scalar's type, and None for each buffer."""
+
+    @staticmethod
+    def of(program: KernelProgram) -> "KernelImage":
+        kinds: list[str | None] = []
+        for param in program.function.params:
+            if isinstance(param, Root):
+                kinds += [None, "int64", "int64"]
+            else:
+                kinds.append("int32" if param.dtype is int1 else computed_as(param.dtype).name)
+        kinds += ["int32"] * 4 + [None] * bool(program.resources.scratch_bytes)
+        return KernelImage(
+            program.name, program.source, program.build_options, program.resources, tuple(kinds)
+        )
+
+
+class Executable:
+    def __init__(self, image: KernelImage, device: Device) -> None:
+        self.device = device
+        self._name = image.name
+        self._group = image.resources.group_size
+        self._scratch = image.resources.scratch_bytes
+        self._kernel = binaries.build(device, image.name, image.source, image.build_options)
+        self._kernel.set_scalar_arg_dtypes([x and np.dtype(x) for x in image.argument_types])
+        self._most_programs = _MAX_WORK_ITEMS // self._group
+        if self._scratch:
+            spec = device.spec
+            affordable = max(min(_SCRATCH_BUDGET, spec.max_allocation) // self._scratch, 1)
+            self._most_programs = min(spec.compute_units * _SCRATCH_PROGRAMS_PER_UNIT, affordable)
+        self._check_group_size()
+
+    def _check_group_size(self) -> None:
+        limit = self.group_size_limit()
+        if self._group > limit:
+            raise OutOfResources(self._group, limit, f"work-items in a group of {self._name}")
+
+    def group_size_limit(self) -> int:
+        """A kernel's own limit, which can be below the device's."""
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        return int(self._kernel.get_work_group_info(query, self.device.handle))
+
+    def enqueue(
+        self, arguments: Sequence[Any], grid: Grid, per_launch: int, wait_for: Any = None
+    ) -> list[Any]:
+        """Run the grid, `per_launch` programs at a time at the most, and return the events."""
+        device, group, total = self.device, self._group, grid[0] * grid[1] * grid[2]
+        queue, wave = device.queue, min(per_launch, self._most_programs, total)
+        scratch = [device.allocate(wave * self._scratch)] if self._scratch else []
+        tail = [buffer.memory for buffer in scratch]
+        events = []
+        # A kernel's arguments are state that threads share.
+        with device.lock:
+            for first in range(0, total, wave or 1):
+                size = min(wave, total - first) * group
+                try:
+                    event = self._kernel(
+                        queue, (size,), (group,), *arguments, *grid, first, *tail, wait_for=wait_for
+                    )
+                except cl.Error as error:
+                    raise DeviceError(f"{device.name} could not run {self._name}: {error}") from error
+                events.append(event)
+                device.launched(event)
+                if wave < total:
+                    queue.flush()
+                    wait_for = [event]
+        return events

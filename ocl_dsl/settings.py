@@ -1,0 +1,58 @@
+"""Every environment variable that ocl-dsl reads. Each is read when it is needed."""
+
+import os
+import sys
+from pathlib import Path
+
+import platformdirs
+
+from ocl_dsl.errors import OclDslError
+
+COMPILES, LAUNCHES, SOURCES, PASSES = 1, 2, 3, 4
+
+
+def _choice(name: str, choices: tuple[str, ...]) -> str | None:
+    value = os.environ.get(name, "").strip().lower()
+    if value and value not in choices:
+        raise OclDslError(f"{name} is {value!r}; it must be one of {', '.join(choices)}")
+    return value or None
+
+
+def _count(name: str) -> int:
+    value = os.environ.get(name, "").strip() or "0"
+    if not value.isdecimal():
+        raise OclDslError(f"{name} is {value!r}; it must be a whole number")
+    return int(value)
+
+
+def default_device() -> int:
+    return _count("OCL_DSL_DEVICE")
+
+
+def cache_dir() -> Path:
+    chosen = os.environ.get("OCL_DSL_CACHE_DIR")
+    if chosen:
+        return Path(chosen).expanduser()
+    return platformdirs.user_cache_path("ocl-dsl", appauthor=False)
+
+
+def tune() -> str | None:
+    return _choice("OCL_DSL_TUNE", ("on", "off"))
+
+
+def schedule() -> str | None:
+    return _choice("OCL_DSL_SCHEDULE", ("cpu", "gpu"))
+
+
+def fallback() -> str:
+    return _choice("OCL_DSL_FALLBACK", ("warn", "error", "silent")) or "warn"
+
+
+def debug_level() -> int:
+    return _count("OCL_DSL_DEBUG")
+
+
+def debug(level: int, message: str) -> None:
+    """Print the message if OCL_DSL_DEBUG has reached its rung."""
+    if debug_level() >= level:
+        print(f"[ocl-dsl] {message}", file=sys.stderr)
