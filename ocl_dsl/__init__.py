@@ -1,4 +1,27 @@
+"""Tile kernels in Python, compiled to OpenCL C and tuned for each device."""
+
+from ocl_dsl.autotune.space import Config
 from ocl_dsl.errors import CompilationError, OclDslError, OutOfResources
 from ocl_dsl.integers import cdiv, next_power_of_2
 from ocl_dsl.runtime.device import devices
 from ocl_dsl.runtime.launcher import kernel
+
+# isort: split
+# Last, so that the name means the decorator and not the subpackage.
+from ocl_dsl.autotune.decorator import autotune
+
+__version__ = "0.1.0"
+jit = kernel
+
+__all__ = [
+    "CompilationError",
+    "Config",
+    "OclDslError",
+    "OutOfResources",
+    "autotune",
+    "cdiv",
+    "devices",
+    "jit",
+    "kernel",
+    "next_power_of_2",
+]

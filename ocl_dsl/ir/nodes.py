@@ -147,11 +147,11 @@ class Function:
     divisors: dict[Value, int] = field(default_factory=dict)
     """Known divisors of the integer parameters."""
 
-    def written_roots(self) -> set[Root]:
-        return {op.attrs["root"] for op in self.body.walk() if op.opcode == "store"}
+    def roots_of(self, opcode: str) -> set[Root]:
+        return {op.attrs["root"] for op in self.body.walk() if op.opcode == opcode}
 
     def written_buffers(self) -> set[int]:
-        return {root.buffer for root in self.written_roots()}
+        return {root.buffer for root in self.roots_of("store")}
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:

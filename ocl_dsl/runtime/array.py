@@ -57,9 +57,7 @@ class Array(NamedTuple):
         """A row-major copy of host data, converted to `dtype` if one is given."""
         host = np.asarray(data)
         array = Array.empty(host.shape, host.dtype if dtype is None else dtype, device)
-        stored = host if host.dtype == array.dtype.numpy and dtype is None else None
-        if stored is None:
-            stored = numerics.to_memory(host, array.dtype)
+        stored = host if dtype is None else numerics.to_memory(host, array.dtype)
         array.device.upload(array.buffer, 0, np.ascontiguousarray(stored))
         return array
 
@@ -95,6 +93,9 @@ class Array(NamedTuple):
             raise ArgumentError(f"shape {self.shape} cannot be broadcast to {shape}")
         kept = (0 if n == 1 else s for n, s in zip(self.shape, self.strides, strict=True))
         return self.view(shape, (*(0,) * extra, *kept))
+
+    def has_address_of(self, other: Array) -> bool:
+        return self[:2] == other[:2] and self.dtype is other.dtype
 
     def may_overlap(self, other: Array) -> bool:
         if self.buffer is not other.buffer:

@@ -1,6 +1,7 @@
 """Sorts a launch's arguments into what specialises the kernel and what is passed at run time."""
 
-from collections.abc import Hashable, Iterator, Mapping, Set
+import math
+from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ ALIGNMENT = 4
 """The `gpu` schedule specialises on offsets and integers that this divides."""
 WIDE_ELEMENTS = 1 << 30
 """A buffer this long needs 64-bit offsets."""
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 _PLAIN = (int, float, bool, str, type(None))
 
 
@@ -30,6 +32,18 @@ class Scalar:
 
     value: Any
     dtype: DType
+
+    @staticmethod
+    def of(number: Any, dtype: DType) -> "Scalar":
+        """Convert as a cast in a kernel would."""
+        if dtype.is_floating():
+            return Scalar(_narrowed(float(number)) if dtype.itemsize < 8 else float(number), dtype)
+        return Scalar(bool(number) if dtype is types.int1 else dtype.wrap(int(number)), dtype)
+
+
+def _narrowed(number: float) -> float:
+    """Packing a number that is too large for float32 would raise."""
+    return number * math.inf if abs(number) >= _FLOAT32_OVERFLOW else number
 
 
 class Arguments:
@@ -54,7 +68,7 @@ class Arguments:
             views = [
                 (name, source)
                 for name, source in self._arrays
-                if isinstance(source, HostArray) and _same_address(self.mirrors[source], target)
+                if isinstance(source, HostArray) and self.mirrors[source].has_address_of(target)
             ]
             writable = [source for _, source in views if source.data.flags.writeable]
             if views and not writable:
@@ -132,7 +146,7 @@ class Signature:
         else:
             aligned = specialise and self._aligns and value % ALIGNMENT == 0
             scalar = ScalarArgument(_integer_type(name, value), ALIGNMENT if aligned else 1)
-        self.runtime.append(value)
+        self.runtime.append(_narrowed(value) if isinstance(value, float) else value)
         return scalar
 
     def _pointer(self, array: Array) -> PointerArgument:
@@ -145,10 +159,6 @@ class Signature:
             self.wide |= array.buffer.nbytes >= WIDE_ELEMENTS * array.dtype.itemsize
             self.runtime.append(array)
         return self._pointers[address]
-
-
-def _same_address(a: Array, b: Array) -> bool:
-    return a.buffer is b.buffer and a.offset == b.offset and a.dtype is b.dtype
 
 
 def _integer_type(name: str, value: int) -> DType:
@@ -170,11 +180,3 @@ def constant_key(value: Any) -> Hashable:
     if not isinstance(value, Hashable) or isinstance(value, np.ndarray):
         raise ArgumentError(f"a {kind.__name__} cannot be a tl.constexpr, as it is not hashable")
     return value
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    if type(value) is tuple:
-        for item in value:
-            yield from leaves(item)
-    else:
-        yield value

@@ -37,8 +37,10 @@ class CompiledKernel:
         self.program = program
         self._guards = guards
         self._executables: dict[Device, Executable] = {}
-        written = program.function.written_roots()
-        self.written = [i for i, param in enumerate(program.function.params) if param in written]
+        self.read, self.written = (
+            [i for i, param in enumerate(program.function.params) if param in roots]
+            for roots in map(program.function.roots_of, ("load", "store"))
+        )
 
     @property
     def source(self) -> str:
@@ -61,8 +63,12 @@ class CompiledKernel:
 
     def executable(self, device: Device) -> Executable:
         if device not in self._executables:
-            self._executables[device] = Executable(KernelImage.of(self.program), device)
+            self._executables[device] = _executable(KernelImage.of(self.program), device)
         return self._executables[device]
+
+
+_executable = functools.lru_cache(maxsize=256)(Executable)
+"""Different signatures and configurations often come to the same code."""
 
 
 def compile_kernel(
@@ -138,13 +144,14 @@ def _number(value: Any) -> Any:
 def driver_arguments(runtime: Sequence[Any]) -> list[Any]:
     flat: list[Any] = []
     for value in runtime:
-        if isinstance(value, Array):
-            length = value.buffer.nbytes // value.dtype.itemsize
-            # Masked lanes may read the first element, and an empty view can lie past the end.
-            flat += (value.buffer.memory, value.offset if value.offset < length else 0, length)
-        else:
-            flat.append(_number(value))
+        flat += pointer_arguments(value) if isinstance(value, Array) else (_number(value),)
     return flat
+
+
+def pointer_arguments(array: Array) -> tuple[Any, int, int]:
+    length = array.buffer.nbytes // array.dtype.itemsize
+    # Masked lanes may read the first element, and an empty view can lie past the end.
+    return array.buffer.memory, array.offset if array.offset < length else 0, length
 
 
 @functools.lru_cache(maxsize=1024)

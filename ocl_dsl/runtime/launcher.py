@@ -32,12 +32,12 @@ class Kernel(DslFunction):
         parameters = self.signature.parameters
         self.arg_names = list(parameters)
         self._defaults = {n: p.default for n, p in parameters.items() if p.default is not p.empty}
-        self._unspecialised = frozenset(
+        self.unspecialised = frozenset(
             self.arg_names[x] if isinstance(x, int) else x for x in do_not_specialize
         )
         self._launchable = all(p.kind in _NAMEABLE for p in parameters.values())
         self._compiled: dict[Hashable, CompiledKernel] = {}
-        if unknown := self._unspecialised.difference(parameters):
+        if unknown := self.unspecialised.difference(parameters):
             raise ArgumentError(f"do_not_specialize: {self.__name__} has no parameter {min(unknown)}")
 
     def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
@@ -56,10 +56,10 @@ class Kernel(DslFunction):
     def with_defaults(self, named: Mapping[str, Any]) -> dict[str, Any]:
         return {**self._defaults, **named}
 
-    def run(self, grid: Any, named: Mapping[str, Any]) -> CompiledKernel:
+    def run(self, grid: Any, named: Mapping[str, Any], arguments: Arguments | None = None) -> CompiledKernel:
         named = self.with_defaults(named)
         extents = resolve_grid(grid, named)
-        arguments = Arguments(self.split(named)[0], self.constant_parameters)
+        arguments = arguments or Arguments(self.split(named)[0], self.constant_parameters)
         launch, runtime = self.prepare(extents, arguments, named)
         outputs = arguments.host_outputs([runtime[i] for i in launch.compiled.written])
         pending = [event for array in arguments.pyopencl_arrays for event in array.events]
@@ -80,7 +80,7 @@ class Kernel(DslFunction):
         assert device is not None
         values, options = self.split({**settings, **arguments.values})
         schedule = device.schedule
-        signature = Signature(values, self.constant_parameters, self._unspecialised, schedule == "gpu")
+        signature = Signature(values, self.constant_parameters, self.unspecialised, schedule == "gpu")
         key = (device, schedule, options, signature.key)
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.is_current():
@@ -117,7 +117,7 @@ class Kernel(DslFunction):
         self, values: Mapping[str, Any], options: ScheduleOptions, spec: DeviceSpec, schedule: str
     ) -> tuple[CompiledKernel, list[Any]]:
         """Write the OpenCL C without building it; also return its run-time arguments."""
-        signature = Signature(values, self.constant_parameters, self._unspecialised, schedule == "gpu")
+        signature = Signature(values, self.constant_parameters, self.unspecialised, schedule == "gpu")
         compiled = compile_kernel(self, signature.types, signature.wide, spec, schedule, options)
         return compiled, signature.runtime
 

@@ -1,0 +1,1 @@
+"""The `ocl-tune` command."""

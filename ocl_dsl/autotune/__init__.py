@@ -1,0 +1,1 @@
+"""Search spaces, the Optuna search, and measuring and checking candidates."""

@@ -1,0 +1,98 @@
+"""Runs candidates on copies of the buffers that they write, checks them and times them."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ocl_dsl.ir import numerics, types
+from ocl_dsl.ir.types import DType
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.compiled import Launch, driver_arguments
+from ocl_dsl.runtime.device import Buffer, Device
+
+Run = Callable[[], object]
+
+_SAMPLE_SECONDS = 2e-3
+"""Shorter kernels are timed in batches, so that the clock and the queue do not decide."""
+_MAX_BATCH = 200
+_TOLERANCES = {types.float16: 2e-2, types.bfloat16: 5e-2, types.float32: 1e-3, types.float64: 1e-9}
+"""Relative to an element plus the typical one: candidates may sum in different orders."""
+_POISON = 0xFF
+
+
+class Bench:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._copies: dict[int, Buffer] = {}
+        self._baseline: dict[int, NDArray[Any]] | None = None
+
+    def first_run(self, launch: Launch, runtime: Sequence[Any], *, check: bool) -> tuple[Run, bool]:
+        """Run once from the caller's data. Also say whether that agrees with the first candidate."""
+        written = {_identity(runtime[i]): runtime[i] for i in launch.compiled.written}
+        read = {_identity(runtime[i]) for i in launch.compiled.read}
+        for key, array in written.items():
+            self._reset(key, array.buffer, poison=key not in read)
+        arguments = driver_arguments([self._on_copy(x) for x in runtime])
+        launch.enqueue(arguments)
+        self._device.synchronize()
+        return lambda: launch.enqueue(arguments), not check or self._agrees(written)
+
+    def _on_copy(self, value: Any) -> Any:
+        if isinstance(value, Array) and _identity(value) in self._copies:
+            return value._replace(buffer=self._copies[_identity(value)])
+        return value
+
+    def _reset(self, key: int, original: Buffer, *, poison: bool) -> None:
+        """Poison shows up a candidate that leaves part of an output unwritten."""
+        if key not in self._copies:
+            self._copies[key] = self._device.allocate(original.nbytes)
+        queue, copy = self._device.queue, self._copies[key].memory
+        if original.nbytes and poison:
+            cl.enqueue_fill_buffer(queue, copy, np.uint8(_POISON), 0, original.nbytes).wait()
+        elif original.nbytes:
+            cl.enqueue_copy(queue, copy, original.memory, byte_count=original.nbytes).wait()
+
+    def _agrees(self, written: dict[int, Array]) -> bool:
+        outputs = {}
+        for key, array in written.items():
+            stored = np.empty(array.buffer.nbytes // array.dtype.itemsize, array.dtype.numpy)
+            self._device.download(self._copies[key], 0, stored)
+            outputs[key] = stored
+        if self._baseline is None:
+            self._baseline = outputs
+            return True
+        expected = self._baseline
+        return outputs.keys() == expected.keys() and all(
+            _close(outputs[key], expected[key], array.dtype) for key, array in written.items()
+        )
+
+    def batch_size(self, run: Run) -> int:
+        return min(int(_SAMPLE_SECONDS / max(self.sample(run, 1), 1e-6)) + 1, _MAX_BATCH)
+
+    def sample(self, run: Run, batch: int) -> float:
+        """Seconds for each launch, by the host's clock: some drivers' own timers are unreliable."""
+        started = time.perf_counter()
+        for _ in range(batch):
+            run()
+        self._device.synchronize()
+        return (time.perf_counter() - started) / batch
+
+
+def _identity(array: Array) -> int:
+    return int(array.buffer.memory.int_ptr)
+
+
+def _close(stored: NDArray[Any], expected: NDArray[Any], dtype: DType) -> bool:
+    if np.array_equal(stored.view(np.uint8), expected.view(np.uint8)):
+        return True
+    if dtype not in _TOLERANCES:
+        return False
+    with np.errstate(all="ignore"):
+        got, want = (numerics.from_memory(x, dtype) for x in (stored, expected))
+        finite = np.abs(want[np.isfinite(want)])
+        typical, tolerance = np.median(finite) if finite.size else 0, _TOLERANCES[dtype]
+        return bool(np.allclose(got, want, tolerance, tolerance * typical, equal_nan=True))

@@ -1,0 +1,70 @@
+"""Says which stored search a launch belongs to."""
+
+import functools
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ocl_dsl import settings
+from ocl_dsl.codegen.profiles import normalised_name
+from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
+from ocl_dsl.frontend.source import DslFunction
+from ocl_dsl.integers import next_power_of_2
+from ocl_dsl.runtime.device import Device
+from tuning_db import Database, Problem
+
+_COMPILER_PACKAGES = ("ir", "frontend", "language", "passes", "codegen")
+
+
+def database() -> Database:
+    return _open(settings.cache_dir() / "tuning.sqlite")
+
+
+_open = functools.cache(Database)
+
+
+@functools.cache
+def _compiler_version() -> str:
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for folder in _COMPILER_PACKAGES:
+        for file in sorted((package / folder).rglob("*.py"), key=Path.as_posix):
+            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()[:12]
+
+
+def bucketed(values: Mapping[str, Any], key: Sequence[str]) -> tuple[Any, ...]:
+    """The key arguments, with integers rounded up to powers of two and arrays left out."""
+    chosen = (values.get(name) for name in key)
+    numbers = (x for value in chosen for x in (value if type(value) is tuple else (value,)))
+    return tuple(
+        next_power_of_2(abs(x)) if type(x) is int else x
+        for x in numbers
+        if isinstance(x, int | float)
+    )
+
+
+def problem_for(
+    kernel: DslFunction, device: Device, types: Mapping[str, Any], buckets: tuple[Any, ...]
+) -> Problem:
+    spec = device.spec
+    exact = [repr(x) for x in buckets if type(x) is not int]
+    return Problem(
+        device=f"{normalised_name(spec.name)}, {spec.compute_units} units, driver {spec.driver}",
+        kernel=kernel.__name__,
+        version=f"{_compiler_version()}-{device.schedule}-{kernel.fingerprint()}",
+        variant=" ".join([*(f"{name}={_describe(x)}" for name, x in types.items()), *exact]),
+        sizes=tuple(x for x in buckets if type(x) is int),
+    )
+
+
+def _describe(argument: Any) -> str:
+    if isinstance(argument, PointerArgument):
+        return f"*{argument.dtype}"
+    if isinstance(argument, ScalarArgument):
+        return str(argument.dtype if argument.fixed is None else argument.fixed)
+    if isinstance(argument, DslFunction):
+        return f"{argument.__name__}:{argument.fingerprint()}"
+    if isinstance(argument, tuple):
+        return f"({','.join(map(_describe, argument))})"
+    return repr(argument)

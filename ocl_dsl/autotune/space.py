@@ -1,0 +1,82 @@
+"""Configurations, and the sets of them that a search chooses from."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ocl_dsl.errors import ArgumentError
+from ocl_dsl.frontend.source import DslFunction
+
+Values = dict[str, Any]
+Constraint = Callable[[Mapping[str, Any]], bool]
+
+
+@dataclass
+class Config:
+    """Values for a kernel's constants and the schedule's knobs.
+
+    `num_stages`, `num_ctas` and `maxnreg` are NVIDIA's, and are accepted and ignored.
+    """
+
+    kwargs: Values
+    num_warps: int | None = None
+    num_stages: int | None = field(default=None, repr=False)
+    num_ctas: int | None = field(default=None, repr=False)
+    maxnreg: int | None = field(default=None, repr=False)
+
+    def all_kwargs(self) -> Values:
+        """The keyword arguments that a launch with this configuration gets."""
+        return dict(self.kwargs) | ({"num_warps": self.num_warps} if self.num_warps else {})
+
+
+def stored_form(values: Mapping[str, Any]) -> Values:
+    """As JSON can hold it. A stored configuration is matched to a candidate, never run itself."""
+    return {name: _stored_value(value) for name, value in sorted(values.items())}
+
+
+def _stored_value(value: Any) -> Any:
+    if isinstance(value, DslFunction):
+        return f"{value.__name__}:{value.fingerprint()}"
+    return value if isinstance(value, int | str | None) else repr(value)
+
+
+def identity(values: Mapping[str, Any]) -> str:
+    return json.dumps(stored_form(values))
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    """The `listed` configurations, then every combination of `choices`, where they are allowed."""
+
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    listed: Sequence[Values] = ()
+    allows: Constraint = lambda values: True
+
+    def candidates(self) -> Iterator[Values]:
+        products = itertools.product(*self.choices.values()) if self.choices else ()
+        combined = (dict(zip(self.choices, values, strict=True)) for values in products)
+        return filter(self.allows, itertools.chain(self.listed, combined))
+
+    def default(self) -> Values:
+        for candidate in self.candidates():
+            return candidate
+        raise ArgumentError("no configuration meets the constraints for these arguments")
+
+    def find(self, stored: Values) -> Values | None:
+        """The candidate that a stored configuration stands for, if it is still allowed."""
+        matches = [values for values in self.listed if stored_form(values) == stored]
+        if self.choices.keys() == stored.keys():
+            picks = [
+                [x for x in choices if _stored_value(x) == stored[name]]
+                for name, choices in self.choices.items()
+            ]
+            matches += [dict(zip(self.choices, x, strict=True)) for x in itertools.product(*picks)]
+        return next(filter(self.allows, matches), None)
+
+    def digest(self) -> str:
+        choices = {name: list(map(_stored_value, xs)) for name, xs in self.choices.items()}
+        described = json.dumps([choices, list(map(stored_form, self.listed))], sort_keys=True)
+        return hashlib.sha256(described.encode()).hexdigest()[:16]

@@ -1,0 +1,107 @@
+"""Launch plans: a repeated call is a dictionary look-up and an enqueue."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ocl_dsl.autotune.search import Outcome
+from ocl_dsl.autotune.tuner import Autotuner, Request
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.ir.types import DType, int32, int64
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.binding import ALIGNMENT, WIDE_ELEMENTS, Scalar
+from ocl_dsl.runtime.compiled import CompiledKernel, driver_arguments, pointer_arguments
+
+Operand = Array | Scalar | None
+_MAX_PLANS = 4096
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch of a library kernel. Its arrays start where the op's operands do."""
+
+    kernel: Autotuner
+    grid: Callable[[Mapping[str, Any]], tuple[int, ...]]
+    arguments: dict[str, Any]
+
+    def request(self) -> Request:
+        return Request(self.kernel, self.grid, self.arguments)
+
+    def tune(self, budget: float) -> Outcome:
+        return self.kernel.search(self.request(), budget)
+
+    def compile(self, spec: DeviceSpec, **overrides: Any) -> CompiledKernel:
+        """Compile the default configuration for a device that need not be present."""
+        config = self.kernel.space_for(spec, spec.kind, self.arguments).default() | overrides
+        return self.kernel.fn.compile(**self.arguments, **config, target=spec)
+
+
+class _Plan:
+    def __init__(self, call: Call, operands: Sequence[Operand]) -> None:
+        request = call.request()
+        self._launch, runtime = request.prepare(call.kernel.choose(request))
+        self._template: list[Any] = []
+        self._sources: list[tuple[int, int]] = []
+        for value in runtime:
+            arguments = driver_arguments([value])
+            if isinstance(value, Array | Scalar):
+                source = next(i for i, operand in enumerate(operands) if _supplies(operand, value))
+                self._sources.append((len(self._template), source))
+                arguments = [None] * len(arguments)
+            self._template += arguments
+
+    def run(self, operands: Sequence[Any]) -> None:
+        arguments = self._template.copy()
+        for position, source in self._sources:
+            operand = operands[source]
+            if type(operand) is Array:
+                arguments[position : position + 3] = pointer_arguments(operand)
+            else:
+                arguments[position] = operand.value
+        self._launch.enqueue(arguments)
+
+
+def _supplies(operand: Operand, value: Array | Scalar) -> bool:
+    if isinstance(operand, Array) and isinstance(value, Array):
+        return operand.has_address_of(value)
+    return operand is value
+
+
+_plans: dict[Hashable, _Plan] = {}
+
+
+def run(planner: Callable[..., Call], operands: Sequence[Operand], *settings: Hashable) -> None:
+    """Run `planner(operands, *settings)`, which is called only for a new kind of operands.
+
+    The first operand is the output.
+    """
+    assert isinstance(operands[0], Array)
+    kind = (operands[0].device.schedule, Autotuner.searches_run, *_signature(operands))
+    key = (planner, settings, kind)
+    plan = _plans.get(key)
+    if plan is None:
+        if len(_plans) >= _MAX_PLANS:
+            _plans.clear()
+        plan = _plans[key] = _Plan(planner(operands, *settings), operands)
+    plan.run(operands)
+
+
+def _signature(operands: Sequence[Operand]) -> list[Hashable]:
+    parts: list[Hashable] = []
+    seen: dict[Hashable, int] = {}
+    for operand in operands:
+        if isinstance(operand, Array):
+            buffer, offset, shape, strides, dtype = operand
+            sharing = seen.setdefault(buffer, len(seen)), seen.setdefault((buffer, offset), len(seen))
+            wide = buffer.nbytes >= WIDE_ELEMENTS * dtype.itemsize
+            parts.append((buffer.device, dtype, shape, strides, offset % ALIGNMENT, sharing, wide))
+        else:
+            parts.append(operand and operand.dtype)
+    return parts
+
+
+def index_type(operands: Sequence[Operand]) -> DType:
+    """The type for a kernel's own index arithmetic."""
+    arrays = [x for x in operands if isinstance(x, Array)]
+    longest = max(max(x.buffer.nbytes // x.dtype.itemsize, x.size) for x in arrays)
+    return int64 if longest >= WIDE_ELEMENTS else int32

@@ -1,0 +1,127 @@
+"""Matrix products."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ocl_dsl
+import ocl_dsl.language as tl
+from ocl_dsl.autotune.space import SearchSpace
+from ocl_dsl.autotune.tuner import Autotuner
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.errors import ArgumentError
+from ocl_dsl.integers import cdiv
+from ocl_dsl.ir.types import DType, computed_as, int1, int32
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.binding import Scalar
+from ops_library import plans
+from ops_library.hosting import accepts_numpy
+from ops_library.maps import copy
+from ops_library.operands import broadcast_shapes, offset_of, output, require_arrays
+from ops_library.tiles import product_space
+
+
+@ocl_dsl.kernel
+def _pointers(matrix, batch_sizes, rows, columns):
+    """A matrix is its pointer, its batch strides, and its row and column strides."""
+    base, batch_strides, row_stride, column_stride = matrix
+    base += offset_of(tl.program_id(2).to(rows.dtype), batch_sizes, batch_strides)
+    return base + rows[:, None] * row_stride + columns[None, :] * column_stride
+
+
+@ocl_dsl.kernel(do_not_specialize=["M", "N", "K", "batch_sizes"])
+def gemm_kernel(
+    out, a, b, c, bias, alpha, beta, M, N, K, batch_sizes,
+    INDEX: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+):  # fmt: skip
+    rows = tl.program_id(1).to(INDEX) * BLOCK_M + tl.arange(0, BLOCK_M)
+    columns = tl.program_id(0).to(INDEX) * BLOCK_N + tl.arange(0, BLOCK_N)
+    total = tl.zeros((BLOCK_M, BLOCK_N), alpha.dtype)
+    for start in range(0, K.to(INDEX), BLOCK_K):
+        depth = start + tl.arange(0, BLOCK_K)
+        in_a = (rows[:, None] < M) & (depth[None, :] < K)
+        in_b = (depth[:, None] < K) & (columns[None, :] < N)
+        left = tl.load(_pointers(a, batch_sizes, rows, depth), in_a)
+        right = tl.load(_pointers(b, batch_sizes, depth, columns), in_b)
+        total = tl.dot(left, right, total)
+    inside = (rows[:, None] < M) & (columns[None, :] < N)
+    total *= alpha
+    if c is not None:
+        total += beta * tl.load(_pointers(c, batch_sizes, rows, columns), inside)
+    if bias is not None:
+        total += tl.load(_pointers(bias, batch_sizes, rows, columns), inside)
+    tl.store(_pointers(out, batch_sizes, rows, columns), total, inside)
+
+
+def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
+    sizes = (arguments["M"], arguments["N"], arguments["K"])
+    batch = math.prod(arguments["batch_sizes"])
+    return product_space(spec, schedule, sizes, batch, arguments["a"][0].dtype)
+
+
+_tuned = Autotuner(gemm_kernel, _space, ["M", "N", "K", "batch_sizes"], library=True)
+
+
+def plan_gemm(operands: Sequence[Any]) -> plans.Call:
+    out, a, b, c, bias, alpha, beta = operands
+    batch = out.shape[:-2]
+    a, b = (x.broadcast_to(batch + x.shape[-2:]) for x in (a, b))
+    c, bias = (x and x.broadcast_to(out.shape) for x in (c, bias))
+    if out.strides[-2] == 1 and out.strides[-1] != 1:
+        # Tiles are written along their rows, so compute the transpose.
+        out, a, b, c, bias = (x and x.transposed() for x in (out, b, a, c, bias))
+    axes = [axis for axis in reversed(range(len(batch))) if batch[axis] > 1]
+
+    def matrix(x: Array | None) -> Any:
+        return x and (x, tuple(x.strides[axis] for axis in axes), *x.strides[-2:])
+
+    (m, n), k = out.shape[-2:], a.shape[-1]
+    matrices = {"out": out, "a": a, "b": b, "c": c, "bias": bias}
+    arguments = {name: matrix(x) for name, x in matrices.items()}
+    arguments |= {"alpha": alpha, "beta": beta, "M": m, "N": n, "K": k}
+    arguments["batch_sizes"] = tuple(batch[axis] for axis in axes)
+    arguments["INDEX"] = plans.index_type(operands)
+
+    def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:
+        return cdiv(n, meta["BLOCK_N"]), cdiv(m, meta["BLOCK_M"]), math.prod(batch)
+
+    return plans.Call(_tuned, grid, arguments)
+
+
+def summed_as(dtype: DType) -> DType:
+    return int32 if dtype.is_int() and dtype.primitive_bitwidth < 32 else computed_as(dtype)
+
+
+@accepts_numpy
+def gemm(
+    a: Array,
+    b: Array,
+    c: Array | None = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    bias: Array | None = None,
+    out: Array | None = None,
+) -> Array:
+    """alpha * (a @ b) + beta * c + bias, for any strides.
+
+    Leading axes of `a` and `b` are a batch and broadcast; `c` and `bias` broadcast to the result.
+    If `beta` is 0, `c` is not read.
+    """
+    dtype = require_arrays("gemm", a=a, b=b, c=c, bias=bias, out=out)
+    if min(len(a.shape), len(b.shape)) < 2 or a.shape[-1] != b.shape[-2]:
+        raise ArgumentError(f"gemm: shapes {a.shape} and {b.shape} cannot be multiplied")
+    if dtype is int1 or (dtype.is_int() and (alpha != int(alpha) or beta != int(beta))):
+        raise ArgumentError(f"gemm cannot compute in {dtype} with alpha={alpha} and beta={beta}")
+    shape = (*broadcast_shapes([a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1])
+    out = output("gemm", out, shape, dtype, a)
+    c, bias = (x and x.broadcast_to(shape) for x in (c, bias))
+    if 0 in shape:
+        return out
+    c = c if beta else None
+    inputs = (a, b, bias, None if c == out else c)
+    direct = not any(x and x.may_overlap(out) for x in inputs)
+    target = out if direct else Array.empty(shape, dtype, out.device)
+    scales = Scalar.of(alpha, summed_as(dtype)), c and Scalar.of(beta, summed_as(dtype))
+    plans.run(plan_gemm, (target, a, b, c, bias, *scales))
+    return out if direct else copy(target, out)

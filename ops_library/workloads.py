@@ -1,0 +1,81 @@
+"""The standard shapes that `ocl-tune` tunes, taken from ResNet, BERT and GPT-2."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ocl_dsl.ir.types import DType, Shape, computed_as, float32
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.binding import Scalar
+from ocl_dsl.runtime.device import Device
+from ops_library import functions
+from ops_library.convolution import conv2d_shape, plan_conv2d
+from ops_library.maps import plan_map
+from ops_library.plans import Call
+from ops_library.products import plan_gemm
+
+
+@dataclass(frozen=True)
+class Workload:
+    op: str
+    shape: str
+    work: float
+    unit: str
+    """What `work` per second is called, in billions."""
+    share: float
+    """Its relative part of a tuning budget."""
+    call: Callable[[Device], Call]
+
+
+def _random(shape: Shape, device: Device, dtype: DType = float32) -> Array:
+    numbers = np.random.default_rng(0).random(shape, np.float32) - 0.5
+    return Array.from_numpy(numbers, device, dtype)
+
+
+def gemm_workload(m: int, n: int, k: int, *, linear: bool = False, dtype: DType = float32) -> Workload:
+    """With `linear`, as in torch's Linear layer: B is a transposed view, and a row is added."""
+
+    def call(device: Device) -> Call:
+        random = functools.partial(_random, device=device, dtype=dtype)
+        b = random((n, k)).transposed() if linear else random((k, n))
+        alpha, beta = (Scalar(1.0, computed_as(dtype)) for _ in range(2))
+        c, scale = (random((n,)), beta) if linear else (None, None)
+        return plan_gemm((Array.empty((m, n), dtype, device), random((m, k)), b, c, None, alpha, scale))
+
+    return Workload("gemm", f"{m}x{n}x{k}" + " linear" * linear, 2 * m * n * k, "GFLOP/s", 4, call)
+
+
+def conv_workload(image: Shape, filters: int, window: int, stride: int = 1) -> Workload:
+    weight, steps = (filters, image[1], window, window), ((stride,) * 2, (window // 2,) * 2, (1, 1))
+    shape = conv2d_shape(image, weight, *steps, 1)
+
+    def call(device: Device) -> Call:
+        out = Array.empty(shape, float32, device)
+        return plan_conv2d((out, _random(image, device), _random(weight, device), None), *steps, 1)
+
+    label = f"{'x'.join(map(str, image))}, {filters} of {window}x{window}"
+    label += f", stride {stride}" * (stride > 1)
+    return Workload("conv2d", label, 2 * math.prod(shape + weight[1:]), "GFLOP/s", 4, call)
+
+
+def add_workload(size: int) -> Workload:
+    def call(device: Device) -> Call:
+        operands = [Array.empty((size,), float32, device), *(_random((size,), device) for _ in "xy")]
+        return plan_map(operands, functions.add, float32)
+
+    return Workload("elementwise", f"add {size}", 12 * size, "GB/s", 1, call)
+
+
+STANDARD = (
+    add_workload(1 << 24),
+    gemm_workload(1024, 1024, 1024),
+    conv_workload((8, 64, 56, 56), 64, 3),
+    gemm_workload(1024, 3072, 768, linear=True),
+    conv_workload((8, 256, 14, 14), 256, 3),
+    gemm_workload(128, 768, 768, linear=True),
+    conv_workload((8, 256, 14, 14), 1024, 1),
+    conv_workload((8, 3, 224, 224), 64, 7, stride=2),
+)
