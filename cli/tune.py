@@ -31,7 +31,12 @@ def tune_library(device: Device, budget: float) -> None:
             progress.advance(task, workload.share)
             speeds = (workload.work / x / 1e9 for x in (outcome.default_seconds, outcome.seconds))
             gain = f"{outcome.default_seconds / outcome.seconds:.2f}x"
-            cells = (*(f"{speed:.1f}" for speed in speeds), workload.unit, gain, str(outcome.trials))
+            cells = (
+                *(f"{speed:.1f}" for speed in speeds),
+                workload.unit,
+                gain,
+                str(outcome.trials),
+            )
             table.add_row(workload.op, workload.shape, *cells)
     Console(markup=False, width=None if console.is_terminal else 120).print(table)
     if skipped := len(STANDARD) - table.row_count:

@@ -116,7 +116,9 @@ def plan_conv2d(
 def _pair(name: str, value: int | Sequence[int], least: int) -> Pair:
     listed = [value] if isinstance(value, int) else list(value)
     if len(listed) not in (1, 2) or min(listed) < least:
-        raise ArgumentError(f"conv2d: {name} must be one or two integers from {least} up, not {value}")
+        raise ArgumentError(
+            f"conv2d: {name} must be one or two integers from {least} up, not {value}"
+        )
     return listed[0], listed[-1]
 
 
@@ -132,7 +134,9 @@ def conv2d_shape(
         for i in range(2)
     ]
     if min(size) < 1:
-        raise ArgumentError(f"conv2d: the window {weight[2:]} is larger than the padded input {x[2:]}")
+        raise ArgumentError(
+            f"conv2d: the window {weight[2:]} is larger than the padded input {x[2:]}"
+        )
     return x[0], weight[0], *size
 
 

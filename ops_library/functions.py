@@ -85,7 +85,9 @@ def add_quotient(x, y, z, value):
 
 @kernel
 def lerp(start, end, weight):
-    return tl.where(tl.abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight))
+    return tl.where(
+        tl.abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight)
+    )
 
 
 @kernel

@@ -33,7 +33,9 @@ def _pointers(array, outer_sizes, rows, columns):
 
 
 @ocl_dsl.kernel
-def _value(operand, outer_sizes, rows, columns, inside, COMMON: tl.constexpr, WORKING: tl.constexpr):
+def _value(
+    operand, outer_sizes, rows, columns, inside, COMMON: tl.constexpr, WORKING: tl.constexpr
+):
     if not isinstance(operand, tuple):
         return operand
     return tl.load(_pointers(operand, outer_sizes, rows, columns), inside).to(COMMON).to(WORKING)
@@ -80,7 +82,8 @@ def plan_map(operands: Sequence[Any], function: DslFunction, common: DType) -> p
     arrays = [x.broadcast_to(operands[0].shape) for x in operands if isinstance(x, Array)]
     (width, inner), *outer = _merged_axes(arrays)
     described = iter(
-        (array, tuple(strides[i] for _, strides in outer), inner[i]) for i, array in enumerate(arrays)
+        (array, tuple(strides[i] for _, strides in outer), inner[i])
+        for i, array in enumerate(arrays)
     )
     out, *inputs = (next(described) if isinstance(x, Array) else x for x in operands)
     outer_sizes = tuple(extent for extent, _ in outer)
@@ -104,7 +107,9 @@ def apply(function: DslFunction, operands: Sequence[Any], out: Array, common: DT
     if 0 in out.shape:
         return out
     working = computed_as(common)
-    inputs = [_unaliased(x, out) if isinstance(x, Array) else Scalar.of(x, working) for x in operands]
+    inputs = [
+        _unaliased(x, out) if isinstance(x, Array) else Scalar.of(x, working) for x in operands
+    ]
     plans.run(plan_map, (out, *inputs), function, common)
     return out
 

@@ -39,7 +39,7 @@ def output(op: str, out: Array | None, shape: Shape, dtype: DType, like: Array) 
         return Array.empty(shape, dtype, like.device)
     if out.shape != shape:
         raise ArgumentError(f"{op}: out has shape {out.shape}, but the result has {shape}")
-    if 0 in out.strides and any(s == 0 and n > 1 for s, n in zip(out.strides, shape, strict=True)):
+    if 0 in out.strides and 0 not in shape and any(s == 0 and n > 1 for s, n in zip(out.strides, shape, strict=True)):
         raise ArgumentError(f"{op}: several elements of out share one place in memory")
     return out
 

@@ -39,7 +39,7 @@ class Call:
 class _Plan:
     def __init__(self, call: Call, operands: Sequence[Operand]) -> None:
         request = call.request()
-        self._launch, runtime = request.prepare(call.kernel.choose(request))
+        self._launch, runtime = request.prepare(call.kernel.choose(request), trial=False)
         self._template: list[Any] = []
         self._sources: list[tuple[int, int]] = []
         for value in runtime:
@@ -92,7 +92,10 @@ def _signature(operands: Sequence[Operand]) -> list[Hashable]:
     for operand in operands:
         if isinstance(operand, Array):
             buffer, offset, shape, strides, dtype = operand
-            sharing = seen.setdefault(buffer, len(seen)), seen.setdefault((buffer, offset), len(seen))
+            sharing = (
+                seen.setdefault(buffer, len(seen)),
+                seen.setdefault((buffer, offset), len(seen)),
+            )
             wide = buffer.nbytes >= WIDE_ELEMENTS * dtype.itemsize
             parts.append((buffer.device, dtype, shape, strides, offset % ALIGNMENT, sharing, wide))
         else:

@@ -42,7 +42,9 @@ def product_space(
     return _gpu_space(spec, sizes, batch, dtype, gathers)
 
 
-def _cpu_space(spec: DeviceSpec, sizes: tuple[int, int, int], batch: int, dtype: DType) -> SearchSpace:
+def _cpu_space(
+    spec: DeviceSpec, sizes: tuple[int, int, int], batch: int, dtype: DType
+) -> SearchSpace:
     def time(tile: tuple[int, int]) -> float:
         """Edge tiles stop early, so what a small tile gains is work for every core."""
         rows, columns = min(tile[0], sizes[0]), min(tile[1], sizes[1])

@@ -35,7 +35,9 @@ def _random(shape: Shape, device: Device, dtype: DType = float32) -> Array:
     return Array.from_numpy(numbers, device, dtype)
 
 
-def gemm_workload(m: int, n: int, k: int, *, linear: bool = False, dtype: DType = float32) -> Workload:
+def gemm_workload(
+    m: int, n: int, k: int, *, linear: bool = False, dtype: DType = float32
+) -> Workload:
     """With `linear`, as in torch's Linear layer: B is a transposed view, and a row is added."""
 
     def call(device: Device) -> Call:
@@ -43,7 +45,9 @@ def gemm_workload(m: int, n: int, k: int, *, linear: bool = False, dtype: DType 
         b = random((n, k)).transposed() if linear else random((k, n))
         alpha, beta = (Scalar(1.0, computed_as(dtype)) for _ in range(2))
         c, scale = (random((n,)), beta) if linear else (None, None)
-        return plan_gemm((Array.empty((m, n), dtype, device), random((m, k)), b, c, None, alpha, scale))
+        return plan_gemm(
+            (Array.empty((m, n), dtype, device), random((m, k)), b, c, None, alpha, scale)
+        )
 
     return Workload("gemm", f"{m}x{n}x{k}" + " linear" * linear, 2 * m * n * k, "GFLOP/s", 4, call)
 
@@ -63,7 +67,10 @@ def conv_workload(image: Shape, filters: int, window: int, stride: int = 1) -> W
 
 def add_workload(size: int) -> Workload:
     def call(device: Device) -> Call:
-        operands = [Array.empty((size,), float32, device), *(_random((size,), device) for _ in "xy")]
+        operands = [
+            Array.empty((size,), float32, device),
+            *(_random((size,), device) for _ in "xy"),
+        ]
         return plan_map(operands, functions.add, float32)
 
     return Workload("elementwise", f"add {size}", 12 * size, "GB/s", 1, call)

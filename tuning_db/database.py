@@ -50,7 +50,9 @@ class Database:
         self._put("trials", problem, trial.config, trial.status, trial.seconds, trial.detail)
 
     def set_winner(self, problem: Problem, winner: Winner) -> None:
-        self._put("winners", problem, winner.config, winner.space, winner.seconds, winner.default_seconds)
+        self._put(
+            "winners", problem, winner.config, winner.space, winner.seconds, winner.default_seconds
+        )
 
     def _put(self, table: str, problem: Problem, config: dict[str, Any], *columns: Any) -> None:
         row = (*_key(problem), json.dumps(config, sort_keys=True), *columns)
@@ -92,4 +94,10 @@ def _connect(name: str) -> sqlite3.Connection:
 
 
 def _key(problem: Problem) -> tuple[str, ...]:
-    return problem.device, problem.kernel, problem.version, problem.variant, json.dumps(problem.sizes)
+    return (
+        problem.device,
+        problem.kernel,
+        problem.version,
+        problem.variant,
+        json.dumps(problem.sizes),
+    )

@@ -29,7 +29,9 @@ class NewerFormat(sqlite3.DatabaseError):
 def _version(connection: sqlite3.Connection) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version > VERSION:
-        raise NewerFormat(f"its format is version {version}, and this ocl-dsl reads up to {VERSION}")
+        raise NewerFormat(
+            f"its format is version {version}, and this ocl-dsl reads up to {VERSION}"
+        )
     return version
 
 

@@ -53,8 +53,9 @@ class Bench:
         queue, copy = self._device.queue, self._copies[key].memory
         if original.nbytes and poison:
             cl.enqueue_fill_buffer(queue, copy, np.uint8(_POISON), 0, original.nbytes).wait()
-        elif original.nbytes:
-            cl.enqueue_copy(queue, copy, original.memory, byte_count=original.nbytes).wait()
+        else:
+            self._device.copy(original, 0, self._copies[key], 0, original.nbytes)
+            self._device.synchronize()
 
     def _agrees(self, written: dict[int, Array]) -> bool:
         outputs = {}

@@ -38,7 +38,9 @@ def autotune(
     names = [key] if isinstance(key, str) else list(key)
 
     def space_for(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
-        return SearchSpace(choices, listed, lambda x: all(test({**arguments, **x}) for test in tests))
+        return SearchSpace(
+            choices, listed, lambda x: all(test({**arguments, **x}) for test in tests)
+        )
 
     def decorate(kernel: Kernel) -> Autotuner:
         if not isinstance(kernel, Kernel):

@@ -25,7 +25,9 @@ def propose(space: SearchSpace, tried: Mapping[str, float]) -> Iterator[Values]:
     def tell(values: Values, seconds: float) -> None:
         if all(values.get(name) in choices for name, choices in space.choices.items()):
             params = {name: list(xs).index(values[name]) for name, xs in space.choices.items()}
-            trial = optuna.trial.create_trial(params=params, distributions=distributions, value=seconds)
+            trial = optuna.trial.create_trial(
+                params=params, distributions=distributions, value=seconds
+            )
             study.add_trial(trial)
 
     def suggestion() -> Values | None:

@@ -60,7 +60,10 @@ class Search:
             longest = max(longest, time.monotonic() - started)
         outcome = self._final(default)
         record = Winner(
-            stored_form(outcome.config), self._space.digest(), outcome.seconds, outcome.default_seconds
+            stored_form(outcome.config),
+            self._space.digest(),
+            outcome.seconds,
+            outcome.default_seconds,
         )
         database().set_winner(self._problem, record)
         return outcome

@@ -95,7 +95,9 @@ class Autotuner:
         """Search now, and store the winner."""
         for array in request.arguments.pyopencl_arrays:
             array.finish()
-        search = Search(request.problem(), request.space, request.device, request.prepare, self._check)
+        search = Search(
+            request.problem(), request.space, request.device, request.prepare, self._check
+        )
         outcome = search.run(budget, max_trials)
         self._chosen.clear()
         Autotuner.searches_run += 1
@@ -111,7 +113,9 @@ class Request:
         self.arguments = Arguments(given, kernel.constant_parameters)
         assert self.arguments.device is not None
         self.device = self.arguments.device
-        self.space = tuner.space_for(self.device.spec, self.device.schedule, kernel.with_defaults(given))
+        self.space = tuner.space_for(
+            self.device.spec, self.device.schedule, kernel.with_defaults(given)
+        )
         ordered = dict(sorted(self.arguments.values.items()))
         self.signature = Signature(ordered, kernel.constant_parameters, kernel.unspecialised, False)
         self.buckets = keys.bucketed(kernel.with_defaults(ordered), tuner._key)
@@ -122,9 +126,9 @@ class Request:
     def grid_for(self, values: Values) -> tuple[int, int, int]:
         return resolve_grid(self._grid, self._kernel.with_defaults({**self.given, **values}))
 
-    def prepare(self, values: Values) -> tuple[Launch, list[Any]]:
+    def prepare(self, values: Values, *, trial: bool = True) -> tuple[Launch, list[Any]]:
         named = self._kernel.with_defaults(values)
-        return self._kernel.prepare(self.grid_for(values), self.arguments, named)
+        return self._kernel.prepare(self.grid_for(values), self.arguments, named, trial=trial)
 
 
 def _distance(a: tuple[int, ...], b: tuple[int, ...]) -> int:

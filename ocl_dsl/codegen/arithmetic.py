@@ -150,7 +150,9 @@ def _product(out: Emitter, x: Sum, y: Sum) -> Sum:
 def _times(out: Emitter, a: Atom, b: Atom) -> Sum:
     width = max(a.width, b.width)
     text = _integer_text(out, "mul", a, b, width)
-    return as_sum(out.temp(a.dtype, width, text, [a, b], divisor=min(a.divisor * b.divisor, 1 << 16)))
+    return as_sum(
+        out.temp(a.dtype, width, text, [a, b], divisor=min(a.divisor * b.divisor, 1 << 16))
+    )
 
 
 def divide(out: Emitter, index: Sum, divisor: int) -> tuple[Sum, Sum]:
@@ -176,7 +178,9 @@ def fold_lanes(out: Emitter, mask: Atom) -> Atom:
     """Whether a mask holds in every lane. Some drivers call a library for `all`."""
     while mask.width > 1:
         text = f"{mask}.lo & {mask}.hi"
-        mask = out.temp(int1, mask.width // 2, f"({text}) != 0" if mask.width == 2 else text, [mask])
+        mask = out.temp(
+            int1, mask.width // 2, f"({text}) != 0" if mask.width == 2 else text, [mask]
+        )
     return mask
 
 

@@ -85,7 +85,9 @@ class Emitter:
             return
         end = turns if stop is None else self.atom(stop)
         name = self.names.fresh(hint)
-        pragma = "#pragma unroll\n" if unroll >= turns and stop is None else f"#pragma unroll {unroll}\n"
+        pragma = (
+            "#pragma unroll\n" if unroll >= turns and stop is None else f"#pragma unroll {unroll}\n"
+        )
         header = f"for (int {name} = 0; {name} < {end}; {name}++)"
         with self.scope(Compound(pragma + header if unroll else header), transparent=True) as depth:
             yield as_sum(Atom(name, int32, depth=depth, limit=turns, role="counter"))
@@ -108,7 +110,13 @@ class Emitter:
         self._scopes[self._depth_for([term])].known[key] = term
 
     def temp(
-        self, dtype: DType, width: int, text: str, inputs: Iterable[Term], hint: str = "", **facts: Any
+        self,
+        dtype: DType,
+        width: int,
+        text: str,
+        inputs: Iterable[Term],
+        hint: str = "",
+        **facts: Any,
     ) -> Atom:
         """Name an expression that depends on nothing that changes but its inputs."""
         key = (dtype, width, text)

@@ -46,7 +46,14 @@ class Environment(Protocol):
 class Evaluator:
     """Serves one stage. `facts` are those that hold in the code being written."""
 
-    def __init__(self, kernel: Environment, stage: Op | None, facts: InteriorFacts, *, recomputes_scalars: bool = False) -> None:
+    def __init__(
+        self,
+        kernel: Environment,
+        stage: Op | None,
+        facts: InteriorFacts,
+        *,
+        recomputes_scalars: bool = False,
+    ) -> None:
         self.out = kernel.out
         self._recomputes_scalars = recomputes_scalars
         self.facts = facts
@@ -123,7 +130,9 @@ class Evaluator:
         if (axes := operand_axes(op, operand)) is not None:
             return tuple(Coordinate() if axis is None else at[axis] for axis in axes)
         if op.opcode == "reshape":
-            return self._unflattened(flat_index(at, row_major_strides(op.result.shape)), operand.shape)
+            return self._unflattened(
+                flat_index(at, row_major_strides(op.result.shape)), operand.shape
+            )
         start = as_sum(self.value(op.operands[1], ()))
         moved = (c.position + start * (axis == op.attrs["axis"]) for axis, c in enumerate(at))
         return tuple(map(Coordinate, moved))
@@ -136,9 +145,7 @@ class Evaluator:
         return tuple(map(Coordinate, [index, *reversed(positions)]))
 
 
-def interior_test(
-    kernel: Environment, facts: InteriorFacts, indices: IndexAnalysis
-) -> Atom:
+def interior_test(kernel: Environment, facts: InteriorFacts, indices: IndexAnalysis) -> Atom:
     """The scalar condition under which the facts hold for a whole tile."""
     out = kernel.out
     evaluator = Evaluator(kernel, None, InteriorFacts(unwrapped=facts.unwrapped))

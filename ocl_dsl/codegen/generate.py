@@ -34,4 +34,6 @@ def _refuse_float64(function: Function, spec: DeviceSpec) -> None:
             raise CompilationError(f"{message}; convert the argument {param.name} to float32")
     for op in function.body.walk():
         if any(result.dtype is float64 for result in op.results):
-            raise CompilationError(f"{message}; use tl.float32", [op.location] if op.location else [])
+            raise CompilationError(
+                f"{message}; use tl.float32", [op.location] if op.location else []
+            )

@@ -21,7 +21,6 @@ from ocl_dsl.passes.interior import InteriorAnalysis, InteriorFacts
 from ocl_dsl.passes.storage import StoragePlan
 
 
-
 class Schedule(ABC):
     """Writes one kernel. A subclass says where tiles live and how stages run over them."""
 
@@ -75,7 +74,10 @@ class Schedule(ABC):
 
     def versions(self, stage: Op, inputs: Sequence[Value]) -> Iterator[Evaluator]:
         """Have a stage written for interior tiles, if that helps, and then for any tile."""
-        facts, general = self._interior.facts(stage, inputs), Evaluator(self, stage, InteriorFacts())
+        facts, general = (
+            self._interior.facts(stage, inputs),
+            Evaluator(self, stage, InteriorFacts()),
+        )
         if not facts:
             yield general
             return
@@ -172,7 +174,9 @@ class Schedule(ABC):
                 self._bind(op.result, self._scalar(op))
 
     def _scalar(self, op: Op) -> Term:
-        may_change = op.opcode == "load" and (op.attrs["root"].buffer in self.written or op.has_effect)
+        may_change = op.opcode == "load" and (
+            op.attrs["root"].buffer in self.written or op.has_effect
+        )
         if may_change or any(operand.shape for operand in op.operands):
             return self.scalar_from_memory(op)
         return Evaluator(self, op, InteriorFacts()).value(op.result, ())

@@ -42,7 +42,10 @@ class DeviceSpec:
 
     @property
     def has_matrix_unit(self) -> bool:
-        return MATRIX_EXTENSION in self.extensions and min(self.sub_group_sizes, default=0) in (8, 16)
+        return MATRIX_EXTENSION in self.extensions and min(self.sub_group_sizes, default=0) in (
+            8,
+            16,
+        )
 
     @property
     def shuffle_width(self) -> int | None:

@@ -42,7 +42,9 @@ def lower(kernel: DslFunction, arguments: Mapping[str, Any], *, wide: bool = Fal
     addresses for every access that stays inside a small buffer.
     """
     function = Function(kernel.__name__, [], Block())
-    state = Compilation(Builder(function.body, kernel.locate(kernel.tree)), int64 if wide else int32)
+    state = Compilation(
+        Builder(function.body, kernel.locate(kernel.tree)), int64 if wide else int32
+    )
     token = ACTIVE.set(state)
     try:
         values = {name: _declare(name, x, function, state) for name, x in arguments.items()}

@@ -20,7 +20,11 @@ class PropagateNan(Enum):
 
 def _apply(function: str, *operands: Any) -> Tile:
     like = functools.reduce(lambda a, b: Tile(shapes.to_value(0, common_type(a, b))), operands)
-    if isinstance(like, Tile) and like.dtype.is_int() and any(isinstance(x, Tile) for x in operands):
+    if (
+        isinstance(like, Tile)
+        and like.dtype.is_int()
+        and any(isinstance(x, Tile) for x in operands)
+    ):
         raise Mistake(f"tl.{function} needs floats, not {like.dtype}; cast with .to(tl.float32)")
     dtype = like.dtype if isinstance(like, Tile) and like.dtype.is_floating() else float32
     values = shapes.aligned(*(shapes.to_value(operand, dtype) for operand in operands))

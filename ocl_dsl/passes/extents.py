@@ -32,7 +32,9 @@ def mask_cutoffs(mask: Value, axes: Axes | None = None) -> Iterator[Cutoff]:
     if op.opcode in ("and", "broadcast", "reshape", "permute"):
         for operand in op.operands:
             if (inner := operand_axes(op, operand)) is not None:
-                yield from mask_cutoffs(operand, tuple(None if a is None else axes[a] for a in inner))
+                yield from mask_cutoffs(
+                    operand, tuple(None if a is None else axes[a] for a in inner)
+                )
     elif op.opcode in ("lt", "gt"):
         index, stop = op.operands if op.opcode == "lt" else op.operands[::-1]
         analysis = IndexAnalysis()

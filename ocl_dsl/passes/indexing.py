@@ -146,7 +146,9 @@ def contiguous_axis(value: Value, stored: Set[Value] = frozenset()) -> int | Non
         seen.add(current)
         if op.opcode == "load":
             strides = analysis.strides(op.operands[0])
-            if 1 in strides and sum(n > 1 for n in current.shape) == sum(n > 1 for n in value.shape):
+            if 1 in strides and sum(n > 1 for n in current.shape) == sum(
+                n > 1 for n in value.shape
+            ):
                 return outer[strides.index(1)]
         elif op.opcode == "slice":
             pending.append((op.operands[0], outer))

@@ -20,28 +20,42 @@ from ocl_dsl.runtime.device import Device
 _DIGEST_BYTES = 32
 
 
-def build(device: Device, name: str, source: str, options: tuple[str, ...]) -> Any:
-    """Return a pyopencl kernel. A cached binary that fails in any way is built again."""
-    source, spec = without_comments(source), device.spec
-    identity = "\n".join([spec.platform, spec.name, spec.driver, *options, source])
-    path = settings.cache_dir() / "kernels" / hashlib.sha256(identity.encode()).hexdigest()
-    context, started = device.queue.context, time.perf_counter()
-    if binary := _read(path):
-        with contextlib.suppress(cl.Error):
-            return cl.Kernel(_built(cl.Program(context, [device.handle], [binary]), device, options), name)
-    try:
-        program = _built(cl.Program(context, source), device, options)
-        kernel = cl.Kernel(program, name)
-    except cl.Error as error:
-        if "unknown target CPU" in str(error):
-            reason = f"this driver is older than the processor. {drivers.install_advice()}"
-        else:
-            reason = f"{error}\nSet OCL_DSL_DEBUG=3 to see the OpenCL C."
-        raise DeviceError(f"{device.name} could not build {name}: {reason}") from None
-    with contextlib.suppress(cl.Error, OSError):
-        _write(path, program.binaries[program.devices.index(device.handle)])
-    settings.debug(settings.COMPILES, f"built {name} in {time.perf_counter() - started:.2f} s")
-    return kernel
+class Build:
+    """A pyopencl kernel. A cached binary that fails in any way is built again from source."""
+
+    def __init__(self, device: Device, name: str, source: str, options: tuple[str, ...]) -> None:
+        source, spec = without_comments(source), device.spec
+        identity = "\n".join([spec.platform, spec.name, spec.driver, *options, source])
+        self._path = (
+            settings.cache_dir() / "kernels" / hashlib.sha256(identity.encode()).hexdigest()
+        )
+        self._device = device
+        self._unsaved: Any = None
+        context, started = device.queue.context, time.perf_counter()
+        if binary := _read(self._path):
+            with contextlib.suppress(cl.Error):
+                program = cl.Program(context, [device.handle], [binary])
+                self.kernel: Any = cl.Kernel(_built(program, device, options), name)
+                return
+        try:
+            self._unsaved = _built(cl.Program(context, source), device, options)
+            self.kernel = cl.Kernel(self._unsaved, name)
+        except cl.Error as error:
+            raise DeviceError(f"{device.name} could not build {name}: {_reason(error)}") from None
+        settings.debug(settings.COMPILES, f"built {name} in {time.perf_counter() - started:.2f} s")
+
+    def save(self) -> None:
+        """Kept apart from building, because PoCL compiles a second time to produce a binary."""
+        program, self._unsaved = self._unsaved, None
+        if program is not None:
+            with contextlib.suppress(cl.Error, OSError):
+                _write(self._path, program.binaries[program.devices.index(self._device.handle)])
+
+
+def _reason(error: Exception) -> str:
+    if "unknown target CPU" in str(error):
+        return f"this driver is older than the processor. {drivers.install_advice()}"
+    return f"{error}\nSet OCL_DSL_DEBUG=3 to see the OpenCL C."
 
 
 def _built(program: Any, device: Device, options: tuple[str, ...]) -> Any:

@@ -49,7 +49,9 @@ def _narrowed(number: float) -> float:
 class Arguments:
     """A launch's arguments with every array on one device, or on none when only compiling."""
 
-    def __init__(self, named: Mapping[str, Any], constants: Set[str], *, offline: bool = False) -> None:
+    def __init__(
+        self, named: Mapping[str, Any], constants: Set[str], *, offline: bool = False
+    ) -> None:
         self.pyopencl_arrays: list[Any] = []
         self._arrays: list[tuple[str, Array | HostArray]] = []
         adapted = {
@@ -88,7 +90,9 @@ class Arguments:
         if isinstance(value, tuple):
             return tuple(self._adapt(name, item) for item in value)
         if isinstance(value, list):
-            raise ArgumentError(f"argument {name} is a list; pass an array, or a tuple of arguments")
+            raise ArgumentError(
+                f"argument {name} is a list; pass an array, or a tuple of arguments"
+            )
         value = from_python(value)
         if not isinstance(value, (*_PLAIN, Scalar, DType, DslFunction)):
             raise ArgumentError(
@@ -125,7 +129,9 @@ class Signature:
         self._pointers: dict[Hashable, PointerArgument] = {}
         self._buffers: dict[Hashable, int] = {}
         self.types = {
-            name: from_python(x) if name in constants else self._type(name, x, name not in unspecialised)
+            name: from_python(x)
+            if name in constants
+            else self._type(name, x, name not in unspecialised)
             for name, x in values.items()
         }
         self.key = (self.wide, *map(constant_key, self.types.values()))
@@ -155,7 +161,9 @@ class Signature:
         if address not in self._pointers:
             buffer = self._buffers.setdefault(memory, len(self._buffers))
             divisor = ALIGNMENT if self._aligns and array.offset % ALIGNMENT == 0 else 1
-            self._pointers[address] = PointerArgument(array.dtype, len(self._pointers), buffer, divisor)
+            self._pointers[address] = PointerArgument(
+                array.dtype, len(self._pointers), buffer, divisor
+            )
             self.wide |= array.buffer.nbytes >= WIDE_ELEMENTS * array.dtype.itemsize
             self.runtime.append(array)
         return self._pointers[address]

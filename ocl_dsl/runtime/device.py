@@ -114,6 +114,12 @@ class Device:
             target = data.reshape(-1).view(np.uint8)
             cl.enqueue_copy(self.queue, target, buffer.memory, src_offset=start)
 
+    def copy(self, source: Buffer, start: int, target: Buffer, place: int, nbytes: int) -> None:
+        """Copy between byte ranges that do not overlap."""
+        if nbytes:
+            offsets = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
+            self.launched(cl.enqueue_copy(self.queue, target.memory, source.memory, **offsets))
+
     def launched(self, event: Any) -> None:
         """Keep a loop that never synchronises from queueing without bound."""
         self._launches += 1

@@ -51,7 +51,8 @@ class Executable:
         self._name = image.name
         self._group = image.resources.group_size
         self._scratch = image.resources.scratch_bytes
-        self._kernel = binaries.build(device, image.name, image.source, image.build_options)
+        self.build = binaries.Build(device, image.name, image.source, image.build_options)
+        self._kernel = self.build.kernel
         self._kernel.set_scalar_arg_dtypes([x and np.dtype(x) for x in image.argument_types])
         self._most_programs = _MAX_WORK_ITEMS // self._group
         if self._scratch:
@@ -88,7 +89,9 @@ class Executable:
                         queue, (size,), (group,), *arguments, *grid, first, *tail, wait_for=wait_for
                     )
                 except cl.Error as error:
-                    raise DeviceError(f"{device.name} could not run {self._name}: {error}") from error
+                    raise DeviceError(
+                        f"{device.name} could not run {self._name}: {error}"
+                    ) from error
                 events.append(event)
                 device.launched(event)
                 if wave < total:

@@ -39,6 +39,11 @@ def _over_memory(owner: Any, address: int, shape: Any, strides: Any, dtype: Any)
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
+def bytes_at(owner: Any, address: int, length: int) -> NDArray[Any]:
+    """Memory that `owner` keeps alive, as an array."""
+    return _over_memory(owner, address, [length], [1], np.uint8)
+
+
 def from_numpy(data: NDArray[Any]) -> HostArray:
     dtype = dtype_of(data.dtype)
     if not data.flags.aligned or any(stride % data.itemsize for stride in data.strides):
@@ -77,7 +82,7 @@ def _mirror_group(group: list[HostArray], device: Device | None) -> list[tuple[H
         buffer: Any = SimpleNamespace(nbytes=end - origin, memory=object())
     else:
         buffer = device.allocate(end - origin)
-        device.upload(buffer, first - origin, _over_memory(group, first, [end - first], [1], "u1"))
+        device.upload(buffer, first - origin, bytes_at(group, first, end - first))
     arrays = []
     for host in group:
         size = host.dtype.itemsize

@@ -38,7 +38,9 @@ class Kernel(DslFunction):
         self._launchable = all(p.kind in _NAMEABLE for p in parameters.values())
         self._compiled: dict[Hashable, CompiledKernel] = {}
         if unknown := self.unspecialised.difference(parameters):
-            raise ArgumentError(f"do_not_specialize: {self.__name__} has no parameter {min(unknown)}")
+            raise ArgumentError(
+                f"do_not_specialize: {self.__name__} has no parameter {min(unknown)}"
+            )
 
     def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
         return lambda *args, **kwargs: self.run(grid, self.named(args, kwargs))
@@ -46,7 +48,9 @@ class Kernel(DslFunction):
     def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The given arguments by name. Parameters that were left out stay out."""
         if len(args) > len(self.arg_names):
-            raise ArgumentError(f"{self.__name__} takes {len(self.arg_names)} arguments, not {len(args)}")
+            raise ArgumentError(
+                f"{self.__name__} takes {len(self.arg_names)} arguments, not {len(args)}"
+            )
         named = dict(zip(self.arg_names, args, strict=False))
         if twice := named.keys() & kwargs.keys():
             raise ArgumentError(f"{self.__name__} was given {min(twice)} twice")
@@ -56,7 +60,9 @@ class Kernel(DslFunction):
     def with_defaults(self, named: Mapping[str, Any]) -> dict[str, Any]:
         return {**self._defaults, **named}
 
-    def run(self, grid: Any, named: Mapping[str, Any], arguments: Arguments | None = None) -> CompiledKernel:
+    def run(
+        self, grid: Any, named: Mapping[str, Any], arguments: Arguments | None = None
+    ) -> CompiledKernel:
         named = self.with_defaults(named)
         extents = resolve_grid(grid, named)
         arguments = arguments or Arguments(self.split(named)[0], self.constant_parameters)
@@ -73,18 +79,25 @@ class Kernel(DslFunction):
         return launch.compiled
 
     def prepare(
-        self, grid: Grid, arguments: Arguments, settings: Mapping[str, Any]
+        self, grid: Grid, arguments: Arguments, settings: Mapping[str, Any], *, trial: bool = False
     ) -> tuple[Launch, list[Any]]:
-        """Compile and build. `settings` supplies the schedule's knobs and missing arguments."""
+        """Compile and build. `settings` supplies the schedule's knobs and missing arguments.
+
+        The binary of a tuning `trial` is not kept on disk.
+        """
         device = arguments.device
         assert device is not None
         values, options = self.split({**settings, **arguments.values})
         schedule = device.schedule
-        signature = Signature(values, self.constant_parameters, self.unspecialised, schedule == "gpu")
+        signature = Signature(
+            values, self.constant_parameters, self.unspecialised, schedule == "gpu"
+        )
         key = (device, schedule, options, signature.key)
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.is_current():
             compiled = self._compiled[key] = self._build(signature, device, schedule, options)
+        if not trial:
+            compiled.executable(device).build.save()
         return Launch(compiled, device, grid, signature.runtime), signature.runtime
 
     def _build(
@@ -92,7 +105,9 @@ class Kernel(DslFunction):
     ) -> CompiledKernel:
         spec = device.spec
         while True:
-            compiled = compile_kernel(self, signature.types, signature.wide, spec, schedule, options)
+            compiled = compile_kernel(
+                self, signature.types, signature.wide, spec, schedule, options
+            )
             try:
                 compiled.executable(device)
             except OutOfResources as error:
@@ -117,7 +132,9 @@ class Kernel(DslFunction):
         self, values: Mapping[str, Any], options: ScheduleOptions, spec: DeviceSpec, schedule: str
     ) -> tuple[CompiledKernel, list[Any]]:
         """Write the OpenCL C without building it; also return its run-time arguments."""
-        signature = Signature(values, self.constant_parameters, self.unspecialised, schedule == "gpu")
+        signature = Signature(
+            values, self.constant_parameters, self.unspecialised, schedule == "gpu"
+        )
         compiled = compile_kernel(self, signature.types, signature.wide, spec, schedule, options)
         return compiled, signature.runtime
 
@@ -129,7 +146,9 @@ class Kernel(DslFunction):
         try:
             values = {name: named[name] for name in self.arg_names}
         except KeyError as error:
-            raise ArgumentError(f"{self.__name__} is missing the argument {error.args[0]}") from None
+            raise ArgumentError(
+                f"{self.__name__} is missing the argument {error.args[0]}"
+            ) from None
         extra = named.keys() - values.keys() - IGNORED_HINTS
         if unknown := extra - OPTION_NAMES:
             raise ArgumentError(f"{self.__name__} has no parameter {min(unknown)}")
@@ -148,7 +167,9 @@ def resolve_grid(grid: Any, named: Mapping[str, Any]) -> Grid:
     if min(x, y, z) < 0 or not extents:
         raise ArgumentError(f"a grid is a tuple of 1 to 3 integers, none negative, not {extents!r}")
     if max(x, y, z, math.prod((x, y, z))) > _MAX_PROGRAMS:
-        raise ArgumentError(f"a grid may have {_MAX_PROGRAMS} programs at the most, not {extents!r}")
+        raise ArgumentError(
+            f"a grid may have {_MAX_PROGRAMS} programs at the most, not {extents!r}"
+        )
     return x, y, z
 
 

@@ -41,7 +41,12 @@ def vectors(out: Emitter, extent: int, width: int, limit: Sum | None) -> Iterato
 
 
 def nest(
-    out: Emitter, shape: Shape, order: Sequence[int], vector_axis: int | None, width: int, limits: Mapping[int, Sum]
+    out: Emitter,
+    shape: Shape,
+    order: Sequence[int],
+    vector_axis: int | None,
+    width: int,
+    limits: Mapping[int, Sum],
 ) -> Iterator[Coordinates]:
     """Open loops over the axes in `order`, outermost first. Other axes get the coordinate 0."""
 
@@ -49,7 +54,9 @@ def nest(
         if not axes:
             yield tuple(Coordinate(chosen.get(axis, ZERO)) for axis in range(len(shape)))
             return
-        for position in vectors(out, shape[axes[0]], width if axes[0] == vector_axis else 1, limits.get(axes[0])):
+        for position in vectors(
+            out, shape[axes[0]], width if axes[0] == vector_axis else 1, limits.get(axes[0])
+        ):
             yield from descend(axes[1:], chosen | {axes[0]: position})
 
     return descend(order, {})

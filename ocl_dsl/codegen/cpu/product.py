@@ -50,11 +50,15 @@ def _blocks(
         with out.loop(turns, hint, 1, steps_within(out, limit, size, turns)) as turn:
             yield turn * size, size
     if rest:
-        with out.when(TRUE if limit is None else arithmetic.compare(out, "gt", limit, turns * size)):
+        with out.when(
+            TRUE if limit is None else arithmetic.compare(out, "gt", limit, turns * size)
+        ):
             yield Sum(offset=turns * size), rest
 
 
-def write_product(evaluator: Evaluator, dot: Op, micro: MicroKernel, limits: Limits, write: Writer) -> None:
+def write_product(
+    evaluator: Evaluator, dot: Op, micro: MicroKernel, limits: Limits, write: Writer
+) -> None:
     """One panel of B stays in the first-level cache while all of A streams past it."""
     out, (rows, columns) = evaluator.out, dot.result.shape
     for left, across in _blocks(out, columns, micro.columns, limits.get(COLUMNS), "panel"):
@@ -63,11 +67,25 @@ def write_product(evaluator: Evaluator, dot: Op, micro: MicroKernel, limits: Lim
         runs = [left + start + lanes(width) for start, width in zip(starts, widths, strict=False)]
         for top, down in _blocks(out, rows, micro.rows, limits.get(ROWS), "block"):
             with out.block(""):
-                _micro_kernel(evaluator, dot, [top + i for i in range(down)], runs, micro, limits.get(DEPTH), write)
+                _micro_kernel(
+                    evaluator,
+                    dot,
+                    [top + i for i in range(down)],
+                    runs,
+                    micro,
+                    limits.get(DEPTH),
+                    write,
+                )
 
 
 def _micro_kernel(
-    evaluator: Evaluator, dot: Op, rows: list[Sum], runs: list[Sum], micro: MicroKernel, depth: Sum | None, write: Writer
+    evaluator: Evaluator,
+    dot: Op,
+    rows: list[Sum],
+    runs: list[Sum],
+    micro: MicroKernel,
+    depth: Sum | None,
+    write: Writer,
 ) -> None:
     out, dtype = evaluator.out, dot.result.dtype
 

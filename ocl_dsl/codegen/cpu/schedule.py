@@ -31,7 +31,10 @@ _PANEL_DEPTH = 512
 
 
 def generate(
-    function: Function, spec: DeviceSpec, options: ScheduleOptions, observe: pipeline.Observer | None
+    function: Function,
+    spec: DeviceSpec,
+    options: ScheduleOptions,
+    observe: pipeline.Observer | None,
 ) -> KernelProgram:
     pipeline.optimise(function, _slice_depth, lambda dot, side: True, observe)
     schedule = _CpuSchedule(function, spec, options)
@@ -103,7 +106,9 @@ class _CpuSchedule(Schedule):
             # A gather: this way the test for a contiguous vector runs once for each column.
             order.reverse()
         squares = len(shape) == 2 and not any(extent % self._width for extent in shape)
-        transposes = squares and read_axis == 1 - axis and self._width > 1 and target.dtype is not int1
+        transposes = (
+            squares and read_axis == 1 - axis and self._width > 1 and target.dtype is not int1
+        )
         write = functools.partial(self._write, target)
         with self.out.phase():
             limits = self._operand_limits(stage) if stage.opcode == "pack" else {}
@@ -129,7 +134,10 @@ class _CpuSchedule(Schedule):
     def _operand_limits(self, pack: Op) -> Limits:
         """A pack covers all that the micro-kernel reads, which is whole register tiles."""
         dot, side = self._dot_of[pack.result], pack.attrs["side"]
-        product, micro = self._product_limits(dot), MicroKernel.choose(dot, self._width, self.options)
+        product, micro = (
+            self._product_limits(dot),
+            MicroKernel.choose(dot, self._width, self.options),
+        )
         limits = {1 - side: product[DEPTH]} if DEPTH in product else {}
         if side in product:
             step, extent = (micro.rows, micro.columns)[side], dot.result.shape[side]
@@ -151,7 +159,13 @@ class _CpuSchedule(Schedule):
         micro = MicroKernel.choose(op, self._width, self.options)
         with self.out.phase():
             evaluator = Evaluator(self, op, InteriorFacts())
-            write_product(evaluator, op, micro, self._product_limits(op), functools.partial(self._write, op.result))
+            write_product(
+                evaluator,
+                op,
+                micro,
+                self._product_limits(op),
+                functools.partial(self._write, op.result),
+            )
 
     def reduce(self, op: Op) -> None:
         scalars = [self.out.variable(x.dtype, 1, None, x.name) for x in op.results if not x.shape]

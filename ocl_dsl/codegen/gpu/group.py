@@ -77,7 +77,9 @@ class Group:
         """Whether this is the one work-item, of all that hold an element, that writes it out."""
         tests = [self.is_real(axis, c) for axis, c in zip(layout, at, strict=True)]
         if replicas := self.size - 1 - sum(axis.id_bits for axis in layout):
-            tests.append(self.out.temp(int1, 1, f"({self.local_id} & {replicas}) == 0", [], "owner"))
+            tests.append(
+                self.out.temp(int1, 1, f"({self.local_id} & {replicas}) == 0", [], "owner")
+            )
         return arithmetic.both(self.out, *tests)
 
 

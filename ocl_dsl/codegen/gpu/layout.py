@@ -47,7 +47,9 @@ Layout = tuple[AxisLayout, ...]
 
 
 def axis_layout(extent: int, run: int, items: int, stride: int) -> AxisLayout:
-    return AxisLayout() if extent == 1 else AxisLayout(extent, run, items, stride if items > 1 else 1)
+    return (
+        AxisLayout() if extent == 1 else AxisLayout(extent, run, items, stride if items > 1 else 1)
+    )
 
 
 def slots(layout: Layout) -> int:
@@ -71,7 +73,9 @@ def blocked(shape: Shape, group_size: int, contiguous: int | None, vector_width:
     return tuple(axes[axis] for axis in range(len(shape)))
 
 
-def register_tiled(shape: Shape, group_size: int, vector_width: int, item_rows: int | None) -> Layout:
+def register_tiled(
+    shape: Shape, group_size: int, vector_width: int, item_rows: int | None
+) -> Layout:
     """A product's layout. A square tile for each work-item reads the fewest operands."""
     rows, columns = shape
 

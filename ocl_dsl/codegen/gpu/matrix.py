@@ -55,7 +55,10 @@ def write_product(
     """Add the product to `totals`. Each operand comes with its pitch and is contiguous along K."""
     out, size = group.out, sub_group_size(group.out.spec)
     kind = "bf16" if dot.operands[0].dtype is bfloat16 else "f16"
-    builtin, a_type = f"intel_sub_group_{kind}_{kind}_matrix_mad_k16", "int8" if size == 8 else "short8"
+    builtin, a_type = (
+        f"intel_sub_group_{kind}_{kind}_matrix_mad_k16",
+        "int8" if size == 8 else "short8",
+    )
     # Some drivers have the builtin without declaring it.
     out.require(f"float8 __attribute__((overloadable)) {builtin}({a_type} a, int8 b, float8 c);")
     share = DEPTH // size

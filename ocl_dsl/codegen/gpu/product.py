@@ -36,7 +36,9 @@ def write_product(
             width = 1 if along_depth[side] else axis.run
             for at in group.coordinates(axis, width, unroll=in_registers):
                 outer, inner = Coordinate(at.position), Coordinate(start + depth)
-                found = evaluator.value(dot.operands[side], (inner, outer) if side else (outer, inner))
+                found = evaluator.value(
+                    dot.operands[side], (inner, outer) if side else (outer, inner)
+                )
                 held.write(depth * axis.slots + at.slot, conversions.cast(out, found, totals.dtype))
         return held
 

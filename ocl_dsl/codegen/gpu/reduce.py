@@ -63,7 +63,9 @@ class Reduction:
         with out.phase():
             sub_group = as_sum(out.snapshot(int32, 1, "get_sub_group_id()", limit=size))
             for slot in self._slots():
-                partial = out.snapshot(total.dtype, 1, f"sub_group_reduce_add({total.read_text(slot)})")
+                partial = out.snapshot(
+                    total.dtype, 1, f"sub_group_reduce_add({total.read_text(slot)})"
+                )
                 with out.block("if (get_sub_group_local_id() == 0)"):
                     partials.write(slot * size + sub_group, partial)
         with out.phase():
@@ -78,7 +80,11 @@ class Reduction:
 
     def can_shuffle(self, sub_group_size: int) -> bool:
         plain = all(held_bytes(x.dtype) == 4 for x in self._totals)
-        return plain and self._axis.items > 1 and self._axis.stride < sub_group_size <= self._group.size
+        return (
+            plain
+            and self._axis.items > 1
+            and self._axis.stride < sub_group_size <= self._group.size
+        )
 
     def across_items(self, evaluator: Evaluator, shuffle_width: int) -> None:
         """Each level combines blocks of `done` work-items that already agree."""
@@ -111,10 +117,14 @@ class Reduction:
 
     def _exchange(self, evaluator: Evaluator, done: int, radix: int) -> None:
         out, size, item = self._out, self._group.size, self._group.local_id
-        partials = [self._shared("partials", x.dtype, slots(self._kept) * size) for x in self._totals]
+        partials = [
+            self._shared("partials", x.dtype, slots(self._kept) * size) for x in self._totals
+        ]
         with out.phase():
             for slot in self._slots():
-                self._write(partials, slot * size + as_sum(item), self._snapshots(self._totals, slot))
+                self._write(
+                    partials, slot * size + as_sum(item), self._snapshots(self._totals, slot)
+                )
         with out.phase():
             distance = done * self._axis.stride
             bits = (radix - 1) * distance
@@ -131,7 +141,10 @@ class Reduction:
     def _first_place(self, block: int) -> Sum:
         """The first place of the block of work-items that this one is in."""
         axis = self._axis
-        return self._group.place(AxisLayout(items=axis.items // block, stride=axis.stride * block)) * block
+        return (
+            self._group.place(AxisLayout(items=axis.items // block, stride=axis.stride * block))
+            * block
+        )
 
     def _is_busy(self, place: Sum) -> Atom:
         if self._axis.busy_items == self._axis.items:

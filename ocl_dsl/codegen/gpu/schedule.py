@@ -32,7 +32,10 @@ _WARP = 32
 
 
 def generate(
-    function: Function, spec: DeviceSpec, options: ScheduleOptions, observe: pipeline.Observer | None
+    function: Function,
+    spec: DeviceSpec,
+    options: ScheduleOptions,
+    observe: pipeline.Observer | None,
 ) -> KernelProgram:
     group_size = _group_size(function, spec, options)
     staging = Staging.choose(function, spec, options, group_size)
@@ -59,7 +62,9 @@ def _group_size(function: Function, spec: DeviceSpec, options: ScheduleOptions) 
     wanted = _WARP * options.num_warps if options.num_warps else min(largest // 4, 256)
     if accumulators:
         # Ported kernels count on matrix units; 64 plain accumulators are what a work-item can hold.
-        wanted = max(wanted if options.num_warps else min(accumulators // 16, 256), accumulators // 64)
+        wanted = max(
+            wanted if options.num_warps else min(accumulators // 16, 256), accumulators // 64
+        )
     wanted = min(max(next_power_of_2(wanted), _WARP), next_power_of_2(largest))
     return min(wanted, previous_power_of_2(spec.max_group_size))
 
@@ -81,7 +86,9 @@ class _GpuSchedule(Schedule):
         self._shared: dict[Value, tuple[Memory, tuple[int, ...]]] = {}
         self._local: list[tuple[Memory, SharedArray]] = []
         self._private_bytes = 0
-        self._sub_group_size = matrix.sub_group_size(staging.spec) if staging.uses_matrix_unit else 0
+        self._sub_group_size = (
+            matrix.sub_group_size(staging.spec) if staging.uses_matrix_unit else 0
+        )
 
     def finish(self) -> KernelProgram:
         sharing.insert_barriers(self.out.body)
@@ -99,7 +106,9 @@ class _GpuSchedule(Schedule):
     def _dot_layout(self, dot: Op) -> Layout:
         if self._staging.uses_matrix_unit:
             return matrix.layout(dot, self.out.spec, self._group.size)
-        return register_tiled(dot.result.shape, self._group.size, self._width, self.options.dot_rows)
+        return register_tiled(
+            dot.result.shape, self._group.size, self._width, self.options.dot_rows
+        )
 
     def _private_array(self, hint: str, dtype: DType, size: int, initial: str = "") -> Memory:
         memory = Memory(self.out, self.out.names.fresh(hint), dtype, vectors="never")
@@ -114,7 +123,9 @@ class _GpuSchedule(Schedule):
         name, number = self.out.names.fresh(hint), len(self.arrays)
         memory = Memory(self.out, name, dtype, "__local", compact, vectors="aligned")
         memory.divisor = sharing.ALIGNMENT // memory.itemsize
-        memory.resource = array = SharedArray(number, size * memory.itemsize, number in self._overflow)
+        memory.resource = array = SharedArray(
+            number, size * memory.itemsize, number in self._overflow
+        )
         self.arrays.append(array)
         if array.in_scratch:
             self.in_scratch(memory, size)
@@ -128,11 +139,16 @@ class _GpuSchedule(Schedule):
             strides = self._staging.strides(value, side, self._vector_axis(value) != side)
             size = max(stride * extent for stride, extent in zip(strides, value.shape, strict=True))
             compact = self._staging.uses_matrix_unit
-            self._shared[value] = self._shared_array(value.name, value.dtype, size, compact=compact), strides
+            self._shared[value] = (
+                self._shared_array(value.name, value.dtype, size, compact=compact),
+                strides,
+            )
             return
         # A reduction looks at its totals before it first writes them, though it ignores them.
         size, initial = slots(self._layout(value)), " = {0}" * (value.opcode == "reduce")
-        self._registers[value] = self._private_array(value.name or "tile", value.dtype, size, initial)
+        self._registers[value] = self._private_array(
+            value.name or "tile", value.dtype, size, initial
+        )
 
     def _layout(self, node: Node) -> Layout:
         return self._assigned.layouts[self.plan.home(node) if isinstance(node, Value) else node]
@@ -145,7 +161,9 @@ class _GpuSchedule(Schedule):
 
     def read(self, value: Value, at: Coordinates) -> Term:
         if value.opcode != "pack" and holds(layout := self._layout(value), at):
-            return self._registers[self.plan.home(value)].read(register_index(layout, at), value.name)
+            return self._registers[self.plan.home(value)].read(
+                register_index(layout, at), value.name
+            )
         memory, strides = self._shared[value]
         return memory.read(flat_index(at, strides), value.name)
 
@@ -204,7 +222,9 @@ class _GpuSchedule(Schedule):
                 return self._private_array(hint, totals.dtype, size)
 
             for evaluator in self.versions(op, unstaged):
-                product.write_product(evaluator, self._group, op, layout, totals, (a, b), unroll, fragment)
+                product.write_product(
+                    evaluator, self._group, op, layout, totals, (a, b), unroll, fragment
+                )
 
     def reduce(self, op: Op) -> None:
         out, spec = self.out, self.out.spec
@@ -229,7 +249,9 @@ class _GpuSchedule(Schedule):
             reduction.across_items(evaluator, shuffle_width)
         for result, total in zip(op.results, totals, strict=True):
             if not result.shape:
-                self.scalars[result] = out.snapshot(result.dtype, 1, total.read_text(ZERO), result.name)
+                self.scalars[result] = out.snapshot(
+                    result.dtype, 1, total.read_text(ZERO), result.name
+                )
 
     def scalar_from_memory(self, op: Op) -> Term:
         """One work-item reads for all, or they could disagree and part ways around a barrier."""

@@ -22,7 +22,9 @@ class Staging:
     products: int
 
     @staticmethod
-    def choose(function: Function, spec: DeviceSpec, options: ScheduleOptions, group: int) -> "Staging":
+    def choose(
+        function: Function, spec: DeviceSpec, options: ScheduleOptions, group: int
+    ) -> "Staging":
         dots = [op for op in function.body.walk() if op.opcode == "dot"]
         eligible = bool(dots) and all(matrix.accepts(dot, spec, group) for dot in dots)
         return Staging(spec, options, options.matrix_unit and eligible, len(dots))
@@ -35,12 +37,16 @@ class Staging:
         """The deepest slice of K whose staged operands fit this product's share of memory."""
         whole = dot.operands[0].shape[1]
         itemsize = 2 if self.uses_matrix_unit else held_bytes(dot.operands[0].dtype)
-        staged = sum(n + _PADDING for side, n in enumerate(dot.result.shape) if self.packs(dot, side))
+        staged = sum(
+            n + _PADDING for side, n in enumerate(dot.result.shape) if self.packs(dot, side)
+        )
         budget = self.spec.local_bytes // min(self.products, 2)
         if not staged or whole * staged * itemsize <= budget:
             return whole
         unit = matrix.DEPTH if self.uses_matrix_unit else 1
-        fitting = [n for n in range(unit, budget // (staged * itemsize) + 1, unit) if whole % n == 0]
+        fitting = [
+            n for n in range(unit, budget // (staged * itemsize) + 1, unit) if whole % n == 0
+        ]
         return fitting[-1] if fitting and fitting[-1] >= _MIN_DEPTH else whole
 
     def strides(self, packed: Value, side: int, transposing: bool) -> tuple[int, int]:

@@ -1,0 +1,138 @@
+"""Copies and fills: between the host and a device, and within one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from backend_bridge import internals, tensors
+from ocl_dsl.ir.types import int64, integer_type
+from ocl_dsl.runtime.array import Array, reach
+from ocl_dsl.runtime.host import bytes_at
+from ops_library import functions, maps
+
+_SPARSE_VIEW_FACTOR = 4
+_SMALL_BYTES = 1 << 18
+
+
+def _bits(tensor: Tensor) -> Array:
+    """Integers over the tensor's memory, so that one kernel moves every type of that size."""
+    tensor = internals.without_lazy_bits(tensor)
+    if tensor.element_size() <= 8:
+        return tensors.to_array(tensor, integer_type(8 * tensor.element_size(), True))
+    pairs = tensors.to_array(tensor, int64)
+    strides = (*(2 * stride for stride in pairs.strides), 1)
+    return Array(pairs.buffer, 2 * pairs.offset, (*pairs.shape, 2), strides, int64)
+
+
+def _span(array: Array) -> tuple[int, int]:
+    """The first byte of a view in its buffer, and the number of bytes to its last."""
+    start, length = (n * array.dtype.itemsize for n in (array.offset, reach(*array[2:4])[1]))
+    if length and start + length > array.buffer.nbytes:
+        raise RuntimeError("this tensor reaches beyond the end of its storage")
+    return start, length
+
+
+def _is_dense(array: Array) -> bool:
+    expected = 1
+    for stride, extent in sorted(zip(array.strides, array.shape, strict=True)):
+        if extent > 1 and stride != expected:
+            return False
+        expected *= extent
+    return True
+
+
+def _same_layout(a: Tensor, b: Tensor) -> bool:
+    lazy = any(x.is_conj() or x.is_neg() for x in (a, b))
+    return (a.dtype, a.shape, a.stride()) == (b.dtype, b.shape, b.stride()) and not lazy
+
+
+def to_host(source: Tensor, destination: Tensor | None = None) -> Tensor:
+    """A CPU tensor with the source's values: `destination`, if it has the same dense layout."""
+    bits = _bits(source)
+    start, length = _span(bits)
+    if length > _SPARSE_VIEW_FACTOR * source.numel() * source.element_size() + _SMALL_BYTES:
+        return to_host(source.contiguous(), destination)
+    host = destination
+    if host is None or not (host.is_cpu and _same_layout(source, host) and _is_dense(bits)):
+        host = torch.empty_strided(source.shape, source.stride(), dtype=source.dtype, device="cpu")
+    bits.device.download(bits.buffer, start, bytes_at(host, host.data_ptr(), length))
+    return internals.with_lazy_bits(host, source)
+
+
+def _from_host(source: Tensor, target: Tensor) -> None:
+    bits = _bits(target)
+    if not _is_dense(bits):
+        staging = tensors.empty(target.shape, target.dtype, bits.device)
+        _from_host(source, internals.with_lazy_bits(staging, target))
+        maps.copy(_bits(staging), bits)
+        return
+    host = source
+    if not (source.is_cpu and _same_layout(source, target)):
+        host = torch.empty_strided(target.shape, target.stride(), dtype=target.dtype, device="cpu")
+        internals.with_lazy_bits(host, target).copy_(source)
+    start, length = _span(bits)
+    bits.device.upload(bits.buffer, start, bytes_at(host, host.data_ptr(), length))
+
+
+def _within_device(source: Tensor, target: Tensor) -> None:
+    device, a, b = tensors.device_of(target.device), _bits(source), _bits(target)
+    same_laziness = (source.is_conj(), source.is_neg()) == (target.is_conj(), target.is_neg())
+    convertible = all(
+        tensors.computes(x.dtype, device) and not x.is_neg() for x in (source, target)
+    )
+    if _same_layout(source, target) and _is_dense(a) and not a.may_overlap(b):
+        device.copy(a.buffer, _span(a)[0], b.buffer, *_span(b))
+    elif source.dtype == target.dtype and same_laziness:
+        maps.copy(a, b)
+    elif convertible:
+        maps.copy(tensors.to_array(source), tensors.to_array(target))
+    else:
+        _from_host(to_host(source), target)
+
+
+def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
+    if source.shape != target.shape:
+        source = source.expand(target.shape)
+    if not target.numel():
+        return target
+    if not tensors.is_ocl(target):
+        host = to_host(source, target)
+        return target if host is target else target.copy_(host)
+    tensors.require_distinct_elements(target)
+    if source.device == target.device:
+        _within_device(source, target)
+    else:
+        _from_host(to_host(source) if tensors.is_ocl(source) else source, target)
+    return target
+
+
+def _to_copy(source: Tensor, non_blocking: bool = False, **options: Any) -> Tensor:
+    """torch's own would ask for pinned memory when `non_blocking`."""
+    options = {name: x for name, x in options.items() if x is not None and name != "pin_memory"}
+    return torch.empty_like(source, **options).copy_(source)
+
+
+def _fill(target: Tensor, value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        if value.dim():
+            raise RuntimeError("fill_ only supports 0-dimension value tensor")
+        return copy_from(value, target)
+    element = torch.empty(1, dtype=target.dtype, device="cpu").fill_(value)
+    if target.element_size() > 8 or target.is_conj() or target.is_neg():
+        return copy_from(element[0], target)
+    bits = _bits(target)
+    pattern = element.view(getattr(torch, bits.dtype.name)).item()
+    maps.apply(functions.identity, [pattern], bits, bits.dtype)
+    return target
+
+
+KERNELS: dict[str, Callable[..., Any]] = {
+    "_copy_from": copy_from,
+    "_to_copy": _to_copy,
+    "_local_scalar_dense": lambda tensor: to_host(tensor).item(),
+    "fill_.Scalar": _fill,
+    "fill_.Tensor": _fill,
+    "zero_": lambda tensor: _fill(tensor, 0),
+}

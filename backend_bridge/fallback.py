@@ -1,0 +1,106 @@
+"""Runs an op that has no kernel on the CPU, as OCL_DSL_FALLBACK allows."""
+
+import warnings
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from backend_bridge import copies, internals, memory, tensors
+from ocl_dsl import settings
+from ocl_dsl.errors import OclDslError
+from ocl_dsl.runtime.device import Device
+
+counts: Counter[str] = Counter()
+_warned: set[str] = set()
+
+_UNDECLARED_OUTPUTS = {
+    "aten::native_batch_norm": ("running_mean", "running_var"),
+    "aten::batch_norm_update_stats": ("running_mean", "running_var"),
+}
+_MAY_BE_ON_CPU = ("indices", "lengths", "input_lengths", "target_lengths", "batch_sizes")
+
+
+class FallbackWarning(UserWarning):
+    pass
+
+
+class FallbackError(OclDslError, NotImplementedError):
+    pass
+
+
+def _announce(name: str) -> None:
+    mode = settings.fallback()
+    if mode == "error":
+        raise FallbackError(
+            f"{name} has no ocl kernel for these arguments, and OCL_DSL_FALLBACK=error"
+        )
+    counts[name] += 1
+    if mode == "warn" and name not in _warned:
+        _warned.add(name)
+        message = (
+            f"{name} has no ocl kernel and runs on the CPU (OCL_DSL_FALLBACK=silent hides this)"
+        )
+        warnings.warn(message, FallbackWarning, stacklevel=2)
+
+
+def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
+    schema = internals.schema(op)
+    named = dict(zip((x.name for x in schema.arguments), args, strict=False)) | kwargs
+    if any(x.alias_info and not x.alias_info.is_write for x in schema.returns):
+        raise FallbackError(f"{op} returns a view, which the ocl device cannot make")
+    device = _device_for(named)
+    _announce(str(op))
+    hosts: dict[int, Tensor] = {}
+
+    def on_cpu(value: Any) -> Any:
+        if tensors.is_ocl(value):
+            if id(value) not in hosts:
+                hosts[id(value)] = copies.to_host(value)
+            return hosts[id(value)]
+        return torch.device("cpu") if isinstance(value, torch.device) else value
+
+    moved = internals.map_leaves(on_cpu, named)
+    if not internals.takes_numbers_as_tensors(op):
+        for argument in schema.arguments:
+            value = moved.get(argument.name)
+            if str(argument.type) == "Tensor" and isinstance(value, int | float | complex):
+                wide = torch.float64 if isinstance(value, float) else None
+                moved[argument.name] = torch.tensor(value, dtype=wide, device="cpu")
+    listed = list(moved.items())
+    results = op(*(value for _, value in listed[: len(args)]), **dict(listed[len(args) :]))
+
+    written = [x.name for x in schema.arguments if x.alias_info and x.alias_info.is_write]
+    originals = {}
+    for name in (*written, *_UNDECLARED_OUTPUTS.get(schema.name, ())):
+        for tensor in filter(tensors.is_ocl, internals.leaves(named.get(name))):
+            host = hosts[id(tensor)]
+            memory.fit_output(tensor, host.shape, host.stride(), warn=False)
+            originals[id(host)] = copies.copy_from(host, tensor)
+
+    def on_device(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return originals[id(value)] if id(value) in originals else _uploaded(value, device)
+
+    return internals.map_leaves(on_device, results)
+
+
+def _device_for(named: dict[str, Any]) -> Device:
+    placed = [
+        leaf
+        for name, value in named.items()
+        for leaf in internals.leaves(value)
+        if tensors.is_ocl(leaf) or name not in _MAY_BE_ON_CPU
+    ]
+    if any(map(tensors.is_ocl, placed)):
+        return tensors.common_device(placed)
+    return tensors.device_of(named["device"])
+
+
+def _uploaded(host: Tensor, device: Device) -> Tensor:
+    if host.layout != torch.strided or host.is_quantized:
+        raise FallbackError("the ocl device holds only plain strided tensors")
+    stride = torch.empty_like(host, device="meta").stride()
+    return copies.copy_from(host, tensors.empty(host.shape, host.dtype, device, stride))

@@ -1,0 +1,154 @@
+"""Tensors over OpenCL buffers.
+
+A storage has a made-up address, and carries its buffer as an attribute, so the buffer lives
+exactly as long as the last view.
+"""
+
+import functools
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from backend_bridge import internals
+from ocl_dsl.errors import ArgumentError, OutOfResources
+from ocl_dsl.integers import round_up, row_major_strides
+from ocl_dsl.ir.types import DTYPES, DType
+from ocl_dsl.runtime.array import Array, reach
+from ocl_dsl.runtime.device import Buffer, Device, get_device
+
+DEVICE_TYPE = "ocl"
+ELEMENT_TYPES: dict[torch.dtype, DType] = {
+    getattr(torch, name): dtype for name, dtype in DTYPES.items() if name != "int1"
+}
+
+_aten = torch.ops.aten
+_alias = internals.cpu_kernel(_aten._reshape_alias.default)
+place = internals.cpu_kernel(_aten.set_.source_Storage_storage_offset)
+
+_by_address: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary()
+_address_lock = threading.Lock()
+_next_address = 1 << 56
+
+
+def is_ocl(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.device.type == DEVICE_TYPE
+
+
+def device_of(device: torch.device) -> Device:
+    return get_device(device.index or 0)
+
+
+def new_storage(nbytes: int, device: Device) -> torch.UntypedStorage:
+    global _next_address
+    try:
+        buffer = device.allocate(nbytes)
+    except OutOfResources as error:
+        raise torch.OutOfMemoryError(str(error)) from None
+    with _address_lock:
+        address = _next_address
+        _next_address += round_up(nbytes + 1, 512)
+        _by_address[address] = buffer
+    storage = internals.storage_at(address, _torch_device(device.index), nbytes)
+    storage._ocl_buffer = buffer  # type: ignore[attr-defined]
+    return storage
+
+
+@functools.cache
+def _torch_device(index: int) -> torch.device:
+    return torch.device(DEVICE_TYPE, index)
+
+
+def buffer_of(storage: Any) -> Buffer:
+    buffer: Buffer | None = getattr(storage, "_ocl_buffer", None)
+    if buffer is None:
+        # torch makes further storages over an address that it already has, when unpickling.
+        buffer = _by_address.get(storage.data_ptr())
+        if buffer is None and storage.nbytes():
+            raise RuntimeError("this ocl storage has no device memory behind it")
+        buffer = storage._ocl_buffer = buffer or device_of(storage.device).allocate(0)
+    return buffer
+
+
+def resize_storage(storage: Any, nbytes: int) -> None:
+    """Move a storage to a buffer of another size. Its views follow."""
+    old = buffer_of(storage)
+    resized = new_storage(nbytes, old.device)
+    old.device.copy(old, 0, buffer_of(resized), 0, min(nbytes, storage.nbytes()))
+    storage._ocl_buffer = buffer_of(resized)
+    # torch swaps only between equal sizes, or with an empty storage.
+    internals.swap_memory(storage, internals.storage_at(0, storage.device, 0))
+    internals.swap_memory(storage, resized)
+
+
+def bytes_needed(size: Sequence[int], stride: Sequence[int], offset: int, itemsize: int) -> int:
+    if min(size, default=0) < 0:
+        raise RuntimeError(f"Trying to create tensor with negative dimension {min(size)}: {size}")
+    if len(size) != len(stride) or min(stride, default=0) < 0:
+        raise RuntimeError(f"the strides {list(stride)} do not suit the size {list(size)}")
+    end = reach(size, stride)[1]
+    return end and (offset + end) * itemsize
+
+
+@functools.cache
+def _template(index: int, dtype: torch.dtype, inference: bool) -> Tensor:
+    if index > 0:
+        # torch's guard for Python backends counts one device, so it has no thread for others.
+        torch.autograd.set_multithreading_enabled(False)
+    return internals.empty_template(index, dtype)
+
+
+def empty(
+    size: Sequence[int], dtype: torch.dtype, device: Device, stride: Sequence[int] | None = None
+) -> Tensor:
+    stride = row_major_strides(tuple(size)) if stride is None else stride
+    storage = new_storage(bytes_needed(size, stride, 0, dtype.itemsize), device)
+    tensor: Tensor = _alias(
+        _template(device.index, dtype, torch.is_inference_mode_enabled()), (0,), (1,)
+    )
+    place(tensor, storage, 0, size, stride)
+    return tensor
+
+
+def to_array(tensor: Tensor, dtype: DType | None = None) -> Array:
+    """The tensor's memory, optionally seen as another type of the same size."""
+    dtype = dtype or ELEMENT_TYPES.get(tensor.dtype)
+    if dtype is None or tensor.is_neg():
+        raise ArgumentError(f"tensors of {tensor.dtype}, or lazily negated, are not supported")
+    buffer, shape, strides = (
+        buffer_of(tensor.untyped_storage()),
+        tuple(tensor.shape),
+        tensor.stride(),
+    )
+    if not buffer.nbytes and tensor.numel():
+        raise RuntimeError("this tensor's storage has been resized to nothing")
+    return Array(buffer, int(tensor.storage_offset()), shape, strides, dtype)
+
+
+def computes(dtype: torch.dtype, device: Device) -> bool:
+    """Whether our kernels can do arithmetic in a type on a device."""
+    return dtype in ELEMENT_TYPES and (dtype != torch.float64 or device.spec.has_float64)
+
+
+def common_device(tensors: Sequence[Any]) -> Device:
+    """The one device that the tensors are on. 0-dim CPU tensors may stand for numbers."""
+    places = [x.device for x in tensors if isinstance(x, Tensor) and (x.dim() or not x.is_cpu)]
+    for other in places:
+        if other != places[0]:
+            raise RuntimeError(
+                "Expected all tensors to be on the same device, "
+                f"but found at least two devices, {places[0]} and {other}!"
+            )
+    return device_of(places[0])
+
+
+def require_distinct_elements(tensor: Tensor) -> None:
+    strides = tensor.stride()
+    if 0 in strides and tensor.numel() and any(s == 0 and n > 1 for s, n in zip(strides, tensor.shape, strict=True)):
+        raise RuntimeError(
+            "unsupported operation: more than one element of the written-to tensor refers to a "
+            "single memory location. Please clone() the tensor before performing the operation."
+        )

@@ -1,0 +1,16 @@
+import importlib
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def native_only(monkeypatch):
+    """An op that reaches the CPU fails the test, unless the test asks for `fallback`."""
+    importlib.import_module("backend_bridge")
+    importlib.import_module("torch").manual_seed(0)
+    monkeypatch.setenv("OCL_DSL_FALLBACK", "error")
+
+
+@pytest.fixture
+def fallback(monkeypatch):
+    monkeypatch.setenv("OCL_DSL_FALLBACK", "silent")

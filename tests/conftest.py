@@ -1,0 +1,54 @@
+import os
+import re
+
+import numpy as np
+import pytest
+
+from ocl_dsl.runtime.device import get_device
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--schedule", choices=["cpu", "gpu"], help="run kernel tests under one schedule"
+    )
+    parser.addoption("--programs", type=int, default=24, help="how many random programs to try")
+
+
+def pytest_generate_tests(metafunc):
+    if "schedule" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("schedule")
+        names = [chosen] if chosen else ["cpu", "gpu"]
+        params = [pytest.param(name, marks=pytest.mark.kernels) for name in names]
+        metafunc.parametrize("schedule", params, indirect=True)
+    if "program_seed" in metafunc.fixturenames:
+        metafunc.parametrize("program_seed", range(metafunc.config.getoption("programs")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_settings(tmp_path_factory):
+    for name in [name for name in os.environ if name.startswith("OCL_DSL_")]:
+        if name != "OCL_DSL_DEVICE":
+            del os.environ[name]
+    os.environ["OCL_DSL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("OCL_DSL_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def schedule(request, monkeypatch, capfd):
+    monkeypatch.setenv("OCL_DSL_SCHEDULE", request.param)
+    yield request.param
+    if "Oclgrind" in get_device().name:
+        # Oclgrind reports races and bad accesses only by printing them.
+        get_device().synchronize()
+        findings = re.sub(r"\d+ warnings? generated.\n", "", capfd.readouterr().err)
+        assert not findings, findings[:4000]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

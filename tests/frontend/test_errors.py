@@ -1,0 +1,87 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import ocl_dsl
+import ocl_dsl.language as tl
+from tests.support import kernel_from, lowered
+
+
+def plain_python(x):
+    return x
+
+
+@pytest.mark.parametrize(
+    ("statement", "culprit", "message"),
+    [
+        ("y = tile + tiles", "tiles", "tiles is not defined; did you mean tile"),
+        ("y = tl.arrange(0, 4)", "tl.arrange", "did you mean arange"),
+        ("y = tl.arange(0, n)", "tl.arange(0, n)", "must be a compile-time constant"),
+        (
+            "y = tile + tl.arange(0, 5)",
+            "tile + tl.arange(0, 5)",
+            r"\[8\] and \[5\] cannot be broadcast",
+        ),
+        ("y = tile[0]", "tile[0]", "only with `:` and `None`"),
+        ("y = tl.load(tile)", "tl.load(tile)", "needs a pointer"),
+        ("y = tl.load(x + n / 2)", "x + n / 2", "offset must be an integer"),
+        ("y = tl.load(x, mask=n)", "tl.load(x, mask=n)", "mask must be boolean"),
+        ("y = tl.load(x, masks=n)", "tl.load(x, masks=n)", "unexpected keyword argument 'masks'"),
+        ("tl.store(x, tile)", "tl.store(x, tile)", "value of shape"),
+        ("y = tl.exp(tile)", "tl.exp(tile)", "needs floats"),
+        ("y = tl.sigmoid(x)", "tl.sigmoid(x)", "pointer"),
+        ("y = tile.to(tl.int8) + 300", "tile.to(tl.int8) + 300", "does not fit in int8"),
+        ("y = tl.dot(tile, tile)", "tl.dot(tile, tile)", "multiplies"),
+        ("y = tl.sum(tile, 1)", "tl.sum(tile, 1)", "has no axis 1"),
+        ("y = 0 < n < 4", "0 < n < 4", "cannot be chained"),
+        ("y = plain_python(tile)", "plain_python(tile)", "decorate it"),
+        ("y = float(n)", "float(n)", r"use \.to"),
+        ("y = 'é' * 2 and 1 // 0", "1 // 0", "by zero"),
+        (
+            "y = tl.zeros((2048, 2048), tl.int8)",
+            "tl.zeros((2048, 2048), tl.int8)",
+            "exceeds the limit",
+        ),
+        ("if tile > 0: pass", "if tile > 0: pass", "use tl.where"),
+        ("for i in range(n): n += 0.5", "for i in range(n): n += 0.5", "n is int32 on one path"),
+        ("for i in range(n): break", "break", "not supported"),
+        ("tile[0] = 1", "tile[0] = 1", "only names can be assigned"),
+    ],
+)
+def test_a_mistake_is_shown_at_its_place(statement, culprit, message):
+    source = f"@kernel\ndef faulty(x, n):\n    tile = tl.arange(0, 8)\n    {statement}\n"
+    with pytest.raises(ocl_dsl.CompilationError, match=message) as raised:
+        lowered(kernel_from(source, plain_python=plain_python), np.zeros(8, np.float32), 8)
+    heading, *_, line, caret = str(raised.value).splitlines()
+    assert ">:4: " in heading
+    assert line[caret.index("^") : len(caret)] == culprit
+
+
+@ocl_dsl.kernel
+def inner(x):
+    return x + missing  # noqa: F821
+
+
+@ocl_dsl.kernel
+def outer(x):
+    tl.store(x, inner(1))
+
+
+def test_an_error_names_the_real_file_and_the_chain_of_helpers():
+    with pytest.raises(ocl_dsl.CompilationError) as raised:
+        outer[(1,)](np.zeros(1, np.float32))
+    error = pickle.loads(pickle.dumps(raised.value))
+    lines = [function.fn.__code__.co_firstlineno + 2 for function in (outer, inner)]
+    assert [(place.file, place.line) for place in error.trace] == [(__file__, n) for n in lines]
+    assert str(error) == str(raised.value)
+
+
+def test_endless_recursion_is_refused():
+    with pytest.raises(ocl_dsl.CompilationError, match="nest 32 deep"):
+        lowered(kernel_from("@kernel\ndef forever():\n    forever()\n"))
+
+
+def test_tl_functions_say_where_they_belong():
+    with pytest.raises(ocl_dsl.OclDslError, match="only inside"):
+        tl.arange(0, 4)

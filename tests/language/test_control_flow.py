@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+import ocl_dsl
+import ocl_dsl.language as tl
+from tests.support import poisoned
+
+
+@ocl_dsl.kernel
+def positions(out):
+    x, y, z = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    flat = (x * tl.num_programs(1) + y) * tl.num_programs(2) + z
+    tl.store(out + flat, x * 100 + y * 10 + z)
+
+
+def test_a_grid_has_three_axes(schedule):
+    out = poisoned((2, 3, 4), np.int32)
+    positions[out.shape](out)
+    np.testing.assert_array_equal(out, np.tensordot([100, 10, 1], np.indices(out.shape), 1))
+
+
+@ocl_dsl.kernel(do_not_specialize=["start", "stop", "step"])
+def fibonacci(out, start, stop, step):
+    a, b, total = tl.zeros((20,), tl.int32), tl.arange(0, 20), 0
+    for i in range(start, stop, step):
+        a, b = b, a + b
+        total += i
+    tl.store(out + tl.arange(0, 20), a + total)
+
+
+@pytest.mark.parametrize("bounds", [(0, 7, 1), (9, -4, -3), (5, 5, 1), (3, 0, 2)])
+def test_loops_carry_tiles_and_scalars(schedule, bounds):
+    out, a, b = poisoned(20, np.int32), np.zeros(20), np.arange(20)
+    fibonacci[(1,)](out, *bounds)
+    for _ in range(*bounds):
+        a, b = b, a + b
+    np.testing.assert_array_equal(out, a + sum(range(*bounds)))
+
+
+@ocl_dsl.kernel
+def halves(x, scale=2):
+    if tl.sum(x) > 40:
+        return x // scale, 1
+    return x * scale, 0
+
+
+@ocl_dsl.kernel
+def branches(out, HELPER: tl.constexpr, TIMES: tl.constexpr):
+    row = tl.program_id(0)
+    if row == 1:
+        return
+    x = tl.arange(0, 8) + row
+    for _ in tl.static_range(TIMES):
+        x, shrunk = HELPER(x)
+    if row > 2 and shrunk == 0:
+        x = -x
+    tl.store(out + row * 8 + tl.arange(0, 8), x + (100 if row == 0 else 200))
+
+
+def test_branches_helpers_and_early_returns(schedule):
+    out = np.zeros((4, 8), np.int32)
+    branches[(4,)](out, halves, 2)
+    i = np.arange(8)
+    np.testing.assert_array_equal(
+        out, [i + 100, i * 0, (i + 2) // 2 * 2 + 200, 200 - (i + 3) // 2 * 2]
+    )
+
+
+@ocl_dsl.kernel
+def awkward_names(kernel, größe, M_PI, program):
+    float4 = tl.arange(0, 4) + größe  # a comment that ends in a backslash \
+    barrier = float4 * M_PI  # */ ??/
+    tl.store(kernel + float4 - größe, barrier + program)
+
+
+def test_python_names_and_comments_are_safe_in_c(schedule):
+    out = poisoned(4, np.int32)
+    compiled = awkward_names[(1,)](out, 2, 3, 5)
+    assert out.tolist() == [11, 14, 17, 20]
+    assert compiled.source.isascii()

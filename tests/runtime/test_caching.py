@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+import ocl_dsl
+import ocl_dsl.language as tl
+from tests.support import poisoned, run_python
+
+SCALE = 2
+LAUNCH = """
+    import numpy as np
+    from tests.kernels import add
+    x = np.arange(10, dtype=np.float32)
+    add[(1,)](x, x, x, 10, 16)
+    assert x[9] == 18
+"""
+
+
+@ocl_dsl.kernel
+def helper(x):
+    return x * SCALE
+
+
+@ocl_dsl.kernel
+def other_helper(x):
+    return x + SCALE
+
+
+@ocl_dsl.kernel
+def scaled(out):
+    tl.store(out, helper(10))
+
+
+def test_a_changed_global_or_helper_never_runs_stale_code(monkeypatch):
+    out, results, fingerprints = poisoned(1), [], set()
+    for name, value in [("SCALE", 2), ("SCALE", 3), ("helper", other_helper)]:
+        monkeypatch.setitem(globals(), name, value)
+        scaled[(1,)](out)
+        results.append(out[0])
+        fingerprints.add(scaled.fingerprint())
+    assert (results, len(fingerprints)) == ([20, 30, 13], 3)
+
+
+def test_binaries_are_kept_on_disk_and_heal(tmp_path, empty_cache):
+    def builds():
+        return run_python(tmp_path, LAUNCH, OCL_DSL_DEBUG="1").stderr.count("built add")
+
+    assert (builds(), builds()) == (1, 0)
+    (binary,) = (empty_cache / "kernels").iterdir()
+    binary.write_bytes(binary.read_bytes()[:200])
+    assert (builds(), builds()) == (1, 0)
+
+
+def test_an_unwritable_cache_does_not_stop_a_launch(tmp_path):
+    (tmp_path / "file").touch()
+    run_python(tmp_path, LAUNCH, OCL_DSL_CACHE_DIR=str(tmp_path / "file" / "cache"))
+
+
+@pytest.mark.parametrize(("level", "text"), [(2, "ran add"), (3, "__kernel"), (4, "after hoist")])
+def test_each_debug_level_adds_its_output(tmp_path, level, text):
+    assert text in run_python(tmp_path, LAUNCH, OCL_DSL_DEBUG=str(level)).stderr
+    assert text not in run_python(tmp_path, LAUNCH, OCL_DSL_DEBUG=str(level - 1)).stderr

@@ -1,0 +1,84 @@
+"""Helpers that tests share."""
+
+import itertools
+import linecache
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import ocl_dsl
+import ocl_dsl.language as tl
+from ocl_dsl.frontend.lowering import lower
+from ocl_dsl.ir.interpreter import interpret
+from ocl_dsl.ir.verifier import verify
+from ocl_dsl.runtime.binding import Arguments, Signature
+
+ROOT = Path(__file__).parents[1]
+_sources = itertools.count()
+
+
+def poisoned(shape, dtype=np.float32):
+    dtype = np.dtype(dtype)
+    return np.full(shape, np.nan if dtype.kind == "f" else 0x55, dtype)
+
+
+def element_strides(array):
+    return tuple(stride // array.itemsize for stride in array.strides)
+
+
+def assert_close(got, want, tolerance=1e-5):
+    """Each element, relative to itself and to the typical one."""
+    assert got.shape == want.shape
+    finite = np.abs(want[np.isfinite(want)].astype(np.float64))
+    typical = finite.mean() if finite.size else 0
+    np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * typical)
+
+
+def kernel_from(source, **names):
+    """The last kernel that some source text defines."""
+    source, file = textwrap.dedent(source), f"<kernel source {next(_sources)}>"
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    scope = {"tl": tl, "kernel": ocl_dsl.kernel, **names}
+    exec(compile(source, file, "exec"), scope)
+    return list(scope.values())[-1]
+
+
+def lowered(kernel, *args, **constants):
+    named = kernel.with_defaults(kernel.named(args, constants))
+    arguments = Arguments(kernel.split(named)[0], kernel.constant_parameters, offline=True)
+    signature = Signature(arguments.values, kernel.constant_parameters, frozenset(), False)
+    function = lower(kernel, signature.types).function
+    verify(function)
+    return function, arguments, signature.runtime
+
+
+def run_interpreted(kernel, grid, *args, **constants):
+    """Evaluate the frontend's IR, before any pass. Arrays must be slices of flat arrays."""
+    function, arguments, runtime = lowered(kernel, *args, **constants)
+    views = [x for x in args if isinstance(x, np.ndarray)]
+    places = {}
+    for host, mirror in arguments.mirrors.items():
+        whole = next(
+            x if x.base is None else x.base for x in views if np.shares_memory(x, host.data)
+        )
+        places[id(mirror)] = whole.reshape(-1), (host.address - whole.ctypes.data) // whole.itemsize
+    interpret(function, (*grid, 1, 1)[:3], [places.get(id(x), x) for x in runtime])
+
+
+def run_python(tmp_path, source, *, launcher=(), **environment):
+    script = tmp_path / "script.py"
+    script.write_text(textwrap.dedent(source), encoding="utf-8")
+    paths = os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])
+    result = subprocess.run(
+        [*launcher, sys.executable, str(script)],
+        env=os.environ | {"PYTHONPATH": paths} | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr
+    return result
