@@ -24,7 +24,7 @@ def claim_private_use(name: str, module: ModuleType) -> None:
     if holder != "privateuseone":
         raise OclDslError(f"torch has one slot for an outside device, and {holder!r} holds it")
     backend_registration._setup_privateuseone_for_python_backend(name, module)
-    torch.utils.generate_methods_for_privateuse1_backend(False, False, False, True)
+    backend_registration.generate_methods_for_privateuse1_backend(False, False, False, True)
 
 
 def storage_at(address: int, device: torch.device, nbytes: int) -> torch.UntypedStorage:

@@ -18,8 +18,12 @@ Recipe = Callable[..., tuple[Any, ...] | None]
 """From an op's arguments to a scalar function and its operands, or None if there is none."""
 
 _COMPARISONS = {
-    **{"eq": f.equal, "ne": f.not_equal, "lt": f.less},
-    **{"le": f.less_equal, "gt": f.greater, "ge": f.greater_equal},
+    "eq": f.equal,
+    "ne": f.not_equal,
+    "lt": f.less,
+    "le": f.less_equal,
+    "gt": f.greater,
+    "ge": f.greater_equal,
 }
 _ON_BOOLEANS = {
     *_COMPARISONS.values(),
@@ -87,7 +91,7 @@ _RECIPES: dict[str, Recipe] = {
 }
 
 
-def _kind(value: Any) -> Hashable:
+def _kind(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.dtype, value.dim() > 0
     return value if value is None or isinstance(value, str) else type(value)
@@ -115,7 +119,7 @@ def _types(
 
 def _number(value: Any, function: Any, dtype: torch.dtype) -> Any:
     """A scalar operand as the kernel takes it, or None if it is out of the type's range."""
-    number = value.item() if isinstance(value, Tensor) else value
+    number: Any = value.item() if isinstance(value, Tensor) else value
     if not dtype.is_floating_point:
         return number if tensors.ELEMENT_TYPES[dtype].holds(number) else None
     if dtype.itemsize == 2 and function in (*_COMPARISONS.values(), f.threshold_backward):

@@ -147,7 +147,11 @@ def common_device(tensors: Sequence[Any]) -> Device:
 
 def require_distinct_elements(tensor: Tensor) -> None:
     strides = tensor.stride()
-    if 0 in strides and tensor.numel() and any(s == 0 and n > 1 for s, n in zip(strides, tensor.shape, strict=True)):
+    if (
+        0 in strides
+        and tensor.numel()
+        and any(s == 0 and n > 1 for s, n in zip(strides, tensor.shape, strict=True))
+    ):
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a "
             "single memory location. Please clone() the tensor before performing the operation."

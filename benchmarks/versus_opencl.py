@@ -26,7 +26,7 @@ def main(device: int | None, tune: float) -> None:
     a, b = np.random.default_rng(0).standard_normal((2, SIZE, SIZE), np.float32)
     x, y = (pyopencl.array.to_device(queue, matrix) for matrix in (a, b))
     source = (Path(__file__).parent / "by_hand.cl").read_text()
-    by_hand = cl.Kernel(cl.Program(queue.context, source).build(), "by_hand")
+    by_hand: Any = cl.Kernel(cl.Program(queue.context, source).build(), "by_hand")
 
     def peer(run: Callable[[Any], Any]) -> Contender:
         out = pyopencl.array.zeros(queue, a.shape, np.float32)
@@ -37,7 +37,9 @@ def main(device: int | None, tune: float) -> None:
     contenders = {
         "ours": Contender(lambda: gemm(left, right, out=result), queue.finish, result.numpy),
         "CLBlast": peer(lambda out: pyclblast.gemm(queue, *(SIZE,) * 3, x, y, out, *(SIZE,) * 3)),
-        "by hand": peer(lambda out: by_hand(queue, *shape, x.data, y.data, out.data, np.int32(SIZE))),
+        "by hand": peer(
+            lambda out: by_hand(queue, *shape, x.data, y.data, out.data, np.int32(SIZE))
+        ),
     }
     click.echo(f"{chosen.name} ({chosen.spec.driver}), {chosen.schedule} schedule, {config}")
     for name, seconds in race(contenders, a.astype(np.float64) @ b).items():

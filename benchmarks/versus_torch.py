@@ -60,7 +60,9 @@ class Benchmark:
             tutorial.matmul[tutorial.grid](a, b, out, m, n, k, *strides, **config)
 
         library = functools.partial(gemm, a, b)
-        self._compare(workload, lambda: torch.mm(x, y, out=result), library=library, tutorial=by_a_user)
+        self._compare(
+            workload, lambda: torch.mm(x, y, out=result), library=library, tutorial=by_a_user
+        )
 
     def linear(self, m: int, n: int, k: int) -> None:
         self._tuned(workload := workloads.gemm_workload(m, n, k, linear=True))
@@ -72,7 +74,9 @@ class Benchmark:
         self._tuned(workload := workloads.conv_workload(image, filters, window, stride))
         ours, (x, weight) = self._operands(image, (filters, image[1], window, window))
         library = functools.partial(conv2d, *ours, stride=stride, padding=window // 2)
-        self._compare(workload, lambda: F.conv2d(x, weight, None, stride, window // 2), library=library)
+        self._compare(
+            workload, lambda: F.conv2d(x, weight, None, stride, window // 2), library=library
+        )
 
     def add(self, size: int) -> None:
         self._tuned(workload := workloads.add_workload(size))

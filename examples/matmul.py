@@ -18,7 +18,7 @@ def matmul(
     left = a + (rows % M)[:, None] * a_row + steps[None, :] * a_step
     top = b + steps[:, None] * b_step + (columns % N)[None, :] * b_column
     total = tl.zeros((BLOCK_M, BLOCK_N), dtype=tl.float32)
-    for k in range(0, tl.cdiv(K, BLOCK_K)):
+    for k in range(tl.cdiv(K, BLOCK_K)):
         x = tl.load(left, mask=steps[None, :] < K - k * BLOCK_K, other=0.0)
         y = tl.load(top, mask=steps[:, None] < K - k * BLOCK_K, other=0.0)
         total += tl.dot(x, y)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl.ir.types import DType
+from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
 from ocl_dsl.runtime.device import Device
@@ -49,7 +50,9 @@ def reference_conv2d(
 
 
 @ocl_dsl.kernel
-def _normalise_rows(x, out, n, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def _normalise_rows(
+    x: tensor, out: tensor, n: tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr
+) -> None:
     rows, columns = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.arange(0, COLUMNS)
     places, inside = rows[:, None] * n + columns[None, :], columns[None, :] < n
     tile = tl.load(x + places, inside, -float("inf"))

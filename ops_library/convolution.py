@@ -11,11 +11,12 @@ from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import Shape, computed_as
+from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ops_library import plans
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
-from ops_library.operands import output, require_arrays
+from ops_library.operands import Group, output, require_arrays
 from ops_library.tiles import product_space
 
 Pair = tuple[int, int]
@@ -28,12 +29,15 @@ Pair = tuple[int, int]
     ]
 )
 def conv2d_kernel(
-    out, x, weight, bias, x_strides, out_strides, filter_stride, tap_strides, bias_stride,
-    image, out_size, stride, padding, groups, M, N, K,
+    out: tensor, x: tensor, weight: tensor, bias: tensor | None,
+    x_strides: Group, out_strides: Group,
+    filter_stride: tensor, tap_strides: Group | None, bias_stride: tensor | None,
+    image: Group, out_size: Group, stride: Group, padding: Group,
+    groups: tensor, M: tensor, N: tensor, K: tensor,
     WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr,
     INDEX: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """Rows are a group's M filters, columns the N output pixels, and depth a filter's K taps."""
     TAPS: tl.constexpr = WINDOW[0] * WINDOW[1]
     group = tl.program_id(2).to(INDEX)
@@ -74,7 +78,7 @@ def conv2d_kernel(
 
 
 @ocl_dsl.kernel
-def _within(position, extent):
+def _within(position: tensor, extent: tensor) -> tensor:
     """As unsigned, a negative position is past the end too."""
     return position.to(tl.uint32) < extent.to(tl.uint32)
 
@@ -97,14 +101,28 @@ def plan_conv2d(
     taps = zip(weight.shape[1:], weight.strides[1:], (height * width, width, 1), strict=True)
     dense = all(extent == 1 or actual == packed for extent, actual, packed in taps)
     arguments = {
-        **{"out": out, "x": x, "weight": weight, "bias": bias},
-        **{"x_strides": x.strides, "out_strides": out.strides, "filter_stride": weight.strides[0]},
+        "out": out,
+        "x": x,
+        "weight": weight,
+        "bias": bias,
+        "x_strides": x.strides,
+        "out_strides": out.strides,
+        "filter_stride": weight.strides[0],
         "tap_strides": None if dense else weight.strides[1:],
         "bias_stride": bias and bias.strides[0],
-        **{"image": x.shape[2:], "out_size": out.shape[2:], "stride": stride, "padding": padding},
-        **{"groups": groups, "M": m, "N": n, "K": k},
-        **{"WINDOW": (height, width), "DILATION": dilation, "PADDED": any(padding)},
-        **{"INDEX": plans.index_type(operands), "TOTAL": computed_as(x.dtype)},
+        "image": x.shape[2:],
+        "out_size": out.shape[2:],
+        "stride": stride,
+        "padding": padding,
+        "groups": groups,
+        "M": m,
+        "N": n,
+        "K": k,
+        "WINDOW": (height, width),
+        "DILATION": dilation,
+        "PADDED": any(padding),
+        "INDEX": plans.index_type(operands),
+        "TOTAL": computed_as(x.dtype),
     }
 
     def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:

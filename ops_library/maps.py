@@ -15,17 +15,18 @@ from ocl_dsl.errors import ArgumentError
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import DType, computed_as
+from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array, dtype_of
 from ocl_dsl.runtime.binding import Scalar
 from ops_library import functions, plans
 from ops_library.hosting import accepts_numpy
-from ops_library.operands import broadcast_shapes, offset_of, output
+from ops_library.operands import Group, broadcast_shapes, offset_of, output
 
 _ROW_LENGTHS = (4, 16, 64, 256, 1024)
 
 
 @ocl_dsl.kernel
-def _pointers(array, outer_sizes, rows, columns):
+def _pointers(array: Group, outer_sizes: Group, rows: tensor, columns: tensor) -> tensor:
     """An array is its pointer, its outer strides and its inner stride."""
     base, outer_strides, inner_stride = array
     row_offsets = offset_of(rows, outer_sizes, outer_strides)
@@ -34,8 +35,9 @@ def _pointers(array, outer_sizes, rows, columns):
 
 @ocl_dsl.kernel
 def _value(
-    operand, outer_sizes, rows, columns, inside, COMMON: tl.constexpr, WORKING: tl.constexpr
-):
+    operand: Group | tensor, outer_sizes: Group, rows: tensor, columns: tensor, inside: tensor,
+    COMMON: tl.constexpr, WORKING: tl.constexpr,
+) -> tensor:  # fmt: skip
     if not isinstance(operand, tuple):
         return operand
     return tl.load(_pointers(operand, outer_sizes, rows, columns), inside).to(COMMON).to(WORKING)
@@ -43,10 +45,10 @@ def _value(
 
 @ocl_dsl.kernel(do_not_specialize=["outer_sizes", "height", "width"])
 def map_kernel(
-    out, operands, outer_sizes, height, width,
+    out: Group, operands: Group, outer_sizes: Group, height: tensor, width: tensor,
     FUNCTION: tl.constexpr, COMMON: tl.constexpr, WORKING: tl.constexpr, INDEX: tl.constexpr,
     ROW_LENGTH: tl.constexpr, BLOCK: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """The innermost axis runs along a tile's rows; the others are flattened down its columns."""
     COLUMNS: tl.constexpr = min(ROW_LENGTH or BLOCK, BLOCK)
     rows = tl.program_id(1).to(INDEX) * (BLOCK // COLUMNS) + tl.arange(0, BLOCK // COLUMNS)
@@ -90,9 +92,16 @@ def plan_map(operands: Sequence[Any], function: DslFunction, common: DType) -> p
     height = math.prod(outer_sizes)
     row_length = next((n for n in _ROW_LENGTHS if n >= width), None) if outer else None
     arguments = {
-        **{"out": out, "operands": tuple(inputs), "outer_sizes": outer_sizes},
-        **{"height": height, "width": width, "FUNCTION": function, "ROW_LENGTH": row_length},
-        **{"COMMON": common, "WORKING": computed_as(common), "INDEX": plans.index_type(operands)},
+        "out": out,
+        "operands": tuple(inputs),
+        "outer_sizes": outer_sizes,
+        "height": height,
+        "width": width,
+        "FUNCTION": function,
+        "ROW_LENGTH": row_length,
+        "COMMON": common,
+        "WORKING": computed_as(common),
+        "INDEX": plans.index_type(operands),
     }
 
     def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:

@@ -6,7 +6,11 @@ from typing import Any
 import ocl_dsl
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.ir.types import DType, Shape
+from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
+
+Group = tuple[Any, ...]
+"""Several of a kernel's arguments, passed as one."""
 
 
 def require_arrays(op: str, **arrays: Any) -> DType:
@@ -39,13 +43,17 @@ def output(op: str, out: Array | None, shape: Shape, dtype: DType, like: Array) 
         return Array.empty(shape, dtype, like.device)
     if out.shape != shape:
         raise ArgumentError(f"{op}: out has shape {out.shape}, but the result has {shape}")
-    if 0 in out.strides and 0 not in shape and any(s == 0 and n > 1 for s, n in zip(out.strides, shape, strict=True)):
+    if (
+        0 in out.strides
+        and 0 not in shape
+        and any(s == 0 and n > 1 for s, n in zip(out.strides, shape, strict=True))
+    ):
         raise ArgumentError(f"{op}: several elements of out share one place in memory")
     return out
 
 
 @ocl_dsl.kernel
-def offset_of(index: Any, sizes: Any, strides: Any) -> Any:
+def offset_of(index: tensor, sizes: Group, strides: Group) -> tensor:
     """Where a row-major index lies. The axes are listed innermost first."""
     offset = index * 0
     for size, stride in zip(sizes[:-1], strides):  # noqa: B905

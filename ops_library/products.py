@@ -12,17 +12,18 @@ from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import DType, computed_as, int1, int32
+from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
 from ops_library import plans
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
-from ops_library.operands import broadcast_shapes, offset_of, output, require_arrays
+from ops_library.operands import Group, broadcast_shapes, offset_of, output, require_arrays
 from ops_library.tiles import product_space
 
 
 @ocl_dsl.kernel
-def _pointers(matrix, batch_sizes, rows, columns):
+def _pointers(matrix: Group, batch_sizes: Group, rows: tensor, columns: tensor) -> tensor:
     """A matrix is its pointer, its batch strides, and its row and column strides."""
     base, batch_strides, row_stride, column_stride = matrix
     base += offset_of(tl.program_id(2).to(rows.dtype), batch_sizes, batch_strides)
@@ -31,9 +32,10 @@ def _pointers(matrix, batch_sizes, rows, columns):
 
 @ocl_dsl.kernel(do_not_specialize=["M", "N", "K", "batch_sizes"])
 def gemm_kernel(
-    out, a, b, c, bias, alpha, beta, M, N, K, batch_sizes,
+    out: Group, a: Group, b: Group, c: Group | None, bias: Group | None,
+    alpha: tensor, beta: tensor, M: tensor, N: tensor, K: tensor, batch_sizes: Group,
     INDEX: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     rows = tl.program_id(1).to(INDEX) * BLOCK_M + tl.arange(0, BLOCK_M)
     columns = tl.program_id(0).to(INDEX) * BLOCK_N + tl.arange(0, BLOCK_N)
     total = tl.zeros((BLOCK_M, BLOCK_N), alpha.dtype)

@@ -18,7 +18,7 @@ _GPU_TILES = {
     "intel-xe": (64, 64, 16, 64, "both"),
     "amd-gcn": (128, 128, 16, 256, "both"),
     "amd-rdna": (128, 128, 16, 256, "both"),
-    "nvidia": (128, 128, 16, 256, "both"),
+    "nvidia": (128, 128, 32, 256, "both"),
 }
 _GENERIC_GPU_TILE = (64, 64, 16, 256, "both")
 _SMALLEST_GPU_TILE = 32
@@ -86,7 +86,7 @@ def _gpu_space(
         "group_size": [n for n in (16, 32, 64, 128, 256, 512) if n <= spec.max_group_size],
         "dot_staging": ["both", "b"] if gathers else list(STAGING),
         "dot_unroll": [1, 4, 8, 16],
-        "vector_width": [2, 4, 8],
+        "vector_width": [1, 2, 4, 8],
         "local_padding": [True, False],
         "matrix_unit": [False, True] if spec.has_matrix_unit and dtype.is_half() else [False],
     }
@@ -110,6 +110,8 @@ _PROMISING_CHANGES: tuple[Values, ...] = (
     {"BLOCK_M": 64, "BLOCK_N": 64, "group_size": 64, "dot_staging": "both"},
     {"BLOCK_M": 64, "BLOCK_N": 64, "group_size": 256, "dot_staging": "both"},
     {"BLOCK_M": 64, "BLOCK_N": 128, "group_size": 256, "dot_staging": "none"},
+    {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 64, "group_size": 512, "vector_width": 1},
+    {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 32, "group_size": 256, "vector_width": 1},
 )
 
 

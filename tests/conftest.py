@@ -39,9 +39,14 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def schedule(request, monkeypatch, capfd):
+def schedule(request, monkeypatch, no_findings):
     monkeypatch.setenv("OCL_DSL_SCHEDULE", request.param)
-    yield request.param
+    return request.param
+
+
+@pytest.fixture
+def no_findings(capfd):
+    yield
     if "Oclgrind" in get_device().name:
         # Oclgrind reports races and bad accesses only by printing them.
         get_device().synchronize()

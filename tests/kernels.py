@@ -3,13 +3,10 @@
 import ocl_dsl
 import ocl_dsl.language as tl
 from examples.matmul import grid, matmul
+from examples.vector_add import add
 from tests.support import element_strides, poisoned
 
-
-@ocl_dsl.kernel
-def add(x, y, out, n, BLOCK: tl.constexpr):
-    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(out + i, tl.load(x + i, mask=i < n) + tl.load(y + i, mask=i < n), mask=i < n)
+__all__ = ["add", "attention", "grid", "matmul", "matmul_arguments", "run_matmul", "softmax"]
 
 
 def matmul_arguments(a, b):

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import ocl_dsl.language as tl
 from ocl_dsl.frontend.lowering import lower
 from ocl_dsl.ir.interpreter import interpret
 from ocl_dsl.ir.verifier import verify
+from ocl_dsl.runtime import device as runtime
 from ocl_dsl.runtime.binding import Arguments, Signature
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +40,14 @@ def assert_close(got, want, tolerance=1e-5):
     np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance * typical)
 
 
+def pretend(**changes):
+    """The real device behind another spec."""
+    real = runtime.get_device()
+    device = runtime.Device(real.index, real.handle)
+    device.spec = replace(real.spec, **changes)
+    return device
+
+
 def kernel_from(source, **names):
     """The last kernel that some source text defines."""
     source, file = textwrap.dedent(source), f"<kernel source {next(_sources)}>"
@@ -58,7 +68,7 @@ def lowered(kernel, *args, **constants):
 
 def run_interpreted(kernel, grid, *args, **constants):
     """Evaluate the frontend's IR, before any pass. Arrays must be slices of flat arrays."""
-    function, arguments, runtime = lowered(kernel, *args, **constants)
+    function, arguments, values = lowered(kernel, *args, **constants)
     views = [x for x in args if isinstance(x, np.ndarray)]
     places = {}
     for host, mirror in arguments.mirrors.items():
@@ -66,7 +76,7 @@ def run_interpreted(kernel, grid, *args, **constants):
             x if x.base is None else x.base for x in views if np.shares_memory(x, host.data)
         )
         places[id(mirror)] = whole.reshape(-1), (host.address - whole.ctypes.data) // whole.itemsize
-    interpret(function, (*grid, 1, 1)[:3], [places.get(id(x), x) for x in runtime])
+    interpret(function, (*grid, 1, 1)[:3], [places.get(id(x), x) for x in values])
 
 
 def run_python(tmp_path, source, *, launcher=(), **environment):

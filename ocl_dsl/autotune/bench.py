@@ -21,7 +21,7 @@ _SAMPLE_SECONDS = 2e-3
 _MAX_BATCH = 200
 _TOLERANCES = {types.float16: 2e-2, types.bfloat16: 5e-2, types.float32: 1e-3, types.float64: 1e-9}
 """Relative to an element plus the typical one: candidates may sum in different orders."""
-_POISON = 0xFF
+_POISON = np.array([0xFF], np.uint8)
 
 
 class Bench:
@@ -31,7 +31,7 @@ class Bench:
         self._baseline: dict[int, NDArray[Any]] | None = None
 
     def first_run(self, launch: Launch, runtime: Sequence[Any], *, check: bool) -> tuple[Run, bool]:
-        """Run once from the caller's data. Also say whether that agrees with the first candidate."""
+        """Run once from the caller's data, and say whether that agrees with the first candidate."""
         written = {_identity(runtime[i]): runtime[i] for i in launch.compiled.written}
         read = {_identity(runtime[i]) for i in launch.compiled.read}
         for key, array in written.items():
@@ -52,7 +52,7 @@ class Bench:
             self._copies[key] = self._device.allocate(original.nbytes)
         queue, copy = self._device.queue, self._copies[key].memory
         if original.nbytes and poison:
-            cl.enqueue_fill_buffer(queue, copy, np.uint8(_POISON), 0, original.nbytes).wait()
+            cl.enqueue_fill_buffer(queue, copy, _POISON, 0, original.nbytes).wait()
         else:
             self._device.copy(original, 0, self._copies[key], 0, original.nbytes)
             self._device.synchronize()

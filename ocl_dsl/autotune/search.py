@@ -92,7 +92,7 @@ class Search:
             if identity(values) not in self._seconds:
                 yield values
         if self._space.choices:
-            from ocl_dsl.autotune.proposals import propose  # noqa: PLC0415
+            from ocl_dsl.autotune.proposals import propose
 
             yield from propose(self._space, self._seconds)
 

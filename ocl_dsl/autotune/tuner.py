@@ -69,7 +69,7 @@ class Autotuner:
 
     def _look_up_or_search(self, request: "Request") -> Values:
         space, default = request.space, request.space.default()
-        if len(space.listed) == 1 and not space.choices or request.given.keys() & default.keys():
+        if (len(space.listed) == 1 and not space.choices) or request.given.keys() & default.keys():
             return default
         problem, name = request.problem(), self.fn.__name__
         winners = keys.database().winners(problem)
@@ -79,7 +79,7 @@ class Autotuner:
         if exact and current and (values := space.find(exact.config)) is not None:
             settings.debug(settings.COMPILES, f"{name}: stored winner {values}")
             return values
-        if searches and math.prod(request.grid_for(default)):
+        if searches and 0 not in request.grid_for(default):
             if not space.choices:
                 return self.search(request, math.inf).config
             return self.search(request, _LAUNCH_BUDGET_SECONDS, _LAUNCH_TRIALS).config

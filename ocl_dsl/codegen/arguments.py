@@ -14,10 +14,10 @@ class PointerArgument:
     memory: Memory
     offset: str
     length: str
-    may_overread: bool
-    """Whether to read masked lanes that lie inside the buffer, which nothing may be writing."""
-    tests_contiguity: bool
-    """Whether a run-time test for a contiguous vector is worth its cost."""
+    read_only: bool
+    """If so, masked lanes may read any element of the buffer, which saves branches."""
+    tests_vectors: bool
+    """Whether run-time tests of a vector's contiguity and bounds are worth their cost."""
 
     def load(self, index: Sum, mask: Atom, other: Term, hint: str) -> Term:
         out, memory = self.memory.out, self.memory
@@ -31,7 +31,7 @@ class PointerArgument:
         with out.hoisted([index, mask, fallback]):
             if contiguous is None:
                 return out.snapshot(memory.dtype, width, self._by_lane(index, mask, fallback), hint)
-            overreads = self.may_overread and mask.width > 1
+            overreads = self.read_only and self.tests_vectors and mask.width > 1
             allowed = self._inside(run) if overreads else arithmetic.fold_lanes(out, mask)
             whole = arithmetic.both(out, contiguous, allowed)
             result = out.variable(memory.dtype, width, None, hint)
@@ -71,7 +71,7 @@ class PointerArgument:
         """The condition under which the lanes are neighbours, and their index if they are."""
         if index.step == 1:
             return TRUE, index
-        if index.step is not None or not self.tests_contiguity:
+        if index.step is not None or not self.tests_vectors:
             return None, index
         out, steps = self.memory.out, lanes(index.width, index.dtype)
         varying = out.atom(index.varying)
@@ -88,11 +88,11 @@ class PointerArgument:
     def _by_lane(self, index: Sum, mask: Atom, other: Atom) -> str:
         out, memory = self.memory.out, self.memory
         width = max(index.width, mask.width, other.width)
-        if self.may_overread and mask.width > 1:
+        if self.read_only and not mask.constant and (mask.width > 1 or not self.tests_vectors):
             # Without branches: masked lanes read the pointer's own element, which always exists.
             safe = as_sum(arithmetic.select(out, mask, index, constant(0, index.dtype)))
             test = mask_for(mask, memory.dtype, width)
-            return f"{test} ? {memory.read_text(safe)} : {other.widened(width)}"
+            return f"{test} ? {memory.read(safe).widened(width)} : {other.widened(width)}"
         scalars = [memory.read_text(index.lane(i)) for i in range(width)]
         if not mask.constant:
             scalars = [f"{mask.lane(i)} ? {x} : {other.lane(i)}" for i, x in enumerate(scalars)]

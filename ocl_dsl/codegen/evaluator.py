@@ -1,6 +1,6 @@
 """Evaluates a tile at given coordinates, through every op whose result is not stored."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 
 from ocl_dsl.codegen import arithmetic, conversions
@@ -14,7 +14,6 @@ from ocl_dsl.ir.types import Shape, float32, int32
 from ocl_dsl.passes.indexing import IndexAnalysis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import StoragePlan
-
 
 _PROGRAM_IDS = ("program % grid0", "program / grid0 % grid1", "program / grid0 / grid1")
 

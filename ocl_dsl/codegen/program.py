@@ -19,7 +19,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class KernelProgram:
-    """An OpenCL C kernel, launched in one dimension with one work-group for each program.
+    """An OpenCL C kernel, launched with one work-group for each program, all along dimension 0.
 
     Its arguments are, in order:
     - for each parameter of `function`: a scalar as itself (half floats as float, booleans as
@@ -34,3 +34,4 @@ class KernelProgram:
     build_options: tuple[str, ...]
     function: Function
     resources: Resources
+    group_shape: tuple[int, int]

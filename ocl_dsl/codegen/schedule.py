@@ -97,14 +97,17 @@ class Schedule(ABC):
         self.out.line(f"{pointer} {memory.name} = {start}{offset};")
         self.scratch_bytes += round_up(size * memory.itemsize, ALIGNMENT)
 
-    def assemble(self, resources: Resources, declarations: Sequence[str] = ()) -> KernelProgram:
+    def assemble(
+        self, resources: Resources, group_width: int = 1, declarations: Sequence[str] = ()
+    ) -> KernelProgram:
         name = self.out.names.fresh(self.function.name)
         signature = [*self._signature, "int grid0, int grid1, int grid2, int first_program"]
         opening = [*declarations, "const int program = first_program + (int)get_group_id(0);"]
         if resources.scratch_bytes:
             signature.append("__global uchar* scratch")
             opening.append(f"scratch += get_group_id(0) * {resources.scratch_bytes}UL;")
-        attributes = [f"reqd_work_group_size({resources.group_size}, 1, 1)", *self.attributes]
+        shape = (group_width, resources.group_size // group_width)
+        attributes = [f"reqd_work_group_size({shape[0]}, {shape[1]}, 1)", *self.attributes]
         header = "\n".join(
             [
                 "__kernel " + " ".join(f"__attribute__(({x}))" for x in attributes),
@@ -116,7 +119,7 @@ class Schedule(ABC):
         lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *syntax.render([kernel]), ""]
         flags = [f"-cl-std={self.c_standard}"]
         flags += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self.out.spec.exact_division
-        return KernelProgram(name, "\n".join(lines), tuple(flags), self.function, resources)
+        return KernelProgram(name, "\n".join(lines), tuple(flags), self.function, resources, shape)
 
     def _declare_param(self, param: Value | Root) -> list[str]:
         name = self.out.names.fresh(param.name)
@@ -135,7 +138,7 @@ class Schedule(ABC):
             resource=None if read_only else param.buffer,
         )
         offset, length = f"{name}_offset", f"{name}_length"
-        self.pointers[param] = PointerArgument(memory, offset, length, read_only and on_cpu, on_cpu)
+        self.pointers[param] = PointerArgument(memory, offset, length, read_only, on_cpu)
         self.out.line(f"{name} += {offset};")
         pointer = f"{memory.space} {memory.element}*{' restrict' * read_only} {name}"
         return [f"{pointer}, long {offset}, long {length}"]

@@ -198,7 +198,7 @@ class ExpressionWalker:
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         is_or = isinstance(node.op, ast.Or)
-        pending = None
+        pending: Any = None
         for operand in node.values:
             value = self.visit(operand)
             if not isinstance(value, Tile | Pointer):
@@ -227,7 +227,7 @@ class ExpressionWalker:
             raise Mistake("`**` arguments are not supported in a kernel")
         kwargs = {str(keyword.arg): self.visit(keyword.value) for keyword in node.keywords}
         if isinstance(callee, _BoundMethod):
-            callee, args = callee.function, [callee.owner, *args]
+            args, callee = [callee.owner, *args], callee.function
         if isinstance(callee, DslFunction):
             return self.call_helper(callee, args, kwargs)
         if not callable(callee):

@@ -99,7 +99,7 @@ class DslFunction:
             elif isinstance(value, dict):
                 pending.extend(value.items())
             elif not callable(value) and not isinstance(value, ModuleType):
-                yield "" if type(value).__repr__ is object.__repr__ else repr(value)
+                yield "" if repr(value) == object.__repr__(value) else repr(value)
 
     def _resolve(self, node: ast.AST, local: set[str]) -> Any:
         if isinstance(node, ast.Name) and node.id not in local:

@@ -11,7 +11,7 @@ from ocl_dsl.ir.types import DType, Shape
 
 
 @dataclass(frozen=True)
-class constexpr:  # noqa: N801
+class constexpr:
     """Annotates a parameter as a compile-time constant, or wraps a global one."""
 
     value: Any

@@ -1,7 +1,7 @@
 """The names that kernels use, conventionally imported as `tl`. They follow Triton's."""
 
-from ocl_dsl.language import math
-from ocl_dsl.frontend.values import constexpr
+from typing import TYPE_CHECKING, Any
+
 from ocl_dsl.ir.types import (
     bfloat16,
     float16,
@@ -17,6 +17,7 @@ from ocl_dsl.ir.types import (
     uint32,
     uint64,
 )
+from ocl_dsl.language import math
 from ocl_dsl.language.core import (
     arange,
     assume,
@@ -60,6 +61,14 @@ from ocl_dsl.language.memory import debug_barrier, load, store
 from ocl_dsl.language.reductions import dot, max, min, sum
 from ocl_dsl.language.shaping import broadcast_to, expand_dims, permute, reshape, trans
 
+if TYPE_CHECKING:
+    # What these annotate depends on each launch, so a type checker can say nothing of it.
+    constexpr = Any
+    tensor = Any
+else:
+    from ocl_dsl.frontend.values import Tile as tensor
+    from ocl_dsl.frontend.values import constexpr
+
 __all__ = [
     "PropagateNan",
     "abs",
@@ -86,10 +95,10 @@ __all__ = [
     "fma",
     "full",
     "int1",
+    "int8",
     "int16",
     "int32",
     "int64",
-    "int8",
     "load",
     "log",
     "log2",
@@ -115,11 +124,12 @@ __all__ = [
     "static_range",
     "store",
     "sum",
+    "tensor",
     "trans",
+    "uint8",
     "uint16",
     "uint32",
     "uint64",
-    "uint8",
     "where",
     "zeros",
     "zeros_like",

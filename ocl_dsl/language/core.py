@@ -6,9 +6,8 @@ from typing import Any
 from ocl_dsl import integers
 from ocl_dsl.frontend import operators, shapes
 from ocl_dsl.frontend.context import METHODS, Mistake, builder, builtin, method
-from ocl_dsl.frontend.control_flow import LoopRange
 from ocl_dsl.frontend.python_builtins import loop_range
-from ocl_dsl.frontend.values import Pointer, Tile, is_runtime, known
+from ocl_dsl.frontend.values import Pointer, PointerType, Tile, is_runtime, known
 from ocl_dsl.ir.types import DType, int1, int32
 
 
@@ -25,13 +24,13 @@ def _grid_query(opcode: str, axis: Any) -> Tile:
 
 
 @builtin
-def program_id(axis: Any) -> Tile:
+def program_id(axis: Any) -> Any:
     """This program's position along an axis of the grid."""
     return _grid_query("program_id", axis)
 
 
 @builtin
-def num_programs(axis: Any) -> Tile:
+def num_programs(axis: Any) -> Any:
     """The number of programs along an axis of the grid."""
     return _grid_query("num_programs", axis)
 
@@ -67,9 +66,9 @@ def zeros_like(input: Any) -> Any:
 
 
 @method
-def cast(input: Any, dtype: Any, fp_downcast_rounding: Any = None, bitcast: Any = False) -> Tile:
+def cast(input: Any, dtype: Any, fp_downcast_rounding: Any = None, bitcast: Any = False) -> Any:
     """Convert to `dtype`, or with `bitcast` reinterpret the bits."""
-    if isinstance(input, Pointer) or not isinstance(dtype, DType) and hasattr(dtype, "element_ty"):
+    if isinstance(input, Pointer) or isinstance(dtype, PointerType):
         raise Mistake("pointers cannot be cast; for a pointer's element type use .dtype.element_ty")
     if fp_downcast_rounding not in (None, "rtne"):
         raise Mistake("floats are narrowed only by rounding to nearest even ('rtne')")
@@ -103,7 +102,7 @@ def cdiv(x: Any, div: Any) -> Any:
 
 
 @builtin
-def range(arg1: Any, arg2: Any = None, step: Any = None, **hints: Any) -> LoopRange:
+def range(arg1: Any, arg2: Any = None, step: Any = None, **hints: Any) -> Any:
     """Python's `range`. Triton's keyword hints are accepted and ignored."""
     return loop_range(arg1, arg2, step)
 

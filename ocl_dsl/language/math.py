@@ -48,19 +48,19 @@ floor, ceil, trunc, rint = map(_unary, ("floor", "ceil", "trunc", "rint"))
 
 
 @builtin
-def pow(x: Any, y: Any) -> Tile:
+def pow(x: Any, y: Any) -> Any:
     """`x` to the power `y`."""
     return _apply("pow", x, y)
 
 
 @builtin
-def copysign(x: Any, y: Any) -> Tile:
+def copysign(x: Any, y: Any) -> Any:
     """The magnitude of `x` with the sign of `y`."""
     return _apply("copysign", x, y)
 
 
 @builtin
-def fma(x: Any, y: Any, z: Any) -> Tile:
+def fma(x: Any, y: Any, z: Any) -> Any:
     """x * y + z, rounded once."""
     return _apply("fma", x, y, z)
 

@@ -19,7 +19,7 @@ def load(
     cache_modifier: Any = "",
     eviction_policy: Any = "",
     volatile: Any = False,
-) -> Tile:
+) -> Any:
     """Read through a pointer or a tile of them. Where `mask` is false, give `other`, or 0."""
     _require_pointer(pointer, "load")
     if mask is None and other is not None:

@@ -38,7 +38,7 @@ def _reduce_with(opcode: str, input: Any, dtype: DType, axis: Any, keep_dims: An
 
 
 @method
-def sum(input: Any, axis: Any = None, keep_dims: Any = False, dtype: Any = None) -> Tile:
+def sum(input: Any, axis: Any = None, keep_dims: Any = False, dtype: Any = None) -> Any:
     """The sum along an axis, or of everything. Narrow integers widen to 32 bits."""
     result = shapes.to_value(input).dtype if dtype is None else element_type(dtype)
     if dtype is None and result.is_int() and result.primitive_bitwidth < 32:
@@ -56,13 +56,13 @@ def _extreme(opcode: str, input: Any, axis: Any, keep_dims: Any) -> Tile:
 
 
 @method
-def max(input: Any, axis: Any = None, *, keep_dims: Any = False) -> Tile:
+def max(input: Any, axis: Any = None, *, keep_dims: Any = False) -> Any:
     """The largest element along an axis, or of everything. NaN is skipped."""
     return _extreme("max", input, axis, keep_dims)
 
 
 @method
-def min(input: Any, axis: Any = None, *, keep_dims: Any = False) -> Tile:
+def min(input: Any, axis: Any = None, *, keep_dims: Any = False) -> Any:
     """The smallest element along an axis, or of everything. NaN is skipped."""
     return _extreme("min", input, axis, keep_dims)
 
@@ -76,7 +76,7 @@ def dot(
     allow_tf32: Any = None,
     max_num_imprecise_acc: Any = None,
     out_dtype: Any = None,
-) -> Tile:
+) -> Any:
     """The matrix product of two tiles of any size, plus `acc`. TF32 is never used."""
     ir, a, b = builder(), shapes.to_value(input), shapes.to_value(other)
     if len(a.shape) != 2 or len(b.shape) != 2 or a.shape[1] != b.shape[0]:

@@ -65,7 +65,7 @@ def _live_values(function: Function) -> set[Value]:
                 needs[result] = [*always, *(branch.yields[i] for branch in op.blocks)]
         else:
             yields = [value for block in op.blocks for value in block.yields]
-            needs.update(dict.fromkeys(op.results, [*always, *yields]))
+            needs.update({result: [*always, *yields] for result in op.results})
     live: set[Value] = set()
     while pending:
         if (value := pending.pop()) not in live:

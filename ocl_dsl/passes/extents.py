@@ -6,7 +6,7 @@ Where both operands of a `dot` are masked to zero, the rest of K adds nothing.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Function, Op, Value, operand_axes
@@ -16,7 +16,8 @@ from ocl_dsl.passes.indexing import IndexAnalysis
 Axes = tuple[int | None, ...]
 
 
-class Cutoff(NamedTuple):
+@dataclass(frozen=True)
+class Cutoff:
     """Elements matter only while `index < stop`. Along `axis`, the index counts up by one."""
 
     axis: int
@@ -82,7 +83,8 @@ class Demand:
             for op, position in self._users[value]:
                 inner = operand_axes(op, value)
                 passes = op.opcode in nodes.ELEMENTWISE | nodes.VIEWS | {"copy"}
-                if inner is None or not (passes or position == 2 and op.opcode in ("store", "dot")):
+                passes |= position == 2 and op.opcode in ("store", "dot")
+                if inner is None or not passes:
                     return []
                 by_axis = dict(zip(inner, axes, strict=True))
                 outer = tuple(by_axis.get(axis) for axis in range(len(nodes.domain(op))))

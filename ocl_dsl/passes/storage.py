@@ -126,9 +126,9 @@ class _Planner:
         last = self._end[entered[0]] - 1 if entered else use.position
         for write in self._writes:
             may_alias = write.opcode == "barrier" or write.attrs["root"].buffer == buffer
-            if may_alias and self._start[load] < self._start[write] <= last:
-                if entered or write is not use.stage or not self._is_in_place(load, use):
-                    return False
+            crossed = may_alias and self._start[load] < self._start[write] <= last
+            if crossed and (entered or write is not use.stage or not self._is_in_place(load, use)):
+                return False
         return True
 
     def _is_in_place(self, load: Op, use: _Use) -> bool:

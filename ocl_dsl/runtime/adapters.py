@@ -48,8 +48,8 @@ def _from_pyopencl(value: Any) -> Array:
     if not isinstance(memory, cl.MemoryObjectHolder):
         raise ArgumentError("pyopencl arrays in shared virtual memory are not supported")
     start = value.offset
-    if parent := memory.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT):
-        memory, start = parent, start + memory.get_info(cl.mem_info.OFFSET)
+    if parent := memory.associated_memobject:
+        memory, start = parent, start + memory.offset
     if any(distance % dtype.itemsize for distance in (start, *value.strides)):
         raise ArgumentError("the array's elements are not aligned in memory; pass a copy")
     strides = tuple(stride // dtype.itemsize for stride in value.strides)

@@ -184,7 +184,7 @@ def constant_key(value: Any) -> Hashable:
     if kind is tuple:
         return tuple(map(constant_key, value))
     if kind is float or kind is bool:
-        return kind, repr(value)
+        return kind.__name__, repr(value)
     if not isinstance(value, Hashable) or isinstance(value, np.ndarray):
         raise ArgumentError(f"a {kind.__name__} cannot be a tl.constexpr, as it is not hashable")
     return value

@@ -68,7 +68,9 @@ class Device:
     def _open(self) -> Any:
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         try:
-            return cl.CommandQueue(cl.Context([self.handle]), properties=profiling)
+            # Intel's CPU runtime does not keep a context alive for its queue.
+            self._context = cl.Context([self.handle])
+            return cl.CommandQueue(self._context, properties=profiling)
         except cl.Error as error:
             advice = drivers.install_advice()
             raise DeviceError(f"{self.name} could not be opened: {error}\n{advice}") from error
@@ -117,7 +119,7 @@ class Device:
     def copy(self, source: Buffer, start: int, target: Buffer, place: int, nbytes: int) -> None:
         """Copy between byte ranges that do not overlap."""
         if nbytes:
-            offsets = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
+            offsets: dict[str, Any] = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
             self.launched(cl.enqueue_copy(self.queue, target.memory, source.memory, **offsets))
 
     def launched(self, event: Any) -> None:

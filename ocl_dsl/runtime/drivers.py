@@ -1,5 +1,7 @@
 """Finds OpenCL devices and reads their specs, or says what to install."""
 
+import ctypes
+import os
 import shutil
 import sys
 
@@ -8,6 +10,7 @@ import pyopencl as cl
 from ocl_dsl.codegen import profiles
 from ocl_dsl.codegen.spec import DeviceSpec
 
+_SUB_GROUP_SIZES_INTEL = 0x4108
 _BUNDLED_VERSION = "PoCL 3.0-rc2"
 _LINUX_ADVICE = """\
   Intel GPU:  sudo apt install intel-opencl-icd      (Fedora, Arch: intel-compute-runtime)
@@ -86,10 +89,17 @@ def read_spec(device: cl.Device) -> DeviceSpec:
 
 
 def _sub_group_sizes(device: cl.Device) -> tuple[int, ...]:
+    """pyopencl does not know this query, so it goes to the OpenCL library that pyopencl uses."""
+    sizes, length = (ctypes.c_size_t * 16)(), ctypes.c_size_t()
     try:
-        return tuple(device.sub_group_sizes_intel)
-    except (AttributeError, cl.Error):
+        library = ctypes.CDLL("OpenCL.dll" if os.name == "nt" else cl._cl.__file__)
+        query, handle = library.clGetDeviceInfo, ctypes.c_void_p(device.int_ptr)
+    except (AttributeError, OSError):
         return ()
+    room = ctypes.c_size_t(ctypes.sizeof(sizes))
+    if query(handle, _SUB_GROUP_SIZES_INTEL, room, sizes, ctypes.byref(length)):
+        return ()
+    return tuple(sizes[: length.value // ctypes.sizeof(ctypes.c_size_t)])
 
 
 def _has_watchdog(device: cl.Device, family: str) -> bool:

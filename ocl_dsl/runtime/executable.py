@@ -28,6 +28,7 @@ class KernelImage:
     source: str
     build_options: tuple[str, ...]
     resources: Resources
+    group_shape: tuple[int, int]
     argument_types: tuple[str | None, ...]
     """NumPy's name for each scalar's type, and None for each buffer."""
 
@@ -41,7 +42,12 @@ class KernelImage:
                 kinds.append("int32" if param.dtype is int1 else computed_as(param.dtype).name)
         kinds += ["int32"] * 4 + [None] * bool(program.resources.scratch_bytes)
         return KernelImage(
-            program.name, program.source, program.build_options, program.resources, tuple(kinds)
+            program.name,
+            program.source,
+            program.build_options,
+            program.resources,
+            program.group_shape,
+            tuple(kinds),
         )
 
 
@@ -50,6 +56,7 @@ class Executable:
         self.device = device
         self._name = image.name
         self._group = image.resources.group_size
+        self._shape = image.group_shape
         self._scratch = image.resources.scratch_bytes
         self.build = binaries.Build(device, image.name, image.source, image.build_options)
         self._kernel = self.build.kernel
@@ -75,7 +82,7 @@ class Executable:
         self, arguments: Sequence[Any], grid: Grid, per_launch: int, wait_for: Any = None
     ) -> list[Any]:
         """Run the grid, `per_launch` programs at a time at the most, and return the events."""
-        device, group, total = self.device, self._group, grid[0] * grid[1] * grid[2]
+        device, group, total = self.device, self._shape, grid[0] * grid[1] * grid[2]
         queue, wave = device.queue, min(per_launch, self._most_programs, total)
         scratch = [device.allocate(wave * self._scratch)] if self._scratch else []
         tail = [buffer.memory for buffer in scratch]
@@ -83,10 +90,10 @@ class Executable:
         # A kernel's arguments are state that threads share.
         with device.lock:
             for first in range(0, total, wave or 1):
-                size = min(wave, total - first) * group
+                size = (min(wave, total - first) * group[0], group[1])
                 try:
                     event = self._kernel(
-                        queue, (size,), (group,), *arguments, *grid, first, *tail, wait_for=wait_for
+                        queue, size, group, *arguments, *grid, first, *tail, wait_for=wait_for
                     )
                 except cl.Error as error:
                     raise DeviceError(

@@ -140,7 +140,8 @@ class ProgramWriter:
                 smaller = part(shape[:axis] + shape[axis + 1 :])
                 return f"({part()} + tl.expand_dims({smaller}, {axis}))"
             case "reshape":
-                return f"tl.reshape({part(self.random.choice([shape[::-1], (math.prod(shape),)]))}, {shape})"
+                source = self.random.choice([shape[::-1], (math.prod(shape),)])
+                return f"tl.reshape({part(source)}, {shape})"
             case "trans":
                 return f"tl.trans({part(shape[::-1])})"
             case "dot":

@@ -3,8 +3,10 @@ import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.device import get_device
 from tests import kernels
-from tests.support import assert_close, poisoned
+from tests.support import assert_close, poisoned, pretend
 
 
 @ocl_dsl.kernel
@@ -67,3 +69,17 @@ def test_attention(schedule, rng, length, tile):
     out = poisoned(q.shape)
     kernels.attention[(ocl_dsl.cdiv(length, tile[1]),)](q, k, v, out, length, *tile)
     assert_close(out, reference_softmax(q @ k.T) @ v)
+
+
+@pytest.mark.parametrize("extension", ["none", "khronos"])
+def test_reductions_with_fewer_sub_group_extensions(schedule, rng, extension):
+    real = get_device().spec.extensions
+    khronos = extension == "khronos" and not real.isdisjoint(
+        {"cl_intel_subgroups", "cl_khr_subgroups"}
+    )
+    device = pretend(extensions=frozenset({"cl_khr_subgroups"} if khronos else ()))
+    host = rng.standard_normal((2, 500)).astype(np.float32)
+    x, out = (Array.from_numpy(numbers, device) for numbers in (host, poisoned(host.shape)))
+    compiled = kernels.softmax[(2,)](x, out, 500, 1.0, 512)
+    assert_close(out.numpy(), reference_softmax(host))
+    assert ("sub_group_reduce" in compiled.source) == (khronos and schedule == "gpu")

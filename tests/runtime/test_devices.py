@@ -1,6 +1,5 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,15 +13,7 @@ from ocl_dsl.runtime import device as runtime
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.executable import Executable
 from tests import kernels
-from tests.support import assert_close, poisoned, run_python
-
-
-def pretend(**changes):
-    """The real device behind another spec."""
-    real = runtime.get_device()
-    device = runtime.Device(real.index, real.handle)
-    device.spec = replace(real.spec, **changes)
-    return device
+from tests.support import assert_close, poisoned, pretend, run_python
 
 
 def fake_handle(name, kind, version):

@@ -16,19 +16,37 @@ _MAX_UNROLLED_ACCESSES = 16
 
 
 class Group:
-    def __init__(self, out: Emitter, size: int) -> None:
-        self.out = out
-        self.size = size
-        self.local_id = out.snapshot(int32, 1, "get_local_id(0)", "item", limit=size)
+    """Work-items are numbered row by row, in rows of `width`.
+
+    Compilers that run neighbouring work-items as the lanes of a vector can see that a row's
+    work-items share their second id. They cannot see that of a quotient of the first.
+    """
+
+    def __init__(self, out: Emitter, size: int, width: int) -> None:
+        self.out, self.size, self.width = out, size, width
+        self._column = self.local_id = out.snapshot(
+            int32, 1, "get_local_id(0)", "item", limit=width
+        )
+        if width < size:
+            self._row = out.snapshot(int32, 1, "get_local_id(1)", "item", limit=size // width)
+            self.local_id = out.atom(as_sum(self._row) * width + as_sum(self._column), "item")
 
     def place(self, axis: AxisLayout) -> Sum:
         """This work-item's place among those that share out an axis."""
-        if axis.items == 1:
+        in_row = min(max(self.width // axis.stride, 1), axis.items)
+        place = self._digits(self._column, axis.stride, in_row)
+        if in_row < axis.items:
+            stride = max(axis.stride // self.width, 1)
+            place += self._digits(self._row, stride, axis.items // in_row) * in_row
+        return place
+
+    def _digits(self, number: Atom, stride: int, count: int) -> Sum:
+        if count == 1:
             return ZERO
-        text = self.local_id.text
-        text += f" / {axis.stride}" * (axis.stride > 1)
-        text += f" % {axis.items}" * (axis.items * axis.stride < self.size)
-        return as_sum(self.out.temp(int32, 1, f"(uint){text}", [], "place", limit=axis.items))
+        if count == number.limit:
+            return as_sum(number)
+        text = f"{number} >> {stride.bit_length() - 1} & {count - 1}"
+        return as_sum(self.out.temp(int32, 1, text, [], "place", limit=count))
 
     def coordinates(
         self, axis: AxisLayout, width: int, *, unroll: bool = True

@@ -62,7 +62,7 @@ def longest_run(extent: int, limit: int) -> int:
 
 def blocked(shape: Shape, group_size: int, contiguous: int | None, vector_width: int) -> Layout:
     """Neighbouring work-items get neighbouring elements along the contiguous axis."""
-    order = sorted(reversed(range(len(shape))), key=lambda axis: axis != contiguous)
+    order = sorted(range(len(shape)), key=lambda axis: (axis != contiguous, -axis))
     axes, stride = {}, 1
     for axis in order:
         share = min(vector_width, math.prod(shape) // group_size) if axis == contiguous else 1

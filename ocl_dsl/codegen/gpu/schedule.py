@@ -29,6 +29,7 @@ from ocl_dsl.passes.storage import plan_storage
 PRIVATE_LIMIT = 1 << 20
 """Bytes of private arrays for a whole group, beyond which tiles go to scratch."""
 _WARP = 32
+_NARROWEST_ROW = 8
 
 
 def generate(
@@ -79,8 +80,9 @@ class _GpuSchedule(Schedule):
         super().__init__(function, plan, staging.spec, staging.options)
         self.arrays: list[SharedArray] = []
         self._staging, self._overflow = staging, overflow
-        self._group = Group(self.out, group_size)
         self._width = self.options.vector_width or 4
+        self._group_size = group_size
+        self._group = Group(self.out, group_size, self._group_width())
         self._assigned = assign_layouts(function, plan, self._dot_layout, group_size, self._width)
         self._registers: dict[Value, Memory] = {}
         self._shared: dict[Value, tuple[Memory, tuple[int, ...]]] = {}
@@ -101,13 +103,22 @@ class _GpuSchedule(Schedule):
         if self._sub_group_size:
             self.attributes.append(f"intel_reqd_sub_group_size({self._sub_group_size})")
         resources = Resources(self._group.size, size, self._private_bytes, self.scratch_bytes)
-        return self.assemble(resources, declarations)
+        return self.assemble(resources, self._group.width, declarations)
+
+    def _group_width(self) -> int:
+        """That of a product's layout. Only in a single row is the order of sub-groups certain."""
+        ops = list(self.function.body.walk())
+        dots = [op for op in ops if op.opcode == "dot"]
+        if not dots or self._staging.uses_matrix_unit or any(op.opcode == "reduce" for op in ops):
+            return self._group_size
+        across = self._dot_layout(dots[0])[1].items
+        return across if across >= _NARROWEST_ROW else self._group_size
 
     def _dot_layout(self, dot: Op) -> Layout:
         if self._staging.uses_matrix_unit:
-            return matrix.layout(dot, self.out.spec, self._group.size)
+            return matrix.layout(dot, self.out.spec, self._group_size)
         return register_tiled(
-            dot.result.shape, self._group.size, self._width, self.options.dot_rows
+            dot.result.shape, self._group_size, self._width, self.options.dot_rows
         )
 
     def _private_array(self, hint: str, dtype: DType, size: int, initial: str = "") -> Memory:

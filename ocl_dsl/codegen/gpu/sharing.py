@@ -26,7 +26,7 @@ def allocate(body: list[Statement], arrays: list[SharedArray], limit: int) -> li
     """Place the local arrays, reusing the space of dead ones. Return those that do not fit."""
     lives = _lifetimes(body)
     placed: list[SharedArray] = []
-    unplaced = []
+    unplaced: list[SharedArray] = []
     for array in sorted((x for x in arrays if x in lives), key=lambda x: -x.nbytes):
         if array.in_scratch:
             continue

@@ -1,0 +1,129 @@
+"""Sets up a virtual environment with pinned versions, and runs a task in it."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from collections.abc import Callable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+OCLGRIND = (
+    *("oclgrind", "--data-races", "--uniform-writes", "--check-api"),
+    *("--local-mem-size", "32768", "--max-wgsize", "256"),
+    # With optimisation, Oclgrind 21.10 widens a vector comparison's 1 to 255.
+    *("--build-options", "-cl-opt-disable"),
+)
+_TOOLS = {
+    "oclgrind": "oclgrind",
+    "ocloc": "intel-opencl-icd",
+    "clang-15": "clang-15 rocm-device-libs",
+}
+_PYTEST = ("-m", "pytest", "-n", "auto", "--maxprocesses", "8")
+
+Task = Callable[[list[str]], None]
+TASKS: dict[str, Task] = {}
+
+
+def task(function: Task) -> Task:
+    TASKS[function.__name__] = function
+    return function
+
+
+def run(*command: str | Path, **environment: str) -> None:
+    if status := subprocess.run(command, cwd=ROOT, env=os.environ | environment).returncode:
+        raise SystemExit(status)
+
+
+def environment_with(name: str, *options: str) -> Path:
+    """The Python of a virtual environment that holds `requirements/NAME.txt`."""
+    folder, pins = ROOT / f".venv-{name}", ROOT / "requirements" / f"{name}.txt"
+    interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    stamp, wanted = (
+        folder / "installed.txt",
+        pins.read_text() + (ROOT / "pyproject.toml").read_text(),
+    )
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print(f"Setting up {folder.name}", flush=True)
+        venv.create(folder, with_pip=True)
+        run(interpreter, "-m", "pip", "install", "--quiet", "-r", pins, *options)
+        stamp.write_text(wanted)
+    return interpreter
+
+
+def python() -> Path:
+    return environment_with("dev", "--editable", ".")
+
+
+def python_with_a_driver() -> Path:
+    """Stop with advice unless a kernel can really be built and run."""
+    run(python(), "-m", "examples.vector_add")
+    return python()
+
+
+@task
+def demo(arguments: list[str]) -> None:
+    """tune briefly, then run a small network on `ocl` and on the CPU"""
+    run(python_with_a_driver(), "-m", "cli", "--budget", "25", *arguments)
+    run(python(), "-m", "examples.small_network")
+
+
+@task
+def test(arguments: list[str]) -> None:
+    """run the tests; further arguments go to pytest"""
+    run(python_with_a_driver(), *_PYTEST, "-m", "not tools", *arguments)
+
+
+@task
+def lint(arguments: list[str]) -> None:
+    """run ruff, mypy and import-linter"""
+    tools = python().parent
+    run(tools / "ruff", "check", *arguments)
+    run(tools / "ruff", "format", "--check")
+    run(tools / "mypy")
+    run(tools / "lint-imports")
+
+
+@task
+def targets(arguments: list[str]) -> None:
+    """check the gpu schedule with vendors' compilers, and under Oclgrind"""
+    if missing := [packages for tool, packages in _TOOLS.items() if not shutil.which(tool)]:
+        raise SystemExit(f"Install these first: sudo apt install {' '.join(missing)}")
+    run(python(), *_PYTEST, "-m", "tools", *arguments)
+    small_kernels = ("-m", "kernels and not large", "--schedule", "gpu")
+    run(*OCLGRIND, python(), *_PYTEST, *small_kernels, *arguments, OCL_DSL_DEVICE="0")
+
+
+@task
+def intel(arguments: list[str]) -> None:
+    """run the kernel tests on Intel's CPU runtime (Linux x86-64), or Python with these arguments"""
+    libraries = environment_with("intel").parents[1] / "lib"
+    with tempfile.TemporaryDirectory() as vendors:
+        # The runtime's own .icd file holds a wrong path.
+        Path(vendors, "intel.icd").write_text(str(libraries / "libintelocl.so"))
+        only_intel = {"OCL_ICD_VENDORS": vendors, "LD_LIBRARY_PATH": str(libraries)}
+        check = "import ocl_dsl; assert 'Intel' in ocl_dsl.devices()[0].spec.platform"
+        run(python(), "-c", check, **only_intel)
+        run(python(), *(arguments or (*_PYTEST, "-m", "kernels")), **only_intel, OCL_DSL_DEVICE="0")
+
+
+def main() -> None:
+    listed = "\n".join(f"  {name:9}{function.__doc__}" for name, function in TASKS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog=f"tasks:\n{listed}",
+        formatter_class=argparse.RawTextHelpFormatter,
+    )
+    parser.add_argument("task", choices=TASKS)
+    parser.add_argument("arguments", nargs=argparse.REMAINDER)
+    chosen = parser.parse_args()
+    if sys.version_info < (3, 11):  # noqa: UP036
+        raise SystemExit("ocl-dsl needs Python 3.11 or newer")
+    TASKS[chosen.task](chosen.arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+
+import ocl_dsl.language as tl
+from benchmarks.vendor_compilers import CompilerFailure, assemble, check_strict_opencl_1_2
+from ocl_dsl.codegen.profiles import PROFILES
+from ocl_dsl.frontend.source import DslFunction
+from ocl_dsl.runtime.binding import Scalar
+from ocl_dsl.runtime.device import get_device
+from ops_library import Array, functions, workloads
+from ops_library.convolution import plan_conv2d
+from ops_library.maps import plan_map
+from ops_library.products import plan_gemm, summed_as
+from tests import kernels
+
+pytestmark = pytest.mark.tools
+
+
+def array(*shape, dtype=tl.float32):
+    return Array.empty(shape, dtype)
+
+
+def gemm(layout, sizes=(1024, 1024, 1024), batch=(), dtype=tl.float32, epilogue=False):
+    m, n, k = sizes
+    a, b = (
+        array(*batch, *shape[::-1], dtype=dtype).transposed()
+        if letter == "T"
+        else array(*batch, *shape, dtype=dtype)
+        for letter, shape in zip(layout, [(m, k), (k, n)], strict=True)
+    )
+    alpha, beta = (Scalar(1, summed_as(dtype)) for _ in range(2))
+    c, bias, beta = (array(m, n), array(n), beta) if epilogue else (None,) * 3
+    return plan_gemm((array(*batch, m, n, dtype=dtype), a, b, c, bias, alpha, beta))
+
+
+def depthwise_conv():
+    operands = array(8, 96, 28, 28), array(8, 96, 56, 56), array(96, 1, 3, 3), array(96)
+    return plan_conv2d(operands, (2, 2), (1, 1), (1, 1), 96)
+
+
+def mapped(function):
+    dtype = tl.int32 if "bitwise" in function.__name__ else tl.float32
+    return plan_map(
+        [array(4096, dtype=dtype) for _ in range(len(function.arg_names) + 1)], function, dtype
+    )
+
+
+def broadcast_add(dtype):
+    operands = [
+        array(8, 64, 7, 7, dtype=dtype),
+        array(8, 64, 7, 7, dtype=dtype),
+        array(64, 1, 1, dtype=dtype),
+    ]
+    return plan_map(operands, functions.add, dtype)
+
+
+CALLS = {
+    **{f"{x.op} {x.shape}": lambda x=x: x.call(get_device()) for x in workloads.STANDARD},
+    **{f"gemm {x}": lambda x=x: gemm(x) for x in ("TN", "TT")},
+    **{f"gemm {x}": lambda x=x: gemm("NN", dtype=x) for x in (tl.float16, tl.bfloat16, tl.int32)},
+    "gemm unaligned": lambda: gemm("NT", (1001, 1002, 1003), epilogue=True),
+    "gemm batched": lambda: gemm("NN", (128, 64, 128), (8, 12)),
+    "gemm skinny": lambda: gemm("NT", (1, 50257, 768)),
+    "conv2d depthwise": depthwise_conv,
+    **{f"broadcast {x}": lambda x=x: broadcast_add(x) for x in (tl.float16, tl.bfloat16, tl.int64)},
+    **{
+        name: lambda x=x: mapped(x)
+        for name, x in vars(functions).items()
+        if isinstance(x, DslFunction)
+    },
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_library_kernels_default_builds_everywhere_without_spills(name):
+    call = CALLS[name]()
+    for target in ("arc-a770", "gfx90c"):
+        assert not assemble(call.compile(PROFILES[target]).program, target).spills, target
+    check_strict_opencl_1_2(call.compile(PROFILES["m1"]).source)
+
+
+@pytest.mark.parametrize("target", ["arc-a770", "gfx90c"])
+def test_a_spill_is_noticed(target):
+    huge = {"BLOCK_M": 256, "BLOCK_N": 128, "group_size": 128, "dot_staging": "both"}
+    assert assemble(gemm("NN").compile(PROFILES[target], **huge).program, target).spills
+
+
+@pytest.mark.parametrize(
+    "body", ["x[0] *= 0.1;", "double y = x[0];", "x[0] = sub_group_reduce_add(x[0]);"]
+)
+def test_the_strict_build_refuses_what_the_m1_lacks(body):
+    with pytest.raises(CompilerFailure):
+        check_strict_opencl_1_2(f"__kernel void k(__global float* x) {{ {body} }}")
+
+
+@pytest.mark.parametrize("target", ["arc-a770", "gfx90c"])
+def test_sub_group_reductions_build(target):
+    compiled = kernels.softmax.compile(*np.zeros((2, 8), np.float32), 8, 1.5, 1024, target=target)
+    assert not assemble(compiled.program, target).spills
+
+
+@pytest.mark.parametrize("dtype", [tl.float16, tl.bfloat16], ids=str)
+def test_the_matrix_unit_candidate_for_arc_contains_dpas(dtype):
+    compiled = gemm("NN", dtype=dtype).compile(PROFILES["arc-a770"], matrix_unit=True, BLOCK_K=32)
+    result = assemble(compiled.program, "arc-a770")
+    assert "dpas" in result.text
+    assert not result.spills
+
+
+def test_gemms_main_loop_on_gfx90c_is_mostly_multiply_adds():
+    result = assemble(gemm("NN").compile(PROFILES["gfx90c"]).program, "gfx90c")
+    assert result.multiply_add_share >= 0.7
