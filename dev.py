@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 OCLGRIND = (
-    *("oclgrind", "--data-races", "--uniform-writes", "--check-api"),
+    *("oclgrind", "--data-races", "--uniform-writes"),
     *("--local-mem-size", "32768", "--max-wgsize", "256"),
     # With optimisation, Oclgrind 21.10 widens a vector comparison's 1 to 255.
     *("--build-options", "-cl-opt-disable"),

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.runtime import host
@@ -42,10 +41,11 @@ def is_pyopencl_array(value: Any) -> bool:
 def _from_pyopencl(value: Any) -> Array:
     if value.queue is None:
         raise ArgumentError("the pyopencl array has no queue; use its with_queue method")
-    device, dtype, memory = device_of_queue(value.queue), dtype_of(value.dtype), value.base_data
+    device, dtype = device_of_queue(value.queue), dtype_of(value.dtype)
+    memory: Any = value.base_data
     if memory is None:
         return Array.empty(value.shape, dtype, device)
-    if not isinstance(memory, cl.MemoryObjectHolder):
+    if not hasattr(memory, "associated_memobject"):
         raise ArgumentError("pyopencl arrays in shared virtual memory are not supported")
     start = value.offset
     if parent := memory.associated_memobject:
