@@ -11,7 +11,7 @@ from ocl_dsl.integers import cdiv, next_power_of_2
 from ocl_dsl.ir.types import DType
 
 # Rows, columns, depth, work-items and staging: the tiles that CLBlast's tuner or dlprimitives
-# found best on a member of each family.
+# found best on a member of each family. NVIDIA's depth was measured on an H200.
 _GPU_TILES = {
     "apple": (32, 32, 16, 64, "both"),
     "intel-arc": (64, 64, 16, 128, "none"),

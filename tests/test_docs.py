@@ -9,7 +9,9 @@ PROGRAMS = {
     **{
         f"{page.name} {number}": snippet
         for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-        for number, snippet in enumerate(re.findall(r"(?s)```python\n(.*?)```", page.read_text("utf-8")))
+        for number, snippet in enumerate(
+            re.findall(r"(?s)```python\n(.*?)```", page.read_text("utf-8"))
+        )
     },
 }
 

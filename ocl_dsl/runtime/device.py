@@ -119,7 +119,11 @@ class Device:
     def copy(self, source: Buffer, start: int, target: Buffer, place: int, nbytes: int) -> None:
         """Copy between byte ranges that do not overlap."""
         if nbytes:
-            offsets: dict[str, Any] = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
+            offsets: dict[str, Any] = {
+                "src_offset": start,
+                "dst_offset": place,
+                "byte_count": nbytes,
+            }
             self.launched(cl.enqueue_copy(self.queue, target.memory, source.memory, **offsets))
 
     def launched(self, event: Any) -> None:
