@@ -110,6 +110,17 @@ def intel(arguments: list[str]) -> None:
         run(python(), *(arguments or (*_PYTEST, "-m", "kernels")), **only_intel, OCL_DSL_DEVICE="0")
 
 
+@task
+def triton(arguments: list[str]) -> None:
+    """run test_core.py from the checkout of Triton that the first argument names"""
+    checkout = Path(arguments[0] if arguments else "").resolve()
+    tests = checkout / "python" / "test" / "unit" / "language" / "test_core.py"
+    if not tests.exists():
+        raise SystemExit(f"Name a checkout of Triton: there is no {tests}")
+    plugin = ("-p", "tests.triton_suite.plugin", "--rootdir", checkout, "-c", os.devnull)
+    run(python_with_a_driver(), *_PYTEST, *plugin, tests, "--device", "cpu", *arguments[1:])
+
+
 def main() -> None:
     listed = "\n".join(f"  {name:9}{function.__doc__}" for name, function in TASKS.items())
     parser = argparse.ArgumentParser(

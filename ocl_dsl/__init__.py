@@ -1,9 +1,13 @@
 """Tile kernels in Python, compiled to OpenCL C and tuned for each device."""
 
+from ocl_dsl import testing, triton_compat
 from ocl_dsl.autotune.space import Config
 from ocl_dsl.errors import CompilationError, OclDslError, OutOfResources
+from ocl_dsl.frontend.constants import ConstexprFunction as constexpr_function
 from ocl_dsl.integers import cdiv, next_power_of_2
+from ocl_dsl.runtime.descriptors import TensorDescriptor
 from ocl_dsl.runtime.device import devices
+from ocl_dsl.runtime.heuristics import heuristics
 from ocl_dsl.runtime.launcher import kernel
 
 # isort: split
@@ -18,10 +22,15 @@ __all__ = [
     "Config",
     "OclDslError",
     "OutOfResources",
+    "TensorDescriptor",
     "autotune",
     "cdiv",
+    "constexpr_function",
     "devices",
+    "heuristics",
     "jit",
     "kernel",
     "next_power_of_2",
+    "testing",
+    "triton_compat",
 ]

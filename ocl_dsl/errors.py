@@ -41,6 +41,19 @@ class CompilationError(OclDslError):
         return "\n".join([heading, *(location.excerpt() for location in self.trace)])
 
 
+class FailedCheck(OclDslError):
+    """An access out of bounds, an overflow or a false assertion, found while a kernel ran."""
+
+    def __init__(self, message: str, location: Location | None) -> None:
+        super().__init__(message, location)
+        self.message, self.location = message, location
+
+    def __str__(self) -> str:
+        if (place := self.location) is None:
+            return self.message
+        return f"{place.file}:{place.line}: {self.message}\n{place.excerpt()}"
+
+
 class OutOfResources(OclDslError):
     """A kernel or a buffer needs more of something than the device has."""
 

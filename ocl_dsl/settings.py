@@ -44,6 +44,14 @@ def schedule() -> str | None:
     return _choice("OCL_DSL_SCHEDULE", ("cpu", "gpu"))
 
 
+def interpret() -> bool:
+    return _choice("OCL_DSL_INTERPRET", ("0", "1")) == "1"
+
+
+def check() -> bool:
+    return _choice("OCL_DSL_CHECK", ("0", "1")) == "1"
+
+
 def fallback() -> str:
     return _choice("OCL_DSL_FALLBACK", ("warn", "error", "silent")) or "warn"
 

@@ -33,7 +33,7 @@ class Call:
     def compile(self, spec: DeviceSpec, **overrides: Any) -> CompiledKernel:
         """Compile the default configuration for a device that need not be present."""
         config = self.kernel.space_for(spec, spec.kind, self.arguments).default() | overrides
-        return self.kernel.fn.compile(**self.arguments, **config, target=spec)
+        return self.kernel.kernel.compile(**self.arguments, **config, target=spec)
 
 
 class _Plan:

@@ -60,7 +60,7 @@ def kernel_from(source, **names):
 def lowered(kernel, *args, **constants):
     named = kernel.with_defaults(kernel.named(args, constants))
     arguments = Arguments(kernel.split(named)[0], kernel.constant_parameters, offline=True)
-    signature = Signature(arguments.values, kernel.constant_parameters, frozenset(), False)
+    signature = Signature(kernel, arguments.values, frozenset(), False)
     function = lower(kernel, signature.types).function
     verify(function)
     return function, arguments, signature.runtime

@@ -32,19 +32,25 @@ class Bench:
 
     def first_run(self, launch: Launch, runtime: Sequence[Any], *, check: bool) -> tuple[Run, bool]:
         """Run once from the caller's data, and say whether that agrees with the first candidate."""
-        written = {_identity(runtime[i]): runtime[i] for i in launch.compiled.written}
-        read = {_identity(runtime[i]) for i in launch.compiled.read}
+        numbers: dict[int, int] = {}
+
+        def number(array: Array) -> int:
+            """Hooks can make each trial upload its host arrays afresh, to other buffers."""
+            return numbers.setdefault(int(array.buffer.memory.int_ptr), len(numbers))
+
+        keys = [number(x) if isinstance(x, Array) else -1 for x in runtime]
+        written = {keys[i]: runtime[i] for i in launch.compiled.written}
+        read = {keys[i] for i in launch.compiled.read}
         for key, array in written.items():
             self._reset(key, array.buffer, poison=key not in read)
-        arguments = driver_arguments([self._on_copy(x) for x in runtime])
+        on_copies = [
+            x._replace(buffer=self._copies[key]) if key in written else x
+            for key, x in zip(keys, runtime, strict=True)
+        ]
+        arguments = driver_arguments(on_copies)
         launch.enqueue(arguments)
         self._device.synchronize()
         return lambda: launch.enqueue(arguments), not check or self._agrees(written)
-
-    def _on_copy(self, value: Any) -> Any:
-        if isinstance(value, Array) and _identity(value) in self._copies:
-            return value._replace(buffer=self._copies[_identity(value)])
-        return value
 
     def _reset(self, key: int, original: Buffer, *, poison: bool) -> None:
         """Poison shows up a candidate that leaves part of an output unwritten."""
@@ -81,10 +87,6 @@ class Bench:
             run()
         self._device.synchronize()
         return (time.perf_counter() - started) / batch
-
-
-def _identity(array: Array) -> int:
-    return int(array.buffer.memory.int_ptr)
 
 
 def _close(stored: NDArray[Any], expected: NDArray[Any], dtype: DType) -> bool:

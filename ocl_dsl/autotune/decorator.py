@@ -1,54 +1,92 @@
 """`@ocl_dsl.autotune`."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ocl_dsl.autotune.listed import ListedConfigs
 from ocl_dsl.autotune.space import Config, Constraint, SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.options import IGNORED_HINTS, OPTION_NAMES
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
+from ocl_dsl.runtime.heuristics import Heuristics
 from ocl_dsl.runtime.launcher import Kernel
+
+_UNNEEDED = {
+    "pre_hook",
+    "post_hook",
+    "warmup",
+    "rep",
+    "use_cuda_graph",
+    "do_bench",
+    "cache_results",
+}
+"""Triton's options for protecting data during trials, timing them and keeping the result."""
 
 
 def autotune(
     configs: Sequence[Config] | None = None,
     key: Sequence[str] = (),
+    prune_configs_by: Mapping[str, Any] | None = None,
+    reset_to_zero: Sequence[str] | None = None,
+    restore_value: Sequence[str] | None = None,
     *,
     space: Mapping[str, Sequence[Any]] | None = None,
     constraints: Constraint | Sequence[Constraint] = (),
     check: bool = True,
-) -> Callable[[Kernel], Autotuner]:
+    **unneeded: Any,
+) -> Callable[[Kernel | Heuristics], Autotuner]:
     """Choose a kernel's fastest configuration for each device, and remember it.
 
     Give either `configs`, which are all tried, or a `space` of names to choices, which Optuna
     searches. A new search starts when an argument named in `key` passes a power of two. Each of
     `constraints` gets a dict of the arguments and a candidate, and returns whether to allow it.
     A candidate that computes something else than the first is skipped, unless `check` is False.
+
+    Arguments in `reset_to_zero` are zeroed before every launch. Trials run on copies, so
+    `restore_value` has nothing to do.
     """
+    if unknown := unneeded.keys() - _UNNEEDED:
+        raise ArgumentError(f"autotune has no option {min(unknown)}")
     if (configs is None) == (space is None):
         raise ArgumentError("autotune takes either configs=[Config(...)] or space={name: choices}")
     if not all(isinstance(config, Config) for config in configs or ()):
         raise ArgumentError("each of autotune's configs must be an ocl_dsl.Config")
-    listed = [config.all_kwargs() for config in configs or ()]
+    if configs is not None and not configs:
+        configs = [Config({})]
     choices = {name: _choices(name, values) for name, values in (space or {}).items()}
-    if not listed and not choices:
+    if not configs and not choices:
         raise ArgumentError("autotune has nothing to choose from")
     tests = [constraints] if callable(constraints) else list(constraints)
-    names = [key] if isinstance(key, str) else list(key)
+    names = [key] if isinstance(key, str) else list(key or ())
 
-    def space_for(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
-        return SearchSpace(
-            choices, listed, lambda x: all(test({**arguments, **x}) for test in tests)
-        )
-
-    def decorate(kernel: Kernel) -> Autotuner:
+    def decorate(fn: Kernel | Heuristics) -> Autotuner:
+        kernel = fn
+        while isinstance(kernel, Heuristics):
+            kernel = kernel.fn
         if not isinstance(kernel, Kernel):
             raise ArgumentError("@ocl_dsl.autotune goes above @ocl_dsl.kernel")
-        tuned = {*choices, *(name for values in listed for name in values)}
-        if unknown := (tuned - OPTION_NAMES - IGNORED_HINTS).union(names) - set(kernel.arg_names):
-            raise ArgumentError(f"autotune: {kernel.__name__} has no parameter {min(unknown)}")
-        return Autotuner(kernel, space_for, names, check=check)
+        listed = ListedConfigs(configs or (), fn.arg_names, prune_configs_by or {})
+        tuned = {*choices, *(name for config in listed.configs for name in config.kwargs)}
+        required = (tuned - OPTION_NAMES - IGNORED_HINTS).union(reset_to_zero or ())
+        if unknown := required.union(names if choices else ()).difference(fn.arg_names):
+            raise ArgumentError(f"autotune: {fn.__name__} has no parameter {min(unknown)}")
+        if unknown := set(names).difference(fn.arg_names):
+            # Triton passes over these, so many published kernels have one.
+            message = f"autotune's key: {fn.__name__} has no parameter {min(unknown)}"
+            warnings.warn(message, stacklevel=2)
+
+        def space_for(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
+            return SearchSpace(
+                choices,
+                listed.pruned(arguments),
+                lambda x: all(test({**arguments, **x}) for test in tests),
+            )
+
+        return Autotuner(
+            fn, space_for, names, check=check, listed=listed, zeroed=reset_to_zero or ()
+        )
 
     return decorate
 

@@ -18,7 +18,8 @@ Constraint = Callable[[Mapping[str, Any]], bool]
 class Config:
     """Values for a kernel's constants and the schedule's knobs.
 
-    `num_stages`, `num_ctas` and `maxnreg` are NVIDIA's, and are accepted and ignored.
+    `num_stages`, `num_ctas` and `maxnreg` are NVIDIA's, and reach only a kernel that has such a
+    parameter. `pre_hook` gets a dict of the arguments before each launch.
     """
 
     kwargs: Values
@@ -26,6 +27,11 @@ class Config:
     num_stages: int | None = field(default=None, repr=False)
     num_ctas: int | None = field(default=None, repr=False)
     maxnreg: int | None = field(default=None, repr=False)
+    pre_hook: Callable[[dict[str, Any]], Any] | None = field(default=None, repr=False)
+    ir_override: str | None = field(default=None, repr=False)
+
+    def __hash__(self) -> int:
+        return hash(identity(self.all_kwargs()))
 
     def all_kwargs(self) -> Values:
         """The keyword arguments that a launch with this configuration gets."""
@@ -59,6 +65,9 @@ class SearchSpace:
         products = itertools.product(*self.choices.values()) if self.choices else ()
         combined = (dict(zip(self.choices, values, strict=True)) for values in products)
         return filter(self.allows, itertools.chain(self.listed, combined))
+
+    def has(self, values: Values) -> bool:
+        return (bool(self.choices) or values in self.listed) and self.allows(values)
 
     def default(self) -> Values:
         for candidate in self.candidates():

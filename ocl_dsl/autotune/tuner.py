@@ -6,13 +6,18 @@ from typing import Any
 
 from ocl_dsl import settings
 from ocl_dsl.autotune import keys
+from ocl_dsl.autotune.listed import ListedConfigs
 from ocl_dsl.autotune.search import Outcome, Search
 from ocl_dsl.autotune.space import Config, SearchSpace, Values
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
+from ocl_dsl.frontend.source import WrapsFunction
+from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Arguments, Signature
-from ocl_dsl.runtime.compiled import CompiledKernel, Launch
-from ocl_dsl.runtime.launcher import Kernel, resolve_grid
+from ocl_dsl.runtime.compiled import Launch
+from ocl_dsl.runtime.heuristics import Heuristics
+from ocl_dsl.runtime.launchable import Launchable, resolve_grid
+from ocl_dsl.runtime.launcher import Kernel
 from tuning_db import Problem
 
 SpaceFor = Callable[[DeviceSpec, str, Mapping[str, Any]], SearchSpace]
@@ -20,11 +25,12 @@ SpaceFor = Callable[[DeviceSpec, str, Mapping[str, Any]], SearchSpace]
 
 _LAUNCH_BUDGET_SECONDS = 30.0
 _LAUNCH_TRIALS = 40
+_NO_DEVICE = DeviceSpec("the interpreter", kind="cpu")
 _NEAR = 3
 """How many doublings, over all sizes, another shape's winner may be away."""
 
 
-class Autotuner:
+class Autotuner(WrapsFunction, Launchable):
     """Launch it as the kernel it wraps, leaving out the tuned arguments."""
 
     searches_run = 0
@@ -32,39 +38,66 @@ class Autotuner:
 
     def __init__(
         self,
-        kernel: Kernel,
+        fn: Kernel | Heuristics,
         space_for: SpaceFor,
         key: Sequence[str],
         *,
         check: bool = True,
         library: bool = False,
+        listed: ListedConfigs | None = None,
+        zeroed: Sequence[str] = (),
     ) -> None:
         """A `library` kernel does not search on a miss, and may use a near shape's winner."""
-        self.fn = kernel
+        self.fn, self.__name__, self.arg_names = fn, fn.__name__, fn.arg_names
+        self.kernel: Kernel = self.function
+        self._listed, self._zeroed = listed or ListedConfigs((), (), {}), zeroed
+        self.configs = self._listed.configs
         self.space_for = space_for
         self.best_config: Config | None = None
         self._key, self._check, self._library = tuple(key), check, library
         self._chosen: dict[Hashable, Values] = {}
 
-    def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
-        return lambda *args, **kwargs: self.run(grid, self.fn.named(args, kwargs))
+    def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
+        if settings.interpret():
+            space = self.space_for(_NO_DEVICE, "cpu", self.kernel.with_defaults(named))
+            values, bound = self._chosen_for(named, space.default()), None
+        else:
+            request = Request(self, grid, named, may_search=not warmup)
+            values = self.choose(request)
+            bound = None if self.changes_arguments(values) else request.arguments
+        named = self.completed(named, values, hooks=not warmup)
+        return self.kernel.launch(grid, named, warmup=warmup, arguments=bound, before=self.zero)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.fn(*args, **kwargs)
+    def changes_arguments(self, values: Values) -> bool:
+        return self.fn is not self.kernel or self._listed.config(values).pre_hook is not None
 
-    def run(self, grid: Any, named: Mapping[str, Any]) -> CompiledKernel:
-        request = Request(self, grid, named)
-        return self.fn.run(grid, {**named, **self.choose(request)}, request.arguments)
+    def completed(self, given: Mapping[str, Any], values: Values, *, hooks: bool) -> dict[str, Any]:
+        """The arguments of a launch with a configuration, after its hook and any heuristics."""
+        named, inner = self.kernel.with_defaults({**given, **values}), self.fn
+        if hooks and (hook := self._listed.config(values).pre_hook):
+            hook(dict(named))
+        while isinstance(inner, Heuristics):
+            named, inner = inner.completed(named), inner.fn
+        return named
+
+    def zero(self, arguments: Arguments) -> None:
+        for name in self._zeroed:
+            if isinstance(array := arguments.values.get(name), Array):
+                array.zero()
 
     def choose(self, request: "Request") -> Values:
         memo = (request.device, request.device.schedule, request.signature.key, request.buckets)
         values = self._chosen.get(memo)
-        if values is None or not request.space.allows(values):
-            values = self._chosen[memo] = self._look_up_or_search(request)
-        if twice := request.given.keys() & values.keys():
+        if values is None or not request.space.has(values):
+            values = self._look_up_or_search(request)
+            if request.may_search:
+                self._chosen[memo] = values
+        return self._chosen_for(request.given, values)
+
+    def _chosen_for(self, given: Mapping[str, Any], values: Values) -> Values:
+        if twice := given.keys() & values.keys():
             raise ArgumentError(f"{min(twice)} is tuned, so it cannot also be passed")
-        kwargs = {name: value for name, value in values.items() if name != "num_warps"}
-        self.best_config = Config(kwargs, values.get("num_warps"))
+        self.best_config = self._listed.config(values)
         return values
 
     def _look_up_or_search(self, request: "Request") -> Values:
@@ -74,6 +107,7 @@ class Autotuner:
         problem, name = request.problem(), self.fn.__name__
         winners = keys.database().winners(problem)
         searches = settings.tune() == "on" or (settings.tune() is None and not self._library)
+        searches &= request.may_search
         exact = winners.get(problem.sizes)
         current = exact and (self._library or not searches or exact.space == space.digest())
         if exact and current and (values := space.find(exact.config)) is not None:
@@ -107,8 +141,13 @@ class Autotuner:
 class Request:
     """One launch of an autotuned kernel, before its configuration is known."""
 
-    def __init__(self, tuner: Autotuner, grid: Any, given: Mapping[str, Any]) -> None:
-        kernel = self._kernel = tuner.fn
+    def __init__(
+        self, tuner: Autotuner, grid: Any, given: Mapping[str, Any], *, may_search: bool = True
+    ) -> None:
+        kernel = self._kernel = tuner.kernel
+        # Trials are not checked, and the checked build is for kernels that may crash.
+        self.may_search = may_search and not kernel.is_checked(given)
+        self._tuner = tuner
         self._grid, self.given = grid, given
         self.arguments = Arguments(given, kernel.constant_parameters)
         assert self.arguments.device is not None
@@ -117,18 +156,23 @@ class Request:
             self.device.spec, self.device.schedule, kernel.with_defaults(given)
         )
         ordered = dict(sorted(self.arguments.values.items()))
-        self.signature = Signature(ordered, kernel.constant_parameters, kernel.unspecialised, False)
+        self.signature = Signature(kernel, ordered, kernel.unspecialised, False)
         self.buckets = keys.bucketed(kernel.with_defaults(ordered), tuner._key)
 
     def problem(self) -> Problem:
         return keys.problem_for(self._kernel, self.device, self.signature.types, self.buckets)
 
     def grid_for(self, values: Values) -> tuple[int, int, int]:
-        return resolve_grid(self._grid, self._kernel.with_defaults({**self.given, **values}))
+        return resolve_grid(self._grid, self._tuner.completed(self.given, values, hooks=False))
 
     def prepare(self, values: Values, *, trial: bool = True) -> tuple[Launch, list[Any]]:
-        named = self._kernel.with_defaults(values)
-        return self._kernel.prepare(self.grid_for(values), self.arguments, named, trial=trial)
+        named = self._tuner.completed(self.given, values, hooks=True)
+        changed = self._tuner.changes_arguments(values)
+        arguments = self._kernel.bind(named) if changed else self.arguments
+        grid = resolve_grid(self._grid, named)
+        launch, signature = self._kernel.prepare(grid, arguments, named, trial=trial)
+        self._tuner.zero(arguments)
+        return launch, launch.compiled.with_retyped(signature.runtime)
 
 
 def _distance(a: tuple[int, ...], b: tuple[int, ...]) -> int:

@@ -1,11 +1,12 @@
-"""Masked loads and stores through a kernel's pointer arguments."""
+"""Masked loads, stores and atomics through a kernel's pointer arguments."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ocl_dsl.codegen import arithmetic
-from ocl_dsl.codegen.conversions import mask_for
+from ocl_dsl.codegen import arithmetic, atomics
+from ocl_dsl.codegen.conversions import bitcast, mask_for
 from ocl_dsl.codegen.memory import Memory
-from ocl_dsl.codegen.terms import TRUE, Atom, Sum, Term, as_sum, constant, lanes
+from ocl_dsl.codegen.terms import TRUE, Atom, Sum, Term, as_sum, c_type, constant, lanes
 from ocl_dsl.ir.types import int1
 
 
@@ -47,6 +48,32 @@ class PointerArgument:
                 else:
                     out.line(f"{result} = {self._by_lane(index, mask, fallback)};")
         return result
+
+    def load_volatile(self, index: Sum, mask: Atom, other: Term, width: int) -> Term:
+        out, memory = self.memory.out, self.memory
+        fallback = out.atom(other)
+        scalars = [
+            f"{mask.lane(i)} ? {memory.read_volatile_text(index.lane(i))} : {fallback.lane(i)}"
+            for i in range(width)
+        ]
+        return out.snapshot(
+            memory.dtype, width, memory.assembled(scalars) if width > 1 else scalars[0]
+        )
+
+    def update(
+        self, kind: str, index: Sum, mask: Atom, operands: Sequence[Term], width: int
+    ) -> Term:
+        """Apply an atomic to each lane, and return the old values."""
+        out, memory = self.memory.out, self.memory
+        bits, olds = atomics.bits_type(memory.dtype), []
+        values = [bitcast(out, operand, bits) for operand in operands]
+        memory.touch(writes=True)
+        for i in range(width):
+            address = f"{memory.name} + ({memory.place(index.lane(i))})"
+            text = atomics.call(out, kind, memory.dtype, address, [x.lane(i).text for x in values])
+            olds.append(out.snapshot(bits, 1, f"{mask.lane(i)} ? {text} : 0", "old").text)
+        old = out.snapshot(bits, width, f"({c_type(bits, width)})({', '.join(olds)})")
+        return bitcast(out, old, memory.dtype)
 
     def store(self, index: Sum, mask: Atom, payload: Term, width: int) -> None:
         out, memory = self.memory.out, self.memory

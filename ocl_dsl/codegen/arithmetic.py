@@ -41,8 +41,10 @@ def elementwise(out: Emitter, op: Op, operands: Sequence[Term]) -> Term:
     if op.opcode != "math":
         return binary(out, op.opcode, operands[0], operands[1], hint)
     width = max(operand.width for operand in operands)
-    name = {"abs": "fabs"}.get(op.attrs["function"], op.attrs["function"])
-    call = f"{name}({', '.join(out.atom(x).widened(width) for x in operands)})"
+    name, arguments = op.attrs["function"], [out.atom(x).widened(width) for x in operands]
+    if name == "ldexp":
+        arguments[1] = f"convert_{c_type(int32, width)}_sat({arguments[1]})"
+    call = f"{name}({', '.join(arguments)})"
     return out.temp(dtype, width, conversions.rounded(out, call, dtype, width), operands, hint)
 
 

@@ -42,22 +42,46 @@ def bfloat16_bits(out: Emitter, text: str, width: int) -> str:
     return f"bfloat16_bits{n}({text})"
 
 
+_FLOAT16_BITS = """ushort{n} float16_bits{n}(float{n} x) {{
+  ushort{n} bits;
+  vstore_half{n}(x, 0, (half*)&bits);
+  return bits;
+}}"""
+_FLOAT16_BITS_BY_ARITHMETIC = """ushort{n} float16_bits{n}(float{n} x) {{
+  const uint{n} size = as_uint{n}(x) & 0x7FFFFFFFu;
+  const uint{n} tiny = as_uint{n}(as_float{n}(size) + 0.5f) - 0x3F000000u;
+  const uint{n} usual = (size - 0x37FFF001u + ((size >> 13) & 1u)) >> 13;
+  const uint{n} huge = x != x ? (uint{n})(0x7E00u) : (uint{n})(0x7C00u);
+  const uint{n} bits = size < 0x38800000u ? tiny : size < 0x47800000u ? usual : huge;
+  return convert_ushort{n}(bits | ((as_uint{n}(x) >> 16) & 0x8000u));
+}}"""
+_FLOAT16_VALUE = """float{n} float16_value{n}(ushort{n} bits) {{
+  return vload_half{n}(0, (const half*)&bits);
+}}"""
+_FLOAT16_VALUE_BY_ARITHMETIC = """float{n} float16_value{n}(ushort{n} bits) {{
+  const uint{n} wide = convert_uint{n}(bits) << 13, size = wide & 0x0FFFFFFFu;
+  const uint{n} tiny = as_uint{n}(as_float{n}(size + 0x38800000u) - 0x1p-14f);
+  const uint{n} usual = size + 0x38000000u, huge = size | 0x7F800000u;
+  const uint{n} value = size < 0x00800000u ? tiny : size < 0x0F800000u ? usual : huge;
+  return as_float{n}(value | ((wide << 3) & 0x80000000u));
+}}"""
+
+
 def float16_bits(out: Emitter, text: str, width: int) -> str:
-    n = suffix(width)
-    out.require(
-        f"ushort{n} float16_bits{n}(float{n} x) {{\n"
-        f"  ushort{n} bits;\n  vstore_half{n}(x, 0, (half*)&bits);\n  return bits;\n}}"
-    )
-    return f"float16_bits{n}({text})"
+    definition = _FLOAT16_BITS_BY_ARITHMETIC if _avoids_private_pointers(out) else _FLOAT16_BITS
+    out.require(definition.format(n=suffix(width)))
+    return f"float16_bits{suffix(width)}({text})"
 
 
 def float16_value(out: Emitter, text: str, width: int) -> str:
-    n = suffix(width)
-    out.require(
-        f"float{n} float16_value{n}(ushort{n} bits) {{\n"
-        f"  return vload_half{n}(0, (const half*)&bits);\n}}"
-    )
-    return f"float16_value{n}({text})"
+    definition = _FLOAT16_VALUE_BY_ARITHMETIC if _avoids_private_pointers(out) else _FLOAT16_VALUE
+    out.require(definition.format(n=suffix(width)))
+    return f"float16_value{suffix(width)}({text})"
+
+
+def _avoids_private_pointers(out: Emitter) -> bool:
+    """Between barriers, PoCL 3.0 confuses the values of a variable whose address is taken."""
+    return out.spec.kind == "cpu"
 
 
 def rounded(out: Emitter, text: str, dtype: DType, width: int) -> str:

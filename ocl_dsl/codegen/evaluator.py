@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 
-from ocl_dsl.codegen import arithmetic, conversions
+from ocl_dsl.codegen import arithmetic, conversions, syntax
 from ocl_dsl.codegen.arguments import PointerArgument
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.terms import TRUE, ZERO, Atom, Sum, Term, as_sum, constant
@@ -31,6 +31,10 @@ Coordinates = tuple[Coordinate, ...]
 
 def flat_index(at: Coordinates, strides: Sequence[int]) -> Sum:
     return sum((c.position * stride for c, stride in zip(at, strides, strict=True)), ZERO)
+
+
+def width_of(at: Coordinates) -> int:
+    return max((c.position.width for c in at), default=1)
 
 
 class Environment(Protocol):
@@ -79,7 +83,19 @@ class Evaluator:
         value = op.operands[position]
         return self.value(value, self._operand_coordinates(op, value, at))
 
-    def store(self, op: Op, at: Coordinates) -> None:
+    def perform(self, op: Op, at: Coordinates) -> None:
+        """Do an action that has no result."""
+        if op.opcode == "store":
+            self._store(op, at)
+        elif op.opcode == "atomic":
+            self._compute(op, at)
+        else:
+            values = [self.out.atom(self.operand(op, i, at)) for i in range(len(op.operands))]
+            for lane in range(width_of(at)):
+                numbers = ", ".join(value.lane(lane).text for value in values)
+                self.out.line(f"printf({syntax.string_literal(op.attrs['format'])}, {numbers});")
+
+    def _store(self, op: Op, at: Coordinates) -> None:
         index, mask = as_sum(self.operand(op, 0, at)), self.out.atom(self.operand(op, 1, at))
         payload, source = op.operands[2], op.operands[2].op
         rounded_by_store = payload.dtype.is_half() and payload not in self._kernel.plan.stored
@@ -88,8 +104,7 @@ class Evaluator:
             value = conversions.cast(self.out, narrow, float32)
         else:
             value = self.operand(op, 2, at)
-        width = max((c.position.width for c in at), default=1)
-        self._kernel.pointers[op.attrs["root"]].store(index, mask, value, width)
+        self._kernel.pointers[op.attrs["root"]].store(index, mask, value, width_of(at))
 
     def combine(self, combiner: Block, left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
         """Apply a reduction's scalar function to each lane."""
@@ -116,14 +131,22 @@ class Evaluator:
             return self.out.temp(int32, 1, text, [], op.result.name or op.opcode)
         if op.opcode == "iota":
             return at[0].position
-        if op.opcode not in nodes.ELEMENTWISE | {"load"} or op.result in self.facts.unwrapped:
+        if op.opcode in nodes.ACCESSES:
+            return self._access(op, at)
+        if op.opcode not in nodes.ELEMENTWISE or op.result in self.facts.unwrapped:
             return self.operand(op, 0, at)
         operands = [self.operand(op, position, at) for position in range(len(op.operands))]
-        if op.opcode != "load":
-            return arithmetic.elementwise(self.out, op, operands)
-        index, mask, other = operands
+        return arithmetic.elementwise(self.out, op, operands)
+
+    def _access(self, op: Op, at: Coordinates) -> Term:
+        offset, enabled, *values = (self.operand(op, i, at) for i in range(len(op.operands)))
+        index, mask = as_sum(offset), self.out.atom(enabled)
         pointer = self._kernel.pointers[op.attrs["root"]]
-        return pointer.load(as_sum(index), self.out.atom(mask), other, op.result.name)
+        if op.opcode == "atomic":
+            return pointer.update(op.attrs["kind"], index, mask, values, width_of(at))
+        if op.attrs["volatile"]:
+            return pointer.load_volatile(index, mask, values[0], width_of(at))
+        return pointer.load(index, mask, values[0], op.result.name)
 
     def _operand_coordinates(self, op: Op, operand: Value, at: Coordinates) -> Coordinates:
         if (axes := operand_axes(op, operand)) is not None:
@@ -132,9 +155,12 @@ class Evaluator:
             return self._unflattened(
                 flat_index(at, row_major_strides(op.result.shape)), operand.shape
             )
-        start = as_sum(self.value(op.operands[1], ()))
-        moved = (c.position + start * (axis == op.attrs["axis"]) for axis, c in enumerate(at))
-        return tuple(map(Coordinate, moved))
+        positions, axis = [c.position for c in at], op.attrs["axis"]
+        if op.opcode == "gather":
+            positions[axis] = as_sum(self.value(op.operands[1], at))
+        else:
+            positions[axis] += as_sum(self.value(op.operands[1], ()))
+        return tuple(map(Coordinate, positions))
 
     def _unflattened(self, index: Sum, shape: Shape) -> Coordinates:
         positions = []

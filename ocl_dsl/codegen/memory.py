@@ -48,8 +48,20 @@ class Memory:
         if self.element == "half":
             return f"vload_half{n}(0, {self.name} + ({place}))"
         raw = self._lvalue(index, place) or f"vload{n}(0, {self.name} + ({place}))"
+        return self._decoded(raw, width)
+
+    def read_volatile_text(self, index: Sum) -> str:
+        """A scalar read that no compiler or cache may answer from an earlier one."""
+        self.touch(writes=False)
+        element = "ushort" if self.dtype.is_half() else self.element
+        raw = f"((const volatile __global {element}*){self.name})[{self.place(index)}]"
+        if self.dtype is float16:
+            return conversions.float16_value(self.out, raw, 1)
+        return self._decoded(raw, 1)
+
+    def _decoded(self, raw: str, width: int) -> str:
         if self.compact and self.dtype is bfloat16:
-            return f"as_float{n}({converted(raw, types.uint32, width)} << 16)"
+            return f"as_float{suffix(width)}({converted(raw, types.uint32, width)} << 16)"
         if self.dtype is int1 and (self.compact or width == 1):
             return f"({converted(raw, int1, width)} != 0)"
         return raw

@@ -45,4 +45,11 @@ class ScheduleOptions:
 
 
 OPTION_NAMES = frozenset(field.name for field in fields(ScheduleOptions))
-IGNORED_HINTS = frozenset({"num_stages", "num_ctas", "maxnreg"})
+IGNORED_HINTS = frozenset(
+    {
+        *("num_stages", "num_ctas", "maxnreg", "launch_cooperative_grid", "launch_pdl"),
+        *("enable_fp_fusion", "sanitize_overflow", "allow_flush_denorm", "extern_libs"),
+        *("waves_per_eu", "matrix_instr_nonkdim", "kpack", "grf_mode", "threads_per_warp"),
+    }
+)
+"""Triton's launch options for its own backends."""

@@ -5,7 +5,7 @@ A profile lets code be generated and checked for a device that is not present.
 
 import re
 
-from ocl_dsl.codegen.spec import MATRIX_EXTENSION, DeviceSpec
+from ocl_dsl.codegen.spec import MATRIX_EXTENSION, WIDE_ATOMICS_EXTENSION, DeviceSpec
 from ocl_dsl.errors import ArgumentError
 
 APPLE_TICK_NS = 125 / 3
@@ -22,8 +22,10 @@ _FAMILIES = {
 }
 _VOLATILE_PARTS = re.compile(r":(xnack|sramecc)[+-]|, (LLVM|DRM) [^)]*")
 
-_INTEL = frozenset({"cl_khr_fp16", "cl_intel_subgroups", "cl_intel_required_subgroup_size"})
-_AMD = frozenset({"cl_khr_fp16", "cl_khr_fp64", "cl_khr_subgroups"})
+_INTEL = frozenset(
+    {"cl_khr_fp16", "cl_intel_subgroups", "cl_intel_required_subgroup_size", WIDE_ATOMICS_EXTENSION}
+)
+_AMD = frozenset({"cl_khr_fp16", "cl_khr_fp64", "cl_khr_subgroups", WIDE_ATOMICS_EXTENSION})
 
 
 def family_of(kind: str, name: str, vendor: str) -> str:
@@ -108,7 +110,7 @@ PROFILES = {
         max_group_size=1024,
         local_bytes=48 << 10,
         max_allocation=20276 << 20,
-        extensions=frozenset({"cl_khr_fp64"}),
+        extensions=frozenset({"cl_khr_fp64", WIDE_ATOMICS_EXTENSION}),
         exact_division=True,
     ),
 }

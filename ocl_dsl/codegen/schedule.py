@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import PurePath
 
 from ocl_dsl.codegen import syntax
@@ -15,9 +16,10 @@ from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.terms import Atom, Sum, Term, c_type
 from ocl_dsl.errors import Location
 from ocl_dsl.integers import round_up
-from ocl_dsl.ir.nodes import Block, Function, Op, Root, Value
+from ocl_dsl.ir.nodes import ACCESSES, Block, Function, Op, Root, Value
 from ocl_dsl.passes.indexing import scalar_divisors
 from ocl_dsl.passes.interior import InteriorAnalysis, InteriorFacts
+from ocl_dsl.passes.ordering import passes_data
 from ocl_dsl.passes.storage import StoragePlan
 
 
@@ -41,6 +43,7 @@ class Schedule(ABC):
         self.scratch_bytes = 0
         self._interior = InteriorAnalysis(function, plan.stored)
         self._divisors = scalar_divisors(function)
+        self._passes_data = passes_data(function)
         self._noted: tuple[str, int] | None = None
         self._signature = [text for param in function.params for text in self._declare_param(param)]
 
@@ -56,13 +59,15 @@ class Schedule(ABC):
         """Evaluate `source` into the storage of `target`."""
 
     @abstractmethod
-    def store(self, op: Op) -> None: ...
+    def perform(self, op: Op) -> None:
+        """Do an action that has no result, such as a store."""
 
     @abstractmethod
     def dot(self, op: Op) -> None: ...
 
     @abstractmethod
-    def reduce(self, op: Op) -> None: ...
+    def combine(self, op: Op) -> None:
+        """Write a reduction or a scan."""
 
     @abstractmethod
     def scalar_from_memory(self, op: Op) -> Term:
@@ -140,8 +145,19 @@ class Schedule(ABC):
         offset, length = f"{name}_offset", f"{name}_length"
         self.pointers[param] = PointerArgument(memory, offset, length, read_only, on_cpu)
         self.out.line(f"{name} += {offset};")
-        pointer = f"{memory.space} {memory.element}*{' restrict' * read_only} {name}"
+        element = memory.element if read_only else self._aliasing_element(param, memory.element)
+        pointer = f"{memory.space} {element}*{' restrict' * read_only} {name}"
         return [f"{pointer}, long {offset}, long {length}"]
+
+    def _aliasing_element(self, root: Root, element: str) -> str:
+        """C lets a compiler assume that pointers to different types do not overlap."""
+        roots = (x for x in self.function.params if isinstance(x, Root))
+        if element == "half" or all(
+            x.dtype is root.dtype for x in roots if x.buffer == root.buffer
+        ):
+            return element
+        self.out.require(f"typedef {element} __attribute__((may_alias)) aliasing_{element};")
+        return f"aliasing_{element}"
 
     def write_block(self, block: Block) -> None:
         for op in block.ops:
@@ -153,31 +169,43 @@ class Schedule(ABC):
             for tile in tiles:
                 if self.plan.home(tile) is tile:
                     self.declare(tile)
+            fenced = self._passes_data and op.attrs.get("ordered")
+            if fenced:
+                self._fence()
             self._write_op(op)
+            if fenced and op.results:
+                self._fence()
             for tile in tiles:
                 self.finished(tile)
 
+    def _fence(self) -> None:
+        """It counts as a write of every buffer, which puts barriers around it."""
+        with self.out.phase():
+            self.out.line("mem_fence(CLK_GLOBAL_MEM_FENCE);")
+            for buffer in self.written:
+                self.out.touch(buffer, writes=True)
+
     def _write_op(self, op: Op) -> None:
         match op.opcode:
-            case "for":
+            case "for" | "while":
                 self._write_loop(op)
             case "if":
                 self._write_branches(op)
-            case "store":
-                self.store(op)
             case "dot":
                 self.dot(op)
-            case "reduce":
-                self.reduce(op)
+            case "reduce" | "scan":
+                self.combine(op)
             case "barrier":
                 pass  # It only keeps loads in place: both schedules order accesses themselves.
+            case _ if not op.results:
+                self.perform(op)
             case _ if op.result.shape:
                 self.fill(op.result, op.result, op)
             case _:
                 self._bind(op.result, self._scalar(op))
 
     def _scalar(self, op: Op) -> Term:
-        may_change = op.opcode == "load" and (
+        may_change = op.opcode in ACCESSES and (
             op.attrs["root"].buffer in self.written or op.has_effect
         )
         if may_change or any(operand.shape for operand in op.operands):
@@ -215,12 +243,10 @@ class Schedule(ABC):
         for carry in tiles:
             if home(carry.initial) is not home(carry.param):
                 self.fill(carry.param, carry.initial, op)
-        index = body.params[0]
-        name = out.names.fresh(index.name)
-        with out.block(self._loop_header(op, name)) as depth:
-            divisor = self._divisors.get(index, 1)
-            limit = op.operands[1].constant if op.attrs.get("slices") else None
-            self.scalars[index] = Atom(name, index.dtype, 1, depth, divisor=divisor, limit=limit)
+        is_counted = op.opcode == "for"
+        with (
+            self._counting(op) if is_counted else out.block(f"while ({variables[op.carries()[0]]})")
+        ):
             for carry, variable in variables.items():
                 self._snapshot(carry.param, variable)
             for carry in tiles:
@@ -233,6 +259,16 @@ class Schedule(ABC):
                 out.line(f"{variable} = {self._text(carry.updated)};")
         for carry, variable in variables.items():
             self._snapshot(carry.result, variable)
+
+    @contextmanager
+    def _counting(self, op: Op) -> Iterator[int]:
+        index = op.blocks[0].params[0]
+        name = self.out.names.fresh(index.name)
+        with self.out.block(self._loop_header(op, name)) as depth:
+            divisor = self._divisors.get(index, 1)
+            limit = op.operands[1].constant if op.attrs.get("slices") else None
+            self.scalars[index] = Atom(name, index.dtype, 1, depth, divisor=divisor, limit=limit)
+            yield depth
 
     def _loop_header(self, op: Op, name: str) -> str:
         start, stop, step = map(self._text, op.operands[:3])

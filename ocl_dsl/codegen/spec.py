@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 MATRIX_EXTENSION = "cl_intel_subgroup_matrix_multiply_accumulate"
+WIDE_ATOMICS_EXTENSION = "cl_khr_int64_base_atomics"
 
 
 @dataclass(frozen=True)

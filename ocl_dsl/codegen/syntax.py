@@ -12,14 +12,14 @@ _CLASHES_WITH_MACROS = re.compile(r"[_0-9]|M_|CLK?_|cl_|$")
 
 @dataclass(eq=False)
 class Compound:
-    """`header { body }`. A header that starts with `for` or `#pragma` is a loop's."""
+    """`header { body }`. A header that starts with `for`, `while` or `#pragma` is a loop's."""
 
     header: str
     body: list[Statement] = field(default_factory=list)
 
     @property
     def is_loop(self) -> bool:
-        return self.header.startswith(("for", "#pragma"))
+        return self.header.startswith(("for", "while", "#pragma"))
 
 
 @dataclass(eq=False)
@@ -47,6 +47,13 @@ def render(statements: list[Statement], indent: str = "") -> Iterator[str]:
 def comment(text: str) -> str:
     """A comment that no text can break out of, whether by a backslash or by a trigraph."""
     return "// " + re.sub(r"[^ -~]|\\|\?", "_", text)
+
+
+def string_literal(text: str) -> str:
+    """Any text as a C string. All but the plainest characters are escaped, trigraphs included."""
+    encoded = text.encode(errors="replace").decode("latin-1")
+    escaped = re.sub(r"[^\w %(),.:=-]", lambda x: f"\\{ord(x[0]):03o}", encoded, flags=re.ASCII)
+    return '"' + escaped.replace("\\012", "\\n") + '"'
 
 
 def without_comments(source: str) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ocl_dsl.errors import CompilationError, Location, OclDslError
+from ocl_dsl.frontend import constants
 from ocl_dsl.ir.builder import Builder
-from ocl_dsl.ir.nodes import Root
+from ocl_dsl.ir.nodes import Function, Root, Value
 from ocl_dsl.ir.types import DType
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,14 +18,29 @@ class Mistake(Exception):
     """A fault in the user's kernel. The AST walk adds its place and raises CompilationError."""
 
 
+class NeedsWideOffsets(Exception):
+    """The kernel counts in smaller units than its arguments' elements, so it is lowered again."""
+
+
 @dataclass
 class Compilation:
+    function: Function
     builder: Builder
     index_dtype: DType
+    checked: bool
+    """Whether run-time assertions are kept."""
+    statements: int = 0
+    addresses: dict[Value, tuple[Root, ...]] = field(default_factory=dict)
+    """The integers that were cast from pointers, with the arguments that they lead into."""
     roots: list[Root] = field(default_factory=list)
     calls: list[Location] = field(default_factory=list)
     guards: dict[Hashable, Callable[[], bool]] = field(default_factory=dict)
     """One test for each outside value that was read: is it still what it was?"""
+
+    def read_outside(self, key: Hashable, read: Callable[[], Any]) -> Any:
+        value = read()
+        self.guards[key] = constants.guard(read, value)
+        return value
 
     def error(self, message: str, location: Location) -> CompilationError:
         return CompilationError(message, [*self.calls, location])

@@ -1,4 +1,4 @@
-"""Builds `if` and `for` ops from callbacks that compile their bodies."""
+"""Builds `if` and loop ops from callbacks that compile their bodies."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +7,12 @@ from typing import Any
 from ocl_dsl.frontend import merging
 from ocl_dsl.frontend.context import Mistake, builder
 from ocl_dsl.frontend.promotion import common_type
-from ocl_dsl.frontend.shapes import to_value
+from ocl_dsl.frontend.shapes import constant_int, to_value
 from ocl_dsl.frontend.values import Tile, known
 from ocl_dsl.ir.nodes import Block, Value
 from ocl_dsl.ir.types import int1
 
+MAX_UNROLLED_TURNS = 1024
 Names = dict[str, Any]
 
 
@@ -22,6 +23,13 @@ class LoopRange:
     start: Any
     stop: Any
     step: Any
+
+    def unrolled(self) -> range:
+        limits = (self.start, self.stop, self.step)
+        turns = range(*(constant_int(x, "a bound of an unrolled loop") for x in limits))
+        if turns[MAX_UNROLLED_TURNS:]:
+            raise Mistake(f"an unrolled loop may have {MAX_UNROLLED_TURNS} turns; use range")
+        return turns
 
 
 def scalar_condition(condition: Any) -> Value:
@@ -49,16 +57,35 @@ def branch(condition: Value, then: Callable[[], Names], otherwise: Callable[[], 
 
 def loop(bounds: LoopRange, carried: Names, body: Callable[[Tile, Names], Names]) -> Names:
     """Compile a loop, and return the carried names' values after it."""
-    ir, limits = builder(), _typed_bounds(bounds)
+    limits = _typed_bounds(bounds)
+    index = Value(limits[0].dtype)
+    return _loop("for", limits, [index], carried, lambda names: body(Tile(index), names))
+
+
+def loop_while(carried: Names, body: Callable[[Names], Names]) -> Names:
+    """The same for a loop that runs while the first carried name holds true."""
+    return _loop("while", [], [], carried, body)
+
+
+def _loop(
+    opcode: str,
+    limits: list[Value],
+    indices: list[Value],
+    carried: Names,
+    body: Callable[[Names], Names],
+) -> Names:
+    ir = builder()
     template = tuple(carried.values())
     while True:
         initial = merging.flatten(template, carried.values())
-        block = Block([Value(x.dtype, x.shape) for x in [limits[0], *initial]])
-        entering = dict(
-            zip(carried, merging.rebuild(template, iter(block.params[1:])), strict=True)
-        )
+        params = [Value(x.dtype, x.shape) for x in initial]
+        block = Block([*indices, *params])
         with ir.inside(block):
-            leaving = body(Tile(block.params[0]), entering)
+            leaving = body(dict(zip(carried, merging.rebuild(template, iter(params)), strict=True)))
+            if lost := carried.keys() - leaving.keys():
+                raise Mistake(
+                    f"{min(lost)} is carried by a loop, so no inner loop may count with it"
+                )
             joined = tuple(
                 merging.join(name, before, leaving[name])
                 for name, before in zip(carried, template, strict=True)
@@ -68,7 +95,7 @@ def loop(bounds: LoopRange, carried: Names, body: Callable[[Tile, Names], Names]
                 block.yields = merging.flatten(template, [leaving[name] for name in carried])
                 break
         template = joined
-    op = ir.emit("for", [*limits, *initial], [(x.dtype, x.shape) for x in initial], [block])
+    op = ir.emit(opcode, [*limits, *initial], [(x.dtype, x.shape) for x in initial], [block])
     return dict(zip(carried, merging.rebuild(template, iter(op.results)), strict=True))
 
 

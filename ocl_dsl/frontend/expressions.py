@@ -1,22 +1,23 @@
 """The AST walk over expressions. Constants are computed in Python; the rest emits IR."""
 
 import ast
-import copy
-import difflib
 import operator
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from ocl_dsl.frontend import control_flow, operators, python_builtins, shapes
-from ocl_dsl.frontend.context import METHODS, Mistake, compilation
-from ocl_dsl.frontend.source import UNDEFINED, DslFunction
+from ocl_dsl.frontend import attributes, control_flow, operators, python_builtins, shapes
+from ocl_dsl.frontend.context import Mistake, compilation
+from ocl_dsl.frontend.source import UNDEFINED, DslFunction, WrapsFunction
 from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known
 from ocl_dsl.ir.types import int1
 
 _LANGUAGE = str(Path(__file__).parents[1] / "language")
+_MISTAKES = (
+    *(Mistake, ArithmeticError, AssertionError, AttributeError),
+    *(LookupError, NameError, TypeError, ValueError),
+)
+"""What Python may raise as it computes the user's constants."""
 _OPERATORS: dict[type, tuple[str, Callable[..., Any]]] = {
     ast.Add: ("add", operator.add),
     ast.Sub: ("sub", operator.sub),
@@ -44,12 +45,6 @@ _OPERATORS: dict[type, tuple[str, Callable[..., Any]]] = {
 }
 
 
-@dataclass(frozen=True)
-class _BoundMethod:
-    function: Callable[..., Any]
-    owner: Tile | Pointer
-
-
 class ExpressionWalker:
     """Evaluates the expressions of one call of one DSL function."""
 
@@ -75,27 +70,14 @@ class ExpressionWalker:
         location = ir.location
         try:
             return handler(node, *context)
-        except (Mistake, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        except _MISTAKES as error:
             cause = None if isinstance(error, Mistake) else error
-            raise self.compilation.error(str(error), location) from cause
+            raise self.compilation.error(str(error) or repr(error), location) from cause
         finally:
             ir.location = outer
 
     def _refuse(self, node: ast.AST, *context: Any) -> None:
         raise Mistake(f"Python's `{type(node).__name__}` is not supported in a kernel")
-
-    def _read_outside(self, key: Hashable, read: Callable[[], Any]) -> Any:
-        value = read()
-        if isinstance(value, list | dict):
-            snapshot = copy.copy(value)
-            self.compilation.guards[key] = lambda: bool(read() == snapshot)
-        elif isinstance(value, int | float | str):
-            self.compilation.guards[key] = lambda: (x := read()) is value or repr(x) == repr(value)
-        elif hasattr(value, "__self__"):
-            self.compilation.guards[key] = lambda: bool(read() == value)
-        else:
-            self.compilation.guards[key] = lambda: read() is value
-        return from_python(value)
 
     def visit_Constant(self, node: ast.Constant) -> Any:
         return node.value
@@ -109,22 +91,13 @@ class ExpressionWalker:
                 f"{name} is not defined here; a name that is first bound in a loop, "
                 "or on one side of an `if`, ends there"
             )
-        value = self._read_outside((function, name), lambda: function.outer_value(name))
+        value = self.compilation.read_outside((function, name), lambda: function.outer_value(name))
         if value is UNDEFINED:
-            raise Mistake(f"{name} is not defined{_suggestion(name, list(self.names))}")
-        return value
+            raise Mistake(f"{name} is not defined{attributes.suggestion(name, list(self.names))}")
+        return from_python(value)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
-        owner, name = self.visit(node.value), node.attr
-        if isinstance(owner, Tile | Pointer):
-            return _tile_attribute(owner, name)
-        if not hasattr(owner, name):
-            raise Mistake(
-                f"{ast.unparse(node.value)} has no attribute {name}{_suggestion(name, dir(owner))}"
-            )
-        if isinstance(owner, ModuleType) and owner.__name__.startswith("ocl_dsl."):
-            return getattr(owner, name)
-        return self._read_outside((id(owner), name), lambda: getattr(owner, name, UNDEFINED))
+        return attributes.require(self.visit(node.value), node.attr, ast.unparse(node.value))
 
     def visit_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
         return tuple(self._unpacked(node.elts))
@@ -140,17 +113,25 @@ class ExpressionWalker:
                 values.append(self.visit(item))
         return values
 
-    def visit_ListComp(self, node: ast.ListComp) -> tuple[Any, ...]:
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
         generator, *more = node.generators
         items = self.visit(generator.iter)
-        if more or generator.ifs or not isinstance(items, tuple | range):
-            raise Mistake("a comprehension must have one `for`, over a tuple, and no `if`")
+        if isinstance(items, control_flow.LoopRange):
+            items = items.unrolled()
+        if more or not isinstance(items, tuple | range):
+            raise Mistake("a comprehension must have one `for`, over a tuple or a constant range")
         outer, self.names, results = self.names, dict(self.names), []
         for item in items:
             self.bind(generator.target, item)
-            results.append(self.visit(node.elt))
+            conditions = tuple(known(self.visit(test)) for test in generator.ifs)
+            if is_runtime(conditions):
+                raise Mistake("a comprehension's `if` must be a compile-time constant")
+            if all(conditions):
+                results.append(self.visit(node.elt))
         self.names = outer
         return tuple(results)
+
+    visit_GeneratorExp = visit_ListComp
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> str:
         return "".join(str(self.visit(part)) for part in node.values)
@@ -172,6 +153,14 @@ class ExpressionWalker:
 
     def apply(self, symbol: ast.AST, *operands: Any) -> Any:
         name, on_constants = _OPERATORS[type(symbol)]
+        if (
+            name in ("eq", "ne")
+            and is_runtime(operands)
+            and all(isinstance(x, tuple) for x in operands)
+        ):
+            operands = tuple(tuple(map(known, operand)) for operand in operands)
+            if is_runtime(operands):
+                raise Mistake("tuples of run-time values cannot be compared; compare their items")
         if not any(isinstance(operand, Tile | Pointer) for operand in operands):
             return on_constants(*operands)
         if len(operands) == 1:
@@ -190,6 +179,8 @@ class ExpressionWalker:
         left, right, symbol = self.visit(node.left), self.visit(node.comparators[0]), node.ops[0]
         if isinstance(symbol, ast.Is | ast.IsNot):
             return (left is right) == isinstance(symbol, ast.Is)
+        if isinstance(symbol, ast.Eq | ast.NotEq) and (left is None or right is None):
+            return (left is right) == isinstance(symbol, ast.Eq)
         if isinstance(symbol, ast.In | ast.NotIn):
             if is_runtime((left, right)):
                 raise Mistake("`in` takes only compile-time constants")
@@ -226,29 +217,12 @@ class ExpressionWalker:
         if any(keyword.arg is None for keyword in node.keywords):
             raise Mistake("`**` arguments are not supported in a kernel")
         kwargs = {str(keyword.arg): self.visit(keyword.value) for keyword in node.keywords}
-        if isinstance(callee, _BoundMethod):
+        if isinstance(callee, attributes.BoundMethod):
             args, callee = [callee.owner, *args], callee.function
+        if isinstance(callee, WrapsFunction):
+            callee = callee.function
         if isinstance(callee, DslFunction):
             return self.call_helper(callee, args, kwargs)
         if not callable(callee):
             raise Mistake(f"{ast.unparse(node.func)} is {callee!r}, which cannot be called")
         return python_builtins.call(callee, args, kwargs)
-
-
-def _tile_attribute(owner: Tile | Pointer, name: str) -> Any:
-    if name in ("dtype", "type"):
-        return owner.dtype
-    if name == "shape":
-        return owner.shape
-    if name == "numel":
-        return (owner.value if isinstance(owner, Tile) else owner.offset).size
-    if name == "T":
-        return METHODS["trans"](owner)
-    if name not in METHODS:
-        raise Mistake(f"a tile has no attribute {name}{_suggestion(name, list(METHODS))}")
-    return _BoundMethod(METHODS[name], owner)
-
-
-def _suggestion(name: str, choices: list[str]) -> str:
-    close = difflib.get_close_matches(name, choices, 1, 0.75)
-    return f"; did you mean {close[0]}?" if close else ""

@@ -1,13 +1,13 @@
 """From a DSL function and the types of its arguments to an IR function."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ocl_dsl.frontend.context import ACTIVE, Compilation
+from ocl_dsl.frontend.context import ACTIVE, Compilation, NeedsWideOffsets
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.statements import inline
-from ocl_dsl.frontend.values import Pointer, Tile
+from ocl_dsl.frontend.values import Pointer, Tile, tuple_like
 from ocl_dsl.ir.builder import Builder
 from ocl_dsl.ir.nodes import Block, Function, Root, Value
 from ocl_dsl.ir.types import DType, int32, int64
@@ -35,27 +35,33 @@ class Lowered:
     """All hold for as long as the globals that the kernel read are unchanged."""
 
 
-def lower(kernel: DslFunction, arguments: Mapping[str, Any], *, wide: bool = False) -> Lowered:
+def lower(
+    kernel: DslFunction, arguments: Mapping[str, Any], *, wide: bool = False, checked: bool = False
+) -> Lowered:
     """Compile for argument types, tuples of them, and constants.
 
     Offsets are 64 bits wide if `wide`. Otherwise they wrap at 32 bits, which gives the same
     addresses for every access that stays inside a small buffer.
     """
     function = Function(kernel.__name__, [], Block())
-    state = Compilation(
-        Builder(function.body, kernel.locate(kernel.tree)), int64 if wide else int32
-    )
+    ir = Builder(function.body, kernel.locate(kernel.tree))
+    state = Compilation(function, ir, int64 if wide or checked else int32, checked)
     token = ACTIVE.set(state)
     try:
-        values = {name: _declare(name, x, function, state) for name, x in arguments.items()}
+        values = {name: _declare(name, x, state) for name, x in arguments.items()}
+        for name, value in values.items():
+            if isinstance(value, Pointer) and "const" in kernel.annotations[name]:
+                values[name] = replace(value, is_const=True)
         inline(kernel, [], values)
+    except NeedsWideOffsets:
+        return lower(kernel, arguments, wide=True)
     finally:
         ACTIVE.reset(token)
     return Lowered(function, tuple(state.guards.values()))
 
 
-def _declare(name: str, argument: Any, function: Function, state: Compilation) -> Any:
-    ir = state.builder
+def _declare(name: str, argument: Any, state: Compilation) -> Any:
+    ir, function = state.builder, state.function
     if isinstance(argument, PointerArgument):
         if argument.number == len(state.roots):
             state.roots.append(Root(name, argument.dtype, argument.buffer, argument.divisor))
@@ -69,6 +75,7 @@ def _declare(name: str, argument: Any, function: Function, state: Compilation) -
         function.params.append(value)
         function.divisors[value] = argument.divisor
         return Tile(value)
-    if type(argument) is tuple:
-        return tuple(_declare(f"{name}_{i}", x, function, state) for i, x in enumerate(argument))
+    if isinstance(argument, tuple):
+        items = enumerate(argument)
+        return tuple_like(argument, [_declare(f"{name}_{i}", x, state) for i, x in items])
     return argument

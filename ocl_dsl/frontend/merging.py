@@ -1,13 +1,14 @@
 """Values that meet where control flow joins: after an `if`, and at the head of a loop."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ocl_dsl.frontend.context import Mistake, builder
-from ocl_dsl.frontend.operators import joined_roots
+from ocl_dsl.frontend.operators import either
 from ocl_dsl.frontend.promotion import common_type
 from ocl_dsl.frontend.shapes import to_value, with_rank
-from ocl_dsl.frontend.values import Pointer, Tile
+from ocl_dsl.frontend.values import Pointer, Tile, tuple_like
 from ocl_dsl.ir.nodes import Value
 
 _NUMERIC = (Tile, int, float)
@@ -16,14 +17,14 @@ _NUMERIC = (Tile, int, float)
 def join(what: str, first: Any, second: Any) -> Any:
     """A template that can hold either value. Only its types and its roots matter."""
     if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
-        return tuple(join(what, a, b) for a, b in zip(first, second, strict=True))
+        return tuple_like(first, (join(what, a, b) for a, b in zip(first, second, strict=True)))
     if isinstance(first, Pointer) and isinstance(second, Pointer):
         if first.shape == second.shape:
-            return Pointer(joined_roots(first, second), first.choice, first.offset)
+            return either(first, second)
     elif isinstance(first, Tile) and isinstance(second, Tile):
         if (first.dtype, first.shape) == (second.dtype, second.shape):
             return first
-    elif type(first) is type(second) and first == second:
+    elif type(first) is type(second) and first == second and repr(first) == repr(second):
         return first
     elif isinstance(first, _NUMERIC) and isinstance(second, _NUMERIC):
         dtype = common_type(first, second)
@@ -58,11 +59,11 @@ def flatten(template: Any, value: Any) -> list[Value]:
 def rebuild(template: Any, values: Iterator[Value]) -> Any:
     """The inverse of `flatten`."""
     if isinstance(template, tuple):
-        return tuple([rebuild(item, values) for item in template])
+        return tuple_like(template, [rebuild(item, values) for item in template])
     if isinstance(template, Tile):
         return Tile(next(values))
     if not isinstance(template, Pointer):
         return template
     offset = next(values)
     choice = next(values) if len(template.roots) > 1 else template.choice
-    return Pointer(template.roots, choice, offset)
+    return replace(template, choice=choice, offset=offset)

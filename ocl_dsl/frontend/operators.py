@@ -1,5 +1,6 @@
 """Python's operators and `where` on tiles and pointers."""
 
+from dataclasses import replace
 from typing import Any
 
 from ocl_dsl.frontend.context import Mistake, builder, compilation
@@ -7,8 +8,8 @@ from ocl_dsl.frontend.promotion import common_type
 from ocl_dsl.frontend.shapes import aligned, to_value
 from ocl_dsl.frontend.values import Pointer, Tile
 from ocl_dsl.ir import nodes
-from ocl_dsl.ir.nodes import Root, Value
-from ocl_dsl.ir.types import float32, int1, int32
+from ocl_dsl.ir.nodes import Value
+from ocl_dsl.ir.types import float32, int1, int32, int64, integer_type
 
 _ON_BOOLEANS = {"add": "xor", "sub": "xor", "mul": "and", "min": "and", "max": "or"}
 _INTEGER_ONLY = {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>", "floordiv": "//"}
@@ -20,18 +21,31 @@ def binary(name: str, left: Any, right: Any) -> Tile | Pointer:
         return _pointer_arithmetic(name, left, right)
     if name in ("pow", "matmul"):
         raise Mistake("tiles have no `**` or `@`; use tl.math.pow or tl.dot")
+    if name in nodes.COMPARISONS:
+        left, right = _comparable(left, right), _comparable(right, left)
     dtype = common_type(left, right, dividing=name in ("truediv", "floordiv", "rem"))
     if dtype.is_floating() and name in _INTEGER_ONLY:
-        raise Mistake(f"`{_INTEGER_ONLY[name]}` needs integers, not {dtype}")
+        raise Mistake(f"invalid operands of type {dtype}: `{_INTEGER_ONLY[name]}` needs integers")
     if name == "truediv" and dtype.is_int():
         dtype = float32
     opcode = "div" if name in ("truediv", "floordiv") else name
     if dtype is int1:
         opcode = _ON_BOOLEANS.get(opcode, opcode)
     computed = int32 if dtype is int1 and opcode not in nodes.BITWISE else dtype
+    if name == "shr" and isinstance(left, Tile) and left.dtype.signed:
+        computed = integer_type(computed.primitive_bitwidth, True)
     operands = aligned(to_value(left, computed), to_value(right, computed))
     result = builder().binary(opcode, *operands)
     return Tile(result if opcode in nodes.COMPARISONS else builder().cast(result, dtype))
+
+
+def _comparable(operand: Any, other: Any) -> Any:
+    """A number that the other side's type cannot hold is compared in a type that holds both."""
+    if type(operand) is not int or not isinstance(other, Tile) or other.dtype.is_floating():
+        return operand
+    if other.dtype.holds(operand) or not int64.holds(operand) or other.dtype.itemsize == 8:
+        return operand
+    return Tile(to_value(operand, int64))
 
 
 def unary(name: str, operand: Tile | Pointer) -> Tile | Pointer:
@@ -39,6 +53,8 @@ def unary(name: str, operand: Tile | Pointer) -> Tile | Pointer:
         raise Mistake("a pointer has no unary operators")
     if name == "pos":
         return operand
+    if name == "neg" and operand.dtype.is_floating():
+        return binary("mul", operand, -1.0)
     if name == "neg":
         return binary("sub", Tile(to_value(0, operand.dtype)), operand)
     if name == "not":
@@ -55,20 +71,26 @@ def where(condition: Any, x: Any, y: Any) -> Tile | Pointer:
         return builder().elementwise("select", aligned(chosen, a, b), a.dtype)
 
     if isinstance(x, Pointer) and isinstance(y, Pointer):
-        roots = joined_roots(x, y)
-        choice = select(x.choice, y.choice) if len(roots) > 1 else x.choice
-        return Pointer(roots, choice, select(x.offset, y.offset))
+        joined = either(x, y)
+        choice = select(x.choice, y.choice) if len(joined.roots) > 1 else x.choice
+        return replace(joined, choice=choice, offset=select(x.offset, y.offset))
     dtype = common_type(x, y)
     return Tile(select(to_value(x, dtype), to_value(y, dtype)))
 
 
-def joined_roots(x: Pointer, y: Pointer) -> tuple[Root, ...]:
+def either(x: Pointer, y: Pointer) -> Pointer:
+    """`x`, made able to lead wherever `y` can."""
     if x.dtype != y.dtype:
         raise Mistake(f"cannot choose between a {x!r} and a {y!r}")
-    return tuple(dict.fromkeys(x.roots + y.roots))
+    roots = tuple(dict.fromkeys(x.roots + y.roots))
+    return replace(x, roots=roots, is_const=x.is_const or y.is_const)
 
 
-def _pointer_arithmetic(name: str, left: Any, right: Any) -> Pointer:
+def _pointer_arithmetic(name: str, left: Any, right: Any) -> Tile | Pointer:
+    if name in nodes.COMPARISONS and isinstance(left, Pointer) and isinstance(right, Pointer):
+        if len(either(left, right).roots) > 1:
+            raise Mistake("only pointers into the same argument can be compared")
+        return binary(name, Tile(left.offset), Tile(right.offset))
     if name == "add" and not isinstance(left, Pointer):
         left, right = right, left
     if name not in ("add", "sub") or not isinstance(left, Pointer) or isinstance(right, Pointer):
@@ -76,4 +98,4 @@ def _pointer_arithmetic(name: str, left: Any, right: Any) -> Pointer:
     if to_value(right).dtype.is_floating():
         raise Mistake("a pointer's offset must be an integer, not a float; use `//` and not `/`")
     step = to_value(right, compilation().index_dtype)
-    return Pointer(left.roots, left.choice, builder().binary(name, *aligned(left.offset, step)))
+    return replace(left, offset=builder().binary(name, *aligned(left.offset, step)))

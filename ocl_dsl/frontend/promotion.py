@@ -38,7 +38,7 @@ def common_type(left: Any, right: Any, *, dividing: bool = False) -> DType:
     dtype = _promote(a, b, dividing)
     for number in (left, right):
         if isinstance(number, int) and dtype.kind is Kind.INT and not dtype.holds(number):
-            raise Mistake(f"{number} does not fit in {dtype}; cast the tile to a wider type")
+            raise Mistake(f"{number} is out of range for {dtype}; cast the tile to a wider type")
     return dtype
 
 
@@ -51,5 +51,8 @@ def _promote(a: DType, b: DType, dividing: bool) -> DType:
     if types.bfloat16 in (a, b):
         return types.bfloat16 if a is b and not dividing else types.float32
     if dividing and a.signed != b.signed:
-        raise Mistake(f"cannot divide {a} and {b}, whose signedness differs; cast one of them")
+        raise Mistake(
+            f"Cannot use /, // or % on {a} and {b} because they have different signedness; "
+            "cast one of them"
+        )
     return max(a, b, key=lambda dtype: (dtype.primitive_bitwidth, not dtype.signed))

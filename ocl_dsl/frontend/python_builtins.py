@@ -6,14 +6,19 @@ from collections.abc import Callable
 from typing import Any
 
 from ocl_dsl import integers
-from ocl_dsl.frontend import operators
-from ocl_dsl.frontend.context import BUILTINS, METHODS, Mistake
+from ocl_dsl.frontend import attributes, operators, reporting
+from ocl_dsl.frontend.constants import ConstexprFunction, constexpr
+from ocl_dsl.frontend.context import BUILTINS, METHODS, Mistake, compilation
 from ocl_dsl.frontend.control_flow import LoopRange
-from ocl_dsl.frontend.values import PointerType, from_python, is_runtime, known
+from ocl_dsl.frontend.source import UNDEFINED
+from ocl_dsl.frontend.values import BlockType, PointerType, from_python, is_runtime, known
 from ocl_dsl.ir.types import DType
 
-_STRUCTURAL = (len, tuple, list, zip, enumerate, reversed, isinstance)
-_ON_CONSTANTS = (int, float, bool, str, integers.cdiv, integers.next_power_of_2)
+_STRUCTURAL = (len, tuple, list, zip, enumerate, reversed)
+_ON_CONSTANTS = (
+    *(int, float, bool, str, slice, PointerType, BlockType),
+    *(integers.cdiv, integers.next_power_of_2),
+)
 
 
 def loop_range(first: Any, second: Any = None, step: Any = None) -> LoopRange:
@@ -23,30 +28,57 @@ def loop_range(first: Any, second: Any = None, step: Any = None) -> LoopRange:
 
 def call(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
     """Call anything but a DSL function."""
-    if function is range:
-        return loop_range(*args, **kwargs)
-    if function is print:
-        raise Mistake("print cannot run in a kernel; tl.static_print prints while compiling")
+    if function in _REPLACED:
+        return _REPLACED[function](*args, **kwargs)
     if function in _STRUCTURAL:
         result = function(*args, **kwargs)
         return result if isinstance(result, int) else tuple(result)
-    if function in BUILTINS:
+    if getattr(function, "__func__", function) in BUILTINS:
         _check_arguments(function, args, kwargs)
         return function(*args, **kwargs)
+    if isinstance(function, type) and issubclass(function, tuple):
+        return function(*args, **kwargs)
     name = getattr(function, "__name__", repr(function))
-    if is_runtime(tuple(map(known, [*args, *kwargs.values()]))):
+    constants, named = tuple(map(known, args)), {key: known(x) for key, x in kwargs.items()}
+    keeps_type = function in (min, max, abs) and is_runtime(tuple(args))
+    if keeps_type or is_runtime((*constants, *named.values())):
         return _call_on_tiles(function, name, args)
-    of_a_type = isinstance(getattr(function, "__self__", None), DType | PointerType)
+    if isinstance(function, ConstexprFunction):
+        # It may read globals of its own, so each launch asks it again.
+        result = compilation().read_outside(object(), lambda: function(*constants, **named))
+        return from_python(result)
+    of_a_type = isinstance(getattr(function, "__self__", None), DType | PointerType | BlockType)
     if inspect.isbuiltin(function) or function in _ON_CONSTANTS or of_a_type:
-        if function in (min, max, abs) and is_runtime(tuple(args)):
-            return _call_on_tiles(function, name, args)
-        return from_python(function(*map(known, args), **kwargs))
+        return from_python(function(*constants, **named))
     raise Mistake(f"{name} cannot be called from a kernel; decorate it with @ocl_dsl.kernel")
+
+
+def _getattr(owner: Any, name: str, default: Any = UNDEFINED) -> Any:
+    if default is UNDEFINED:
+        return attributes.require(owner, name, repr(owner))
+    return default if (found := attributes.look_up(owner, name)) is UNDEFINED else found
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    listed = kinds if isinstance(kinds, tuple) else (kinds,)
+    return isinstance(value, kinds) or (constexpr in listed and not is_runtime(value))
+
+
+_REPLACED: dict[Any, Callable[..., Any]] = {
+    range: loop_range,
+    print: lambda prefix, *values, hex=False: reporting.print_each(prefix, values, hex),
+    getattr: _getattr,
+    hasattr: lambda owner, name: attributes.look_up(owner, name) is not UNDEFINED,
+    isinstance: _isinstance,
+    constexpr: known,
+}
 
 
 def _call_on_tiles(function: Callable[..., Any], name: str, args: list[Any]) -> Any:
     if function in (min, max) and len(args) > 1:
         return functools.reduce(functools.partial(operators.binary, name), args)
+    if function is integers.cdiv:
+        return METHODS["cdiv"](*args)
     if function is abs:
         return METHODS["abs"](*args)
     if inspect.isfunction(function) and function not in _ON_CONSTANTS:
@@ -57,7 +89,8 @@ def _call_on_tiles(function: Callable[..., Any], name: str, args: list[Any]) -> 
 
 def _check_arguments(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> None:
     try:
-        _signature(function).bind(*args, **kwargs)
+        owner = [function.__self__] if inspect.ismethod(function) else []
+        _signature(getattr(function, "__func__", function)).bind(*owner, *args, **kwargs)
     except TypeError as error:
         raise Mistake(f"tl.{function.__name__}: {error}") from None
 

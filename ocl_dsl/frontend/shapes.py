@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def rearranged(operand: Any, change: Callable[[Value], Value]) -> Tile | Pointer
     choice = operand.choice
     if choice.shape:
         choice = change(builder().broadcast(with_rank(choice, len(operand.shape)), operand.shape))
-    return Pointer(operand.roots, choice, change(operand.offset))
+    return replace(operand, choice=choice, offset=change(operand.offset))
 
 
 def broadcast_to(operand: Any, shape: Shape) -> Tile | Pointer:
@@ -102,7 +103,10 @@ def subscript(source: Tile | Pointer, index: Any) -> Tile | Pointer:
         if item is None:
             shape.append(1)
         elif item != slice(None):
-            raise Mistake("a tile can be indexed only with `:` and `None`; select with tl.where")
+            raise Mistake(
+                "unsupported tensor index: a tile can be indexed only with `:` and `None`; "
+                "select with tl.where or tl.gather"
+            )
         elif not remaining:
             raise Mistake(f"too many indices for a tile of shape {list(source.shape)}")
         else:

@@ -6,14 +6,34 @@ import functools
 import hashlib
 import inspect
 import linecache
+import re
 from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
 
 from ocl_dsl.errors import CompilationError, Location, OclDslError
-from ocl_dsl.frontend.values import constexpr
+from ocl_dsl.ir.types import DTYPES, DType
 
 UNDEFINED = object()
+_ANNOTATED = {
+    **DTYPES,
+    **{x.short_name: x for x in DTYPES.values()},
+    **{f"{x.name[0]}{x.primitive_bitwidth}": x for x in DTYPES.values() if x.is_int()},
+    "float": DTYPES["float32"],
+}
+
+
+class WrapsFunction:
+    """A decorator's result. A kernel that calls it calls the function inside."""
+
+    fn: Any
+
+    @property
+    def function(self) -> Any:
+        return self.fn.function if isinstance(self.fn, WrapsFunction) else self.fn
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.fn(*args, **kwargs)
 
 
 class DslFunction:
@@ -22,6 +42,7 @@ class DslFunction:
     __name__: str
 
     def __init__(self, fn: Callable[..., Any]) -> None:
+        fn = vars(fn)["fn"] if isinstance(fn, DslFunction) else fn
         if not isinstance(fn, FunctionType) or fn.__name__ == "<lambda>":
             raise CompilationError(f"a kernel must be a function written with def, not {fn!r}")
         functools.update_wrapper(self, fn)
@@ -55,11 +76,19 @@ class DslFunction:
 
     @functools.cached_property
     def constant_parameters(self) -> frozenset[str]:
-        return frozenset(
-            name
-            for name, parameter in self.signature.parameters.items()
-            if parameter.annotation is constexpr or "constexpr" in str(parameter.annotation)
-        )
+        return frozenset(name for name, words in self.annotations.items() if "constexpr" in words)
+
+    @functools.cached_property
+    def annotations(self) -> dict[str, list[str]]:
+        """The words in each parameter's annotation, which may be an object or a string."""
+        parameters = self.signature.parameters
+        return {name: re.findall(r"\w+", str(x.annotation)) for name, x in parameters.items()}
+
+    @functools.cached_property
+    def scalar_types(self) -> dict[str, DType]:
+        """The parameters whose annotation gives a number passed for them its type."""
+        named = {name: words[-1] for name, words in self.annotations.items() if words}
+        return {name: _ANNOTATED[word] for name, word in named.items() if word in _ANNOTATED}
 
     def locate(self, node: ast.expr | ast.stmt) -> Location:
         text = self._lines[node.lineno - 1].rstrip()

@@ -3,16 +3,18 @@
 import ast
 from typing import Any
 
-from ocl_dsl.frontend import control_flow, shapes
-from ocl_dsl.frontend.context import Mistake
+from ocl_dsl.frontend import control_flow, reporting, shapes
+from ocl_dsl.frontend.context import Mistake, compilation
 from ocl_dsl.frontend.control_flow import LoopRange, Names
 from ocl_dsl.frontend.expressions import ExpressionWalker
 from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known
+from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known, tuple_like
 
 MAX_CALL_DEPTH = 32
-MAX_UNROLLED_TURNS = 1024
+MAX_STATEMENTS = 20_000
+"""In all, after unrolling and inlining."""
 _RESULT = "the returned value"
+_CONDITION = "the loop's condition"
 
 
 def inline(function: DslFunction, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -25,17 +27,36 @@ def inline(function: DslFunction, args: list[Any], kwargs: dict[str, Any]) -> An
     names = {name: from_python(value) for name, value in bound.arguments.items()}
     for name in function.constant_parameters:
         names[name] = known(names[name])
-        if is_runtime(names[name]):
-            raise Mistake(f"{function.__name__} needs a compile-time constant for {name}")
     walker = _StatementWalker(function, names)
     walker.run(function.tree.body)
     return walker.names.get(_RESULT)
+
+
+def call(helper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Inline a helper, noting the call for errors inside it."""
+    calls, location = compilation().calls, compilation().builder.location
+    if not isinstance(helper, DslFunction):
+        raise Mistake(f"expected a function decorated with @ocl_dsl.kernel, got {helper!r}")
+    if len(calls) >= MAX_CALL_DEPTH:
+        raise Mistake(f"helper calls may nest {MAX_CALL_DEPTH} deep at the most")
+    assert location is not None
+    calls.append(location)
+    try:
+        return inline(helper, list(args), kwargs)
+    finally:
+        calls.pop()
 
 
 class _StatementWalker(ExpressionWalker):
     """Each handler also receives the statements after its own, which an early return skips."""
 
     def run(self, statements: list[ast.stmt]) -> None:
+        self.compilation.statements += len(statements)
+        if self.compilation.statements > MAX_STATEMENTS:
+            raise Mistake(
+                f"a kernel may have {MAX_STATEMENTS} statements after unrolling and inlining; "
+                "use range in place of tl.static_range"
+            )
         for position, statement in enumerate(statements):
             if _RESULT not in self.names:
                 self.visit(statement, statements[position + 1 :])
@@ -45,15 +66,7 @@ class _StatementWalker(ExpressionWalker):
         self.names.setdefault(_RESULT, None)
 
     def call_helper(self, helper: DslFunction, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        calls, location = self.compilation.calls, self.compilation.builder.location
-        if len(calls) >= MAX_CALL_DEPTH:
-            raise Mistake(f"helper calls may nest {MAX_CALL_DEPTH} deep at the most")
-        assert location is not None
-        calls.append(location)
-        try:
-            return inline(helper, args, kwargs)
-        finally:
-            calls.pop()
+        return call(helper, *args, **kwargs)
 
     def bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
@@ -63,11 +76,9 @@ class _StatementWalker(ExpressionWalker):
                 named.name = named.name or target.id
         elif not isinstance(target, ast.Tuple | ast.List):
             raise Mistake("only names can be assigned to; use tl.where or tl.store instead")
-        elif not isinstance(value, tuple) or len(value) != len(target.elts):
-            raise Mistake(f"cannot unpack {value!r} into {len(target.elts)} names")
         else:
-            for inner, item in zip(target.elts, value, strict=True):
-                self.bind(inner, item)
+            for inner, item in zip(target.elts, _unpack(target.elts, value), strict=True):
+                self.bind(inner.value if isinstance(inner, ast.Starred) else inner, item)
 
     def _assign(self, target: ast.expr, value: Any) -> None:
         """Plain assignment makes a number a typed run-time scalar, as in Triton."""
@@ -102,10 +113,20 @@ class _StatementWalker(ExpressionWalker):
         pass
 
     def visit_Assert(self, node: ast.Assert, rest: list[ast.stmt]) -> None:
-        condition = known(self.visit(node.test))
-        if not is_runtime(condition) and not condition:
+        condition = self.visit(node.test)
+        if is_runtime(condition) or not condition:
             detail = self.visit(node.msg) if node.msg else ast.unparse(node.test)
-            raise Mistake(f"assertion failed: {detail}")
+            if not is_runtime(condition):
+                raise Mistake(f"assertion failed: {detail}")
+            reporting.assert_each(condition, detail)
+
+    def visit_Break(self, node: ast.Break | ast.Continue, rest: list[ast.stmt]) -> None:
+        raise Mistake(
+            f"`{ast.unparse(node)}` is not supported in a kernel; "
+            "use an `if`, or a `while` with a flag"
+        )
+
+    visit_Continue = visit_Break
 
     def visit_Return(self, node: ast.Return, rest: list[ast.stmt]) -> None:
         self.names[_RESULT] = self.visit(node.value) if node.value else None
@@ -137,25 +158,19 @@ class _StatementWalker(ExpressionWalker):
 
     def visit_For(self, node: ast.For, rest: list[ast.stmt]) -> None:
         turns = self.visit(node.iter)
-        if node.orelse:
-            raise Mistake("a loop in a kernel cannot have an `else`")
-        if _returns(node):
-            raise Mistake("`return` is not allowed inside a loop")
+        _check_loop(node)
         if isinstance(turns, LoopRange):
             self._runtime_loop(node, turns)
             return
         if not isinstance(turns, range | tuple):
             raise Mistake(f"cannot loop over {turns!r}; use range, tl.static_range or a tuple")
-        if len(turns) > MAX_UNROLLED_TURNS:
-            raise Mistake(f"an unrolled loop may have {MAX_UNROLLED_TURNS} turns; use range")
         for item in turns:
             self.bind(node.target, item)
             self.run(node.body)
 
     def _runtime_loop(self, node: ast.For, bounds: LoopRange) -> None:
         before, index_names = self.names, _assigned(node.target)
-        rebound = {name for statement in node.body for name in _assigned(statement)} - index_names
-        carried = {name: _typed(x, deep=True) for name, x in before.items() if name in rebound}
+        carried = self._carried(node, index_names)
 
         def body(index: Tile, entering: Names) -> Names:
             self.names = dict(before)
@@ -168,14 +183,59 @@ class _StatementWalker(ExpressionWalker):
         self.names = {name: value for name, value in before.items() if name not in index_names}
         self._bind_all(after)
 
+    def visit_While(self, node: ast.While, rest: list[ast.stmt]) -> None:
+        _check_loop(node)
+        before, carried = self.names, self._carried(node, set())
+
+        def with_condition() -> Names:
+            condition = self.visit(node.test)
+            if not is_runtime(condition) and condition:
+                raise Mistake("this loop never ends: its condition is a true constant")
+            scalar = control_flow.scalar_condition(shapes.to_runtime(condition))
+            return self.names | {_CONDITION: Tile(scalar)}
+
+        def body(entering: Names) -> Names:
+            self.names = dict(before)
+            self._bind_all(entering)
+            self.run(node.body)
+            return with_condition()
+
+        self.names = before | carried
+        first = with_condition()[_CONDITION]
+        after = control_flow.loop_while({_CONDITION: first} | carried, body)
+        self.names = dict(before)
+        self._bind_all({name: after[name] for name in carried})
+
+    def _carried(self, loop: ast.For | ast.While, index_names: set[str]) -> Names:
+        rebound = {name for statement in loop.body for name in _assigned(statement)} - index_names
+        return {name: _typed(x, deep=True) for name, x in self.names.items() if name in rebound}
+
     def _bind_all(self, names: Names) -> None:
         for name, value in names.items():
-            self.bind(ast.Name(name), value)
+            if name != _CONDITION:
+                self.bind(ast.Name(name), value)
+
+
+def _check_loop(loop: ast.For | ast.While) -> None:
+    if loop.orelse:
+        raise Mistake("a loop in a kernel cannot have an `else`")
+    if _returns(loop):
+        raise Mistake("`return` is not allowed inside a loop")
+
+
+def _unpack(targets: list[ast.expr], value: Any) -> tuple[Any, ...]:
+    star = next((i for i, x in enumerate(targets) if isinstance(x, ast.Starred)), None)
+    if isinstance(value, tuple) and star is not None and len(value) >= len(targets) - 1:
+        end = len(value) - (len(targets) - star - 1)
+        return (*value[:star], value[star:end], *value[end:])
+    if not isinstance(value, tuple) or len(value) != len(targets):
+        raise Mistake(f"cannot unpack {value!r} into {len(targets)} names")
+    return value
 
 
 def _typed(value: Any, *, deep: bool = False) -> Any:
     if deep and isinstance(value, tuple):
-        return tuple(_typed(item, deep=True) for item in value)
+        return tuple_like(value, (_typed(item, deep=True) for item in value))
     return shapes.to_runtime(value) if isinstance(value, int | float) else value
 
 
@@ -184,5 +244,7 @@ def _returns(node: ast.AST) -> bool:
 
 
 def _assigned(node: ast.AST) -> set[str]:
-    names = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    if isinstance(node, ast.Name):
+        return {node.id} if isinstance(node.ctx, ast.Store) else set()
+    children = () if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
+    return {name for child in children for name in _assigned(child)}

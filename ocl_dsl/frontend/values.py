@@ -1,32 +1,59 @@
 """What a name can hold while a kernel is compiled, besides plain Python constants."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ocl_dsl.frontend.constants import constexpr
 from ocl_dsl.ir.nodes import Root, Value
 from ocl_dsl.ir.printer import format_type
 from ocl_dsl.ir.types import DType, Shape
 
 
+class _CompoundType:
+    def __getattr__(self, name: str) -> Any:
+        """Every test of a dtype, such as `is_floating`, is false."""
+        if not name.startswith("is_"):
+            raise AttributeError(f"{self!r} has no attribute {name}")
+        return self._no
+
+    def _no(self) -> bool:
+        return False
+
+
 @dataclass(frozen=True)
-class constexpr:
-    """Annotates a parameter as a compile-time constant, or wraps a global one."""
-
-    value: Any
-
-
-@dataclass(frozen=True)
-class PointerType:
+class PointerType(_CompoundType):
     element_ty: DType
+
+    @property
+    def scalar(self) -> "PointerType":
+        return self
 
     def is_ptr(self) -> bool:
         return True
 
 
+@dataclass(frozen=True)
+class BlockType(_CompoundType):
+    element_ty: DType | PointerType
+    shape: Shape
+
+    @property
+    def scalar(self) -> DType | PointerType:
+        return self.element_ty
+
+    def is_block(self) -> bool:
+        return True
+
+
+class Tensor:
+    """A run-time value: a tile of numbers or of pointers."""
+
+
 @dataclass(frozen=True, eq=False)
-class Tile:
+class Tile(Tensor):
     """A run-time array of numbers. A scalar is a tile of shape ()."""
 
     value: Value
@@ -44,13 +71,14 @@ class Tile:
 
 
 @dataclass(frozen=True, eq=False)
-class Pointer:
+class Pointer(Tensor):
     """A tile of addresses: offsets into one of the pointer arguments in `roots`."""
 
     roots: tuple[Root, ...]
     choice: Value
     """Each element's root, as its position among the kernel's pointer arguments."""
     offset: Value
+    is_const: bool = False
 
     @property
     def dtype(self) -> PointerType:
@@ -67,7 +95,12 @@ class Pointer:
 def is_runtime(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(is_runtime, value))
-    return isinstance(value, Tile | Pointer)
+    return isinstance(value, Tensor)
+
+
+def tuple_like(template: Any, items: Iterable[Any]) -> Any:
+    """A tuple that is named if the template is."""
+    return template._make(items) if hasattr(template, "_fields") else tuple(items)
 
 
 def from_python(value: Any) -> Any:
@@ -76,8 +109,8 @@ def from_python(value: Any) -> Any:
         return from_python(value.value)
     if isinstance(value, np.number | np.bool_):
         return value.item()
-    if isinstance(value, list) or type(value) is tuple:
-        return tuple(map(from_python, value))
+    if isinstance(value, list | tuple):
+        return tuple_like(value, map(from_python, value))
     return value
 
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from ocl_dsl.errors import Location
 from ocl_dsl.ir import numerics
-from ocl_dsl.ir.nodes import COMPARISONS, Block, Op, Value, broadcast_shapes
-from ocl_dsl.ir.types import DType, Shape, computed_as, int1
+from ocl_dsl.ir.nodes import COMPARISONS, ELEMENTWISE, Block, Op, Value, broadcast_shapes
+from ocl_dsl.ir.types import DType, Shape, computed_as, int1, int32
 
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "div": 1, "or": 0, "xor": 0, "shl": 0, "shr": 0}
+APPLICABLE = ELEMENTWISE | {"const", "if", "assert"}
+"""The ops that `Builder.apply` takes."""
 _COMMUTATIVE = frozenset({"add", "mul", "and", "or", "xor"})
 
 
@@ -62,6 +64,42 @@ class Builder:
         if not unbroadcast(value).shape:
             return self.broadcast(unbroadcast(value), shape)
         return self.value("reshape", [value], value.dtype, shape)
+
+    def positions(self, shape: Shape, axis: int) -> Value:
+        """Each element's coordinate along an axis, with extent 1 along the others."""
+        along = tuple(n if i == axis else 1 for i, n in enumerate(shape))
+        return self.reshape(self.value("iota", [], int32, (shape[axis],)), along)
+
+    def gather(self, source: Value, index: Value, axis: int) -> Value:
+        shape = (*source.shape[:axis], index.shape[axis], *source.shape[axis + 1 :])
+        operands = [source, self.broadcast(index, shape)]
+        return self.value("gather", operands, source.dtype, shape, axis=axis)
+
+    def slice(self, source: Value, axis: int, start: Value, extent: int) -> Value:
+        shape = (*source.shape[:axis], extent, *source.shape[axis + 1 :])
+        return self.value("slice", [source, start], source.dtype, shape, axis=axis)
+
+    def select(self, condition: Value, x: Value, y: Value) -> Value:
+        return self.elementwise("select", [condition, x, y], x.dtype)
+
+    def apply(self, function: Block, arguments: Sequence[Value]) -> list[Value]:
+        """Apply a function of scalars to each element. Both sides of an `if` are computed."""
+        known = dict(zip(function.params, arguments, strict=True))
+
+        def run(block: Block) -> list[Value]:
+            for op in block.ops:
+                operands = [known.get(x, x) for x in op.operands]
+                if op.opcode == "if":
+                    sides = zip(op.results, *map(run, op.blocks), strict=True)
+                    known.update({result: self.select(operands[0], *xs) for result, *xs in sides})
+                elif op.opcode == "const":
+                    known[op.result] = self.const(op.attrs["value"], op.result.dtype)
+                elif op.opcode != "assert":
+                    dtype = op.result.dtype
+                    known[op.result] = self.elementwise(op.opcode, operands, dtype, **op.attrs)
+            return [known.get(x, x) for x in block.yields]
+
+        return run(function)
 
     def cast(self, value: Value, dtype: DType) -> Value:
         return value if value.dtype is dtype else self.elementwise("cast", [value], dtype)

@@ -6,11 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ocl_dsl.errors import OclDslError
+from ocl_dsl.errors import FailedCheck
 from ocl_dsl.ir import nodes, numerics
 from ocl_dsl.ir.nodes import Block, Function, Op, Root, Value
 from ocl_dsl.ir.numerics import Numbers
 from ocl_dsl.ir.types import computed_as
+
+
+class FailedAssertion(Exception):
+    def __init__(self, assertion: Op, detail: int) -> None:
+        super().__init__(assertion.attrs["message"].format(detail))
+        self.assertion = assertion
 
 
 def interpret(function: Function, grid: tuple[int, int, int], arguments: Sequence[Any]) -> None:
@@ -48,12 +54,21 @@ class Program:
             start, stop, step, *results = operands
             for index in range(int(start), int(stop), int(step)) if step else ():
                 results = self.run(op.blocks[0], [np.asarray(index, start.dtype), *results])
+        elif op.opcode == "while":
+            results = operands
+            while results[0]:
+                results = self.run(op.blocks[0], results)
         elif op.opcode == "if":
             results = self.run(op.blocks[0 if operands[0] else 1], [])
         elif op.opcode == "reduce":
             results = self._reduce(op, operands)
-        elif op.opcode in ("load", "store"):
-            results = self._access(op, operands)
+        elif op.opcode == "scan":
+            results = self._scan(op, operands)
+        elif op.opcode in nodes.ACCESSES:
+            results = self._access(op, operands)[: len(op.results)]
+        elif op.opcode in nodes.ACTIONS:
+            results = []
+            _report(op, np.broadcast_arrays(*operands))
         else:
             results = [np.asarray(self._compute(op, operands)) for _ in op.results]
         self.values.update(zip(op.results, results, strict=True))
@@ -78,6 +93,8 @@ class Program:
             case "slice":
                 axis = op.attrs["axis"]
                 return operands[0].take(operands[1] + np.arange(shape[axis]), axis)
+            case "gather":
+                return np.take_along_axis(operands[0], operands[1], op.attrs["axis"])
             case "dot":
                 a, b, accumulator = (numerics.convert(x, dtype) for x in operands)
                 with np.errstate(all="ignore"):
@@ -96,18 +113,50 @@ class Program:
             ]
         return [np.asarray(x[0]) for x in rows]
 
+    def _scan(self, op: Op, operands: list[Numbers]) -> list[Numbers]:
+        rows, done = [np.moveaxis(x, op.attrs["axis"], 0).copy() for x in operands], 1
+        while done < len(rows[0]):
+            pairs = [x[:-done].copy() for x in rows] + [x[done:].copy() for x in rows]
+            for row, combined in zip(rows, self.run(op.blocks[0], pairs), strict=True):
+                row[done:] = combined
+            done *= 2
+        return [np.moveaxis(x, 0, op.attrs["axis"]) for x in rows]
+
     def _access(self, op: Op, operands: list[Numbers]) -> list[Numbers]:
         root = op.attrs["root"]
         memory, start = self._memory[root]
-        offsets, mask, payload = (np.broadcast_to(x, nodes.domain(op)) for x in operands)
+        offsets, mask, payload, *more = (np.broadcast_to(x, nodes.domain(op)) for x in operands)
         places = offsets[mask].astype(np.int64) + start
         if (outside := places[(places < 0) | (places >= len(memory))]).size:
-            excerpt = f"\n{op.location.excerpt()}" if op.location else ""
-            index = outside[0] - start
-            raise OclDslError(f"{op.opcode} of {root.name}[{index}] is out of bounds{excerpt}")
+            message = f"{op.opcode} of {root.name}[{outside[0] - start}] is out of bounds"
+            raise FailedCheck(message, op.location)
         if op.opcode == "store":
             memory[places] = numerics.to_memory(payload[mask], root.dtype)
             return []
+        if op.opcode == "atomic":
+            old = np.zeros_like(payload)
+            old[mask] = _update(op, memory, places, [x[mask] for x in (payload, *more)])
+            return [old]
         loaded = payload.copy()
         loaded[mask] = numerics.from_memory(memory[places], root.dtype)
         return [loaded]
+
+
+def _update(op: Op, memory: Numbers, places: Numbers, operands: list[Numbers]) -> Numbers:
+    """Apply an atomic in rounds, in each of which no two elements share a place."""
+    dtype, old, waiting = op.attrs["root"].dtype, operands[0].copy(), np.arange(len(places))
+    while waiting.size:
+        firsts = np.unique(places[waiting], return_index=True)[1]
+        now, waiting = waiting[firsts], np.delete(waiting, firsts)
+        old[now] = numerics.from_memory(memory[places[now]], dtype)
+        new = numerics.updated(op.attrs["kind"], dtype, old[now], [x[now] for x in operands])
+        memory[places[now]] = numerics.to_memory(new, dtype)
+    return old
+
+
+def _report(op: Op, operands: Sequence[Numbers]) -> None:
+    if op.opcode == "print":
+        for numbers in zip(*(x.reshape(-1).tolist() for x in operands), strict=True):
+            print(op.attrs["format"] % numbers, end="")
+    elif operands[0].any():
+        raise FailedAssertion(op, int(operands[1][operands[0]].min()))

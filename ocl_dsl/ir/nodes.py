@@ -13,15 +13,21 @@ ops broadcast implicitly, from scalars and from axes of extent 1.
     broadcast a; reshape a
     permute a                           order
     slice a start                       axis
+    gather a index                      axis: the index has the result's shape, and is in range
     load offset mask other              root, volatile
     store offset mask value             root
+    atomic offset mask value [compare]  root, kind, ordered: its result, the old value, is optional
     reduce a... { left..., right... }   axis
+    scan a... { left..., right... }     axis
     dot a b accumulator
     pack a                              side: `a` stored in the form that `dot` reads
     copy a                              `a` stored
     if condition { } { }
     for start stop step initial... { index, carried... }   slices: made by `slice_depth`
+    while condition initial... { condition, carried... }
     barrier
+    print a...                          format: printf's. The first operand has the op's shape
+    assert failed detail                message: its {} stands for the least failing detail
 """
 
 from __future__ import annotations
@@ -38,8 +44,17 @@ BITWISE = frozenset({"and", "or", "xor"})
 ARITHMETIC = BITWISE | {"add", "sub", "mul", "div", "rem", "shl", "shr", "min", "max"}
 COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
 ELEMENTWISE = ARITHMETIC | COMPARISONS | {"select", "cast", "bitcast", "math"}
-VIEWS = frozenset({"broadcast", "reshape", "permute", "slice"})
+VIEWS = frozenset({"broadcast", "reshape", "permute", "slice", "gather"})
 PURE = ELEMENTWISE | VIEWS | {"const", "iota", "program_id", "num_programs"}
+WRITES = frozenset({"store", "atomic"})
+ACCESSES = WRITES | {"load"}
+ACTIONS = WRITES | {"print", "assert"}
+"""Ops that do something for each element of their first operand."""
+LOOPS = frozenset({"for", "while"})
+CONTROL_FLOW = LOOPS | {"if"}
+COMBINING = frozenset({"reduce", "scan"})
+_UNCARRIED = {"for": (3, 1), "while": (0, 0)}
+"""How many of a loop's operands, and of its block's parameters, come before the carried ones."""
 
 
 @dataclass(eq=False)
@@ -74,6 +89,8 @@ class Root:
     buffer: int
     divisor: int = 1
     """Divides the number of elements between the buffer's start and the pointer."""
+    retypes: Root | None = None
+    """The argument that this is, seen with another type."""
 
 
 @dataclass(eq=False)
@@ -113,20 +130,22 @@ class Op:
 
     @property
     def has_effect(self) -> bool:
-        if self.opcode in ("store", "barrier") or self.attrs.get("volatile"):
+        if self.opcode in ACTIONS or self.opcode == "barrier" or self.attrs.get("volatile"):
             return True
         return any(op.has_effect for block in self.blocks for op in block.ops)
 
     def carries(self) -> list[Carry]:
-        """The loop-carried values of a `for`."""
-        body = self.blocks[0]
-        parts = zip(self.operands[3:], body.params[1:], body.yields, self.results, strict=True)
-        return [Carry(*part) for part in parts]
+        """A loop's carried values, of which a `while` runs on the first. Other ops have none."""
+        if self.opcode not in LOOPS:
+            return []
+        body, (bounds, indices) = self.blocks[0], _UNCARRIED[self.opcode]
+        parts = (self.operands[bounds:], body.params[indices:], body.yields, self.results)
+        return [Carry(*part) for part in zip(*parts, strict=True)]
 
     def set_carries(self, carries: list[Carry]) -> None:
-        body = self.blocks[0]
-        self.operands[3:] = [carry.initial for carry in carries]
-        body.params[1:] = [carry.param for carry in carries]
+        body, (bounds, indices) = self.blocks[0], _UNCARRIED[self.opcode]
+        self.operands[bounds:] = [carry.initial for carry in carries]
+        body.params[indices:] = [carry.param for carry in carries]
         body.yields = [carry.updated for carry in carries]
         self.results = [carry.result for carry in carries]
 
@@ -147,11 +166,11 @@ class Function:
     divisors: dict[Value, int] = field(default_factory=dict)
     """Known divisors of the integer parameters."""
 
-    def roots_of(self, opcode: str) -> set[Root]:
-        return {op.attrs["root"] for op in self.body.walk() if op.opcode == opcode}
+    def roots_of(self, *opcodes: str) -> set[Root]:
+        return {op.attrs["root"] for op in self.body.walk() if op.opcode in opcodes}
 
     def written_buffers(self) -> set[int]:
-        return {root.buffer for root in self.roots_of("store")}
+        return {root.buffer for root in self.roots_of(*WRITES)}
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -161,8 +180,8 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 
 
 def domain(op: Op) -> Shape:
-    """The shape that an elementwise, view or memory op runs over."""
-    return op.operands[0].shape if op.opcode == "store" else op.results[0].shape
+    """The shape that an elementwise, view, load or action runs over."""
+    return op.operands[0].shape if op.opcode in ACTIONS else op.results[0].shape
 
 
 def operand_axes(op: Op, operand: Value) -> tuple[int | None, ...] | None:
@@ -171,7 +190,7 @@ def operand_axes(op: Op, operand: Value) -> tuple[int | None, ...] | None:
     An axis of extent 1 takes none. The whole answer is None when the op computes the
     operand's coordinates rather than passing them on.
     """
-    if op.opcode == "slice" and operand.shape:
+    if op.opcode in ("slice", "gather") and operand is op.operands[0]:
         return None
     if op.opcode == "reshape":
         wide = [axis for axis, extent in enumerate(op.result.shape) if extent > 1]

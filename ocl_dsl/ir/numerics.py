@@ -1,36 +1,15 @@
 """What the elementwise ops compute, in NumPy. Half floats are held as rounded float32."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ocl_dsl.ir.functions import MATH
 from ocl_dsl.ir.types import DType, bfloat16, computed_as, float16
 
 Numbers = NDArray[Any]
-
-
-def _from_math(function: Callable[[float], float]) -> Callable[..., Any]:
-    return np.vectorize(function, otypes=[np.float64])
-
-
-MATH: dict[str, Callable[..., Any]] = {
-    **{
-        name: getattr(np, name)
-        for name in (
-            *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos"),
-            *("tan", "sinh", "cosh", "tanh", "floor", "ceil", "trunc", "rint", "copysign"),
-        )
-    },
-    "abs": np.abs,
-    "pow": np.power,
-    "erf": _from_math(math.erf),
-    "erfc": _from_math(math.erfc),
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-    "fma": lambda x, y, z: x.astype(np.longdouble) * y + z,
-}
 
 
 def to_bfloat16_bits(numbers: Numbers) -> Numbers:
@@ -106,3 +85,22 @@ def evaluate(
             return from_memory(to_memory(operands[0], source).view(result.numpy), result)
         operation = MATH[attrs["function"]] if opcode == "math" else _OPERATIONS[opcode]
         return convert(operation(*operands), result)
+
+
+def updated(kind: str, dtype: DType, old: Numbers, operands: list[Numbers]) -> Numbers:
+    """What an atomic leaves in memory. Floats compare by their bits, so that -0.0 < 0.0."""
+    value = operands[0]
+    if kind == "xchg":
+        return value
+    if kind == "cas":
+        return np.where(_in_bit_order(old) == _in_bit_order(operands[1]), value, old)
+    if kind in ("min", "max"):
+        return np.where((_in_bit_order(value) > _in_bit_order(old)) == (kind == "max"), value, old)
+    return evaluate(kind, {}, [old, value], dtype, dtype)
+
+
+def _in_bit_order(numbers: Numbers) -> Numbers:
+    if numbers.dtype.kind != "f":
+        return numbers
+    bits = numbers.view(f"i{numbers.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)

@@ -14,6 +14,12 @@ def format_type(value: Value) -> str:
     return f"{value.dtype}{list(value.shape)}" if value.shape else str(value.dtype)
 
 
+def _attribute(value: object) -> str:
+    if isinstance(value, Root):
+        return value.name
+    return repr(value) if isinstance(value, str) and not value.isidentifier() else str(value)
+
+
 class _Printer:
     def __init__(self) -> None:
         self._names: dict[Value, str] = {}
@@ -51,6 +57,6 @@ class _Printer:
             yield f"{indent}yield {self._use(block.yields)}"
 
     def _op(self, op: Op) -> str:
-        attrs = [f"{key}={x.name if isinstance(x, Root) else x}" for key, x in op.attrs.items()]
+        attrs = [f"{key}={_attribute(x)}" for key, x in op.attrs.items()]
         text = " ".join(filter(None, [op.opcode, self._use(op.operands), *attrs]))
         return f"{self._define(op.results)} = {text}" if op.results else text

@@ -1,7 +1,9 @@
 """Element types."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -23,12 +25,13 @@ class DType:
     kind: Kind
     primitive_bitwidth: int
     signed: bool
+    fp_mantissa_width: int = 0
 
     def __repr__(self) -> str:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dtype_named, (self.name,)
+        return dtype_named, (self.short_name,)
 
     @property
     def itemsize(self) -> int:
@@ -71,27 +74,51 @@ class DType:
     def is_bool(self) -> bool:
         return self is int1
 
-    def is_fp16(self) -> bool:
-        return self is float16
+    # The rest is what Triton's kernels ask of a type.
 
-    def is_bf16(self) -> bool:
-        return self is bfloat16
+    @property
+    def short_name(self) -> str:
+        return self.name.replace("bfloat", "bf").replace("float", "fp")
 
-    def is_fp32(self) -> bool:
-        return self is float32
+    @property
+    def scalar(self) -> "DType":
+        return self
 
-    def is_fp64(self) -> bool:
-        return self is float64
+    @property
+    def int_bitwidth(self) -> int:
+        return self.primitive_bitwidth
 
-    def is_ptr(self) -> bool:
-        return False
+    @property
+    def exponent_bias(self) -> int:
+        return (1 << (self.primitive_bitwidth - self.fp_mantissa_width - 2)) - 1
+
+    def get_int_min_value(self) -> int:
+        return self.lowest
+
+    def get_int_max_value(self) -> int:
+        return self.highest
+
+    def is_fp8(self) -> bool:
+        return self.short_name.startswith("fp8")
+
+    def is_standard_floating(self) -> bool:
+        return self.is_floating() and not self.is_fp8()
+
+    def __getattr__(self, name: str) -> Callable[[], bool]:
+        """`is_fp16`, `is_int8` and so on for each type, and `is_ptr` and `is_block`."""
+        if not name.startswith("is_") or name[3:] not in {*BY_SHORT_NAME, "ptr", "block"}:
+            raise AttributeError(f"a dtype has no attribute {name}")
+        return MethodType(lambda dtype: dtype.short_name == name[3:], self)
 
 
 int1 = DType("int1", Kind.BOOL, 1, False)
 int8, int16, int32, int64 = (DType(f"int{n}", Kind.INT, n, True) for n in (8, 16, 32, 64))
 uint8, uint16, uint32, uint64 = (DType(f"uint{n}", Kind.INT, n, False) for n in (8, 16, 32, 64))
-float16, float32, float64 = (DType(f"float{n}", Kind.FLOAT, n, True) for n in (16, 32, 64))
-bfloat16 = DType("bfloat16", Kind.FLOAT, 16, True)
+float16, float32, float64 = (
+    DType(f"float{n}", Kind.FLOAT, n, True, mantissa)
+    for n, mantissa in ((16, 10), (32, 23), (64, 52))
+)
+bfloat16 = DType("bfloat16", Kind.FLOAT, 16, True, 7)
 
 DTYPES = {
     dtype.name: dtype
@@ -100,10 +127,17 @@ DTYPES = {
         *(float16, bfloat16, float32, float64),
     )
 } | {"bool": int1}
+NAMED_ONLY = (
+    *(DType(f"float8e4{variant}", Kind.FLOAT, 8, True, 3) for variant in ("nv", "b8", "b15")),
+    *(DType(f"float8e5{variant}", Kind.FLOAT, 8, True, 2) for variant in ("", "b16")),
+    DType("void", Kind.BOOL, 0, False),
+)
+"""No value has one of these types, but kernels compare against them."""
+BY_SHORT_NAME = {dtype.short_name: dtype for dtype in (*DTYPES.values(), *NAMED_ONLY)}
 
 
 def dtype_named(name: str) -> DType:
-    return DTYPES[name]
+    return DTYPES.get(name) or BY_SHORT_NAME[name]
 
 
 def integer_type(bits: int, signed: bool) -> DType:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ocl_dsl.errors import OclDslError
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Block, Function, Op, Value
-from ocl_dsl.ir.types import DType, Shape, int1
+from ocl_dsl.ir.types import DType, Shape, int1, int32
 
 Checks = Iterator[tuple[bool, str]]
 
@@ -45,15 +45,15 @@ def _broadcasts_to(operand: Shape, shape: Shape) -> bool:
 
 def _checks(op: Op) -> Checks:
     yield all(result.op is op for result in op.results), "a result belongs to another op"
-    if op.opcode in nodes.ELEMENTWISE | {"broadcast", "load", "store"}:
+    if op.opcode in nodes.ELEMENTWISE | nodes.ACTIONS | {"broadcast", "load"}:
         fits = all(_broadcasts_to(operand.shape, nodes.domain(op)) for operand in op.operands)
         yield fits, "an operand does not broadcast to the op's shape"
     if op.opcode in nodes.ELEMENTWISE:
         yield from _elementwise_checks(op)
     elif op.opcode in nodes.VIEWS | {"pack", "copy"}:
         yield from _view_checks(op)
-    elif op.opcode in ("load", "store"):
-        offset, mask, payload = op.operands
+    elif op.opcode in nodes.ACCESSES:
+        offset, mask, payload = op.operands[:3]
         yield offset.dtype.is_int_signed(), "offsets must be signed integers"
         yield mask.dtype is int1, "the mask must be boolean"
         yield payload.dtype is op.attrs["root"].dtype, "the value must have the root's type"
@@ -65,7 +65,7 @@ def _checks(op: Op) -> Checks:
     elif op.blocks:
         yield from _region_checks(op)
     else:
-        yield op.opcode in nodes.PURE | {"barrier"}, "no such op"
+        yield op.opcode in nodes.PURE | nodes.ACTIONS | {"barrier"}, "no such op"
 
 
 def _elementwise_checks(op: Op) -> Checks:
@@ -89,6 +89,8 @@ def _view_checks(op: Op) -> Checks:
     elif op.opcode == "permute":
         permuted = tuple(source.shape[axis] for axis in op.attrs["order"])
         yield permuted == op.result.shape, "the shape does not follow the order"
+    elif op.opcode == "gather":
+        yield _types(op.operands[1:]) == [(int32, op.result.shape)], "the index does not match"
 
 
 def _region_checks(op: Op) -> Checks:
@@ -96,14 +98,17 @@ def _region_checks(op: Op) -> Checks:
         yield _types(op.operands) == [(int1, ())], "the condition must be a boolean scalar"
         for branch in op.blocks:
             yield _types(branch.yields) == _types(op.results), "a branch yields other types"
-    elif op.opcode == "for":
-        bounds = _types([*op.operands[:3], op.blocks[0].params[0]])
-        yield len(set(bounds)) == 1 and not bounds[0][1], "the bounds must be scalars of one type"
+    elif op.opcode in nodes.LOOPS:
+        if op.opcode == "for":
+            bounds = _types([*op.operands[:3], op.blocks[0].params[0]])
+            yield len(set(bounds)) == 1 and not bounds[0][1], "the bounds must be like scalars"
+        else:
+            yield _types(op.operands[:1]) == [(int1, ())], "the condition must be a boolean scalar"
         for carry in op.carries():
             parts = _types([carry.initial, carry.param, carry.updated, carry.result])
             yield len(set(parts)) == 1, "a carried value changes type"
     else:
-        yield op.opcode == "reduce", "no such op"
+        yield op.opcode in nodes.COMBINING, "no such op"
         scalars: list[tuple[DType, Shape]] = [(operand.dtype, ()) for operand in op.operands]
         yield _types(op.blocks[0].params) == scalars * 2, "the combiner takes other types"
         yield _types(op.blocks[0].yields) == scalars, "the combiner yields other types"

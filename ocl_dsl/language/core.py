@@ -1,20 +1,16 @@
-"""Programs, tile constructors, casts and compile-time helpers."""
+"""Programs, tile constructors, loops and hints."""
 
 import builtins
 from typing import Any
 
 from ocl_dsl import integers
 from ocl_dsl.frontend import operators, shapes
-from ocl_dsl.frontend.context import METHODS, Mistake, builder, builtin, method
+from ocl_dsl.frontend.context import Mistake, builder, builtin, method
 from ocl_dsl.frontend.python_builtins import loop_range
-from ocl_dsl.frontend.values import Pointer, PointerType, Tile, is_runtime, known
-from ocl_dsl.ir.types import DType, int1, int32
-
-
-def element_type(dtype: Any) -> DType:
-    if not isinstance(dtype, DType):
-        raise Mistake(f"expected a dtype such as tl.float32, got {dtype!r}")
-    return dtype
+from ocl_dsl.frontend.source import DslFunction
+from ocl_dsl.frontend.values import Tile, is_runtime
+from ocl_dsl.ir.types import int32
+from ocl_dsl.language.types import element_type
 
 
 def _grid_query(opcode: str, axis: Any) -> Tile:
@@ -65,27 +61,6 @@ def zeros_like(input: Any) -> Any:
     return full(like.shape, 0, like.dtype)
 
 
-@method
-def cast(input: Any, dtype: Any, fp_downcast_rounding: Any = None, bitcast: Any = False) -> Any:
-    """Convert to `dtype`, or with `bitcast` reinterpret the bits."""
-    if isinstance(input, Pointer) or isinstance(dtype, PointerType):
-        raise Mistake("pointers cannot be cast; for a pointer's element type use .dtype.element_ty")
-    if fp_downcast_rounding not in (None, "rtne"):
-        raise Mistake("floats are narrowed only by rounding to nearest even ('rtne')")
-    target = element_type(dtype)
-    if not bitcast:
-        return Tile(shapes.to_value(input, target))
-    value = shapes.to_value(input)
-    if value.dtype is target:
-        return Tile(value)
-    if value.dtype.primitive_bitwidth != target.primitive_bitwidth or target is int1:
-        raise Mistake(f"cannot bitcast {value.dtype} to {target}: their widths differ")
-    return Tile(builder().elementwise("bitcast", [value], target))
-
-
-METHODS["to"] = cast
-
-
 @builtin
 def where(condition: Any, x: Any, y: Any) -> Any:
     """`x` where the condition holds, else `y`. Both are evaluated."""
@@ -110,24 +85,27 @@ def range(arg1: Any, arg2: Any = None, step: Any = None, **hints: Any) -> Any:
 @builtin
 def static_range(arg1: Any, arg2: Any = None, step: Any = None) -> builtins.range:
     """A loop that is unrolled, and whose index is a compile-time constant."""
-    bounds = loop_range(arg1, arg2, step)
-    limits = (bounds.start, bounds.stop, bounds.step)
-    return builtins.range(*(shapes.constant_int(x, "a bound of static_range") for x in limits))
+    return loop_range(arg1, arg2, step).unrolled()
 
 
 @builtin
-def static_assert(cond: Any, msg: Any = "") -> None:
-    """Fail the compilation unless a constant condition holds."""
-    if is_runtime(known(cond)):
-        raise Mistake("static_assert needs a compile-time constant")
-    if not known(cond):
-        raise Mistake(f"static assertion failed: {msg}".removesuffix(": "))
+def condition(arg1: Any, disable_licm: Any = False) -> Any:
+    """The condition of a `while`, with a hint that is ignored."""
+    return arg1
 
 
 @builtin
-def static_print(*values: Any) -> None:
-    """Print constants, and the types of tiles, while compiling."""
-    print(*values)
+def to_tensor(x: Any) -> Any:
+    """A number as a typed scalar."""
+    return shapes.to_runtime(x)
+
+
+@DslFunction
+def swizzle2d(i: Any, j: Any, size_i: Any, size_j: Any, size_g: Any) -> Any:
+    """Renumber a grid's cells so that each group of `size_g` rows is walked by columns."""
+    group, place = (i * size_j + j) // (size_g * size_j), (i * size_j + j) % (size_g * size_j)
+    rows = min(size_i - group * size_g, size_g)
+    return group * size_g + place % rows, place // rows
 
 
 @builtin

@@ -1,16 +1,17 @@
 """Elementwise functions. Half floats are computed in float32 and rounded back."""
 
 import functools
+import importlib
 from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
 from ocl_dsl.frontend import operators, shapes
-from ocl_dsl.frontend.context import Mistake, builder, builtin, method
+from ocl_dsl.frontend.context import METHODS, Mistake, builder, builtin, method
 from ocl_dsl.frontend.promotion import common_type
 from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.frontend.values import Tile
-from ocl_dsl.ir.types import float32
+from ocl_dsl.frontend.values import Pointer, Tile
+from ocl_dsl.ir.types import DType, Kind, float32, int32, integer_type, uint32
 
 
 class PropagateNan(Enum):
@@ -18,7 +19,7 @@ class PropagateNan(Enum):
     ALL = 1
 
 
-def _apply(function: str, *operands: Any) -> Tile:
+def on_floats(function: str, *operands: Any) -> Tile:
     like = functools.reduce(lambda a, b: Tile(shapes.to_value(0, common_type(a, b))), operands)
     if (
         isinstance(like, Tile)
@@ -33,36 +34,66 @@ def _apply(function: str, *operands: Any) -> Tile:
 
 def _unary(name: str) -> Callable[[Any], Any]:
     def function(x: Any) -> Tile:
-        return _apply(name, x)
+        return on_floats(name, x)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"The elementwise `{name}` of floats."
     return method(function)
 
 
-exp, exp2, expm1 = map(_unary, ("exp", "exp2", "expm1"))
-log, log2, log10, log1p = map(_unary, ("log", "log2", "log10", "log1p"))
-sqrt, rsqrt, erf, erfc = map(_unary, ("sqrt", "rsqrt", "erf", "erfc"))
-sin, cos, tan, sinh, cosh, tanh = map(_unary, ("sin", "cos", "tan", "sinh", "cosh", "tanh"))
-floor, ceil, trunc, rint = map(_unary, ("floor", "ceil", "trunc", "rint"))
+exp, exp2, log, log2 = map(_unary, ("exp", "exp2", "log", "log2"))
+sqrt, rsqrt, erf, sin, cos = map(_unary, ("sqrt", "rsqrt", "erf", "sin", "cos"))
+floor, ceil = map(_unary, ("floor", "ceil"))
+sqrt_rn = METHODS["sqrt_rn"] = sqrt
+
+
+def _operator(opcode: str) -> Callable[..., Any]:
+    def function(x: Any, y: Any, sanitize_overflow: Any = True) -> Any:
+        if isinstance(x, Pointer) or isinstance(y, Pointer) or sanitize_overflow:
+            return operators.binary(opcode, x, y)
+        dtype = common_type(x, y)
+        # The checked build does not look at unsigned arithmetic.
+        computed = uint32 if dtype is int32 else dtype
+        result = operators.binary(opcode, *(Tile(shapes.to_value(v, computed)) for v in (x, y)))
+        return Tile(shapes.to_value(result, dtype))
+
+    function.__name__ = function.__qualname__ = opcode
+    function.__doc__ = "The operator. Without `sanitize_overflow`, a checked build lets it wrap."
+    return builtin(function)
+
+
+add, sub, mul = map(_operator, ("add", "sub", "mul"))
 
 
 @builtin
-def pow(x: Any, y: Any) -> Any:
-    """`x` to the power `y`."""
-    return _apply("pow", x, y)
+def fdiv(x: Any, y: Any, ieee_rounding: Any = False) -> Any:
+    """x / y, correctly rounded wherever the device can do that."""
+    return operators.binary("truediv", x, y)
+
+
+div_rn = fdiv
 
 
 @builtin
-def copysign(x: Any, y: Any) -> Any:
-    """The magnitude of `x` with the sign of `y`."""
-    return _apply("copysign", x, y)
+def umulhi(x: Any, y: Any) -> Any:
+    """The high half of the product of two integers, taken as unsigned."""
+    dtype = common_type(x, y)
+    unsigned = integer_type(8 * dtype.itemsize, False)
+    return Tile(shapes.to_value(on_integers("mul_hi", x, y, seen_as=unsigned), dtype))
+
+
+def on_integers(function: str, *operands: Any, seen_as: DType | None = None) -> Tile:
+    dtype = common_type(operands[0], operands[-1])
+    if dtype.kind is not Kind.INT:
+        raise Mistake(f"{function} needs integers, not {dtype}")
+    values = shapes.aligned(*(shapes.to_value(x, seen_as or dtype) for x in operands))
+    return Tile(builder().elementwise("math", values, values[0].dtype, function=function))
 
 
 @builtin
 def fma(x: Any, y: Any, z: Any) -> Any:
     """x * y + z, rounded once."""
-    return _apply("fma", x, y, z)
+    return on_floats("fma", x, y, z)
 
 
 @method
@@ -70,7 +101,7 @@ def abs(x: Any) -> Any:
     """The absolute value."""
     tile = Tile(shapes.to_value(x))
     if tile.dtype.is_floating():
-        return _apply("abs", tile)
+        return on_floats("fabs", tile)
     if not tile.dtype.signed:
         return tile
     return operators.binary("max", tile, operators.unary("neg", tile))
@@ -107,3 +138,10 @@ def clamp(x: Any, min: Any, max: Any, propagate_nan: Any = PropagateNan.NONE) ->
 def sigmoid(x: Any) -> Any:
     """1 / (1 + exp(-x))."""
     return (1 / (1 + exp(-x))).to(x.dtype)
+
+
+def __getattr__(name: str) -> Any:
+    """Older Triton kept libdevice here."""
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module("ocl_dsl.language.extra.libdevice"), name)

@@ -1,13 +1,10 @@
 """Loads and stores."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from ocl_dsl.frontend import shapes
-from ocl_dsl.frontend.context import Mistake, builder, builtin, compilation, method
-from ocl_dsl.frontend.values import Pointer, Tile
-from ocl_dsl.ir.nodes import Root, Value
-from ocl_dsl.ir.types import int1, int32
+from ocl_dsl.frontend.context import Mistake, builder, builtin, method
+from ocl_dsl.language import access
+from ocl_dsl.language.blocks import BlockPointer
 
 
 @builtin
@@ -15,23 +12,19 @@ def load(
     pointer: Any,
     mask: Any = None,
     other: Any = None,
-    *,
+    boundary_check: Any = (),
+    padding_option: Any = "",
     cache_modifier: Any = "",
     eviction_policy: Any = "",
     volatile: Any = False,
 ) -> Any:
     """Read through a pointer or a tile of them. Where `mask` is false, give `other`, or 0."""
-    _require_pointer(pointer, "load")
+    _check_guards(pointer, mask is not None or other is not None, boundary_check or padding_option)
+    if isinstance(pointer, BlockPointer):
+        return pointer.load(boundary_check, padding_option, volatile)
     if mask is None and other is not None:
         raise Mistake("`other` has no meaning without a `mask`")
-    dtype, enabled = pointer.dtype.element_ty, _mask(mask)
-    result = shapes.to_value(0 if other is None else other, dtype)
-    shape = shapes.common_shape(pointer.shape, enabled.shape, result.shape)
-    offset = shapes.broadcast_to(Tile(pointer.offset), shape)
-    for root, chosen in _by_root(pointer, enabled):
-        operands = shapes.aligned(shapes.to_value(offset), chosen, result)
-        result = builder().value("load", operands, dtype, shape, root=root, volatile=bool(volatile))
-    return Tile(result)
+    return access.read(pointer, mask, other, volatile=bool(volatile))
 
 
 @method
@@ -39,21 +32,16 @@ def store(
     pointer: Any,
     value: Any,
     mask: Any = None,
-    *,
+    boundary_check: Any = (),
     cache_modifier: Any = "",
     eviction_policy: Any = "",
 ) -> None:
     """Write `value`, cast to the pointer's element type, wherever `mask` is true."""
-    _require_pointer(pointer, "store")
-    payload, enabled = shapes.to_value(value, pointer.dtype.element_ty), _mask(mask)
-    for what, operand in (("value", payload), ("mask", enabled)):
-        if shapes.common_shape(pointer.shape, operand.shape) != pointer.shape:
-            raise Mistake(
-                f"cannot store with a {what} of shape {list(operand.shape)} "
-                f"through pointers of shape {list(pointer.shape)}"
-            )
-    for root, chosen in _by_root(pointer, enabled):
-        builder().emit("store", shapes.aligned(pointer.offset, chosen, payload), root=root)
+    _check_guards(pointer, mask is not None, boundary_check)
+    if isinstance(pointer, BlockPointer):
+        pointer.store(value, boundary_check)
+    else:
+        access.write(pointer, value, mask)
 
 
 @builtin
@@ -62,27 +50,8 @@ def debug_barrier() -> None:
     builder().emit("barrier", [])
 
 
-def _require_pointer(pointer: Any, action: str) -> None:
-    if not isinstance(pointer, Pointer):
-        raise Mistake(
-            f"tl.{action} needs a pointer, not {pointer!r}; "
-            "pointers come only from array arguments, plus integer offsets"
-        )
-
-
-def _mask(mask: Any) -> Value:
-    value = shapes.to_value(True if mask is None else mask)
-    if value.dtype is not int1:
-        raise Mistake(f"a mask must be boolean, not {value.dtype}")
-    return value
-
-
-def _by_root(pointer: Pointer, mask: Value) -> Iterator[tuple[Root, Value]]:
-    """Split an access into one for each argument that the pointer may lead to."""
-    if len(pointer.roots) == 1:
-        yield pointer.roots[0], mask
-        return
-    ir = builder()
-    for root in pointer.roots:
-        chosen = ir.binary("eq", pointer.choice, ir.const(compilation().roots.index(root), int32))
-        yield root, ir.binary("and", *shapes.aligned(mask, chosen))
+def _check_guards(pointer: Any, has_mask: Any, has_boundary: Any) -> None:
+    if isinstance(pointer, BlockPointer) and has_mask:
+        raise Mistake("a block pointer takes boundary_check and padding_option, not a mask")
+    if not isinstance(pointer, BlockPointer) and has_boundary:
+        raise Mistake("boundary_check and padding_option are for block pointers; use a mask")

@@ -30,14 +30,36 @@ def merge_duplicates(function: Function) -> None:
     visit(function.body, {})
 
 
+def forward_unchanged(function: Function) -> None:
+    """Use a value itself where a loop or an `if` only passes it on, as with a block's strides."""
+    replacements: dict[Value, Value] = {}
+
+    def origin(value: Value) -> Value:
+        while value in replacements:
+            value = replacements[value]
+        return value
+
+    for op in reversed(list(function.body.walk())):
+        for carry in op.carries():
+            if origin(carry.updated) is carry.param:
+                replacements[carry.param] = replacements[carry.result] = carry.initial
+        if op.opcode == "if":
+            for result, *sides in zip(op.results, *(x.yields for x in op.blocks), strict=True):
+                if len(same := set(map(origin, sides))) == 1:
+                    replacements[result] = same.pop()
+    function.body.replace_uses({value: origin(value) for value in replacements})
+
+
 def remove_unused(function: Function) -> None:
     live = _live_values(function)
 
     def sweep(block: Block) -> None:
         block.ops = [op for op in block.ops if op.has_effect or not live.isdisjoint(op.results)]
         for op in block.ops:
-            if op.opcode == "for":
+            if op.opcode in nodes.LOOPS:
                 op.set_carries([carry for carry in op.carries() if carry.param in live])
+            elif op.opcode == "atomic":
+                op.results = [result for result in op.results if result in live]
             elif op.opcode == "if":
                 kept = [i for i, result in enumerate(op.results) if result in live]
                 op.results = [op.results[i] for i in kept]
@@ -54,9 +76,11 @@ def _live_values(function: Function) -> set[Value]:
     pending: list[Value] = []
     for op in function.body.walk():
         always = op.operands[:3] if op.opcode == "for" else op.operands
+        if op.opcode == "while":
+            always = op.blocks[0].params[:1]
         if op.has_effect:
             pending += always
-        if op.opcode == "for":
+        if op.opcode in nodes.LOOPS:
             for carry in op.carries():
                 needs[carry.result] = [carry.param]
                 needs[carry.param] = [carry.initial, carry.updated, carry.result, *always]
@@ -82,7 +106,7 @@ def hoist_invariants(function: Function) -> None:
         for op in block.ops:
             for inner in op.blocks:
                 visit(inner)
-            if op.opcode == "for":
+            if op.opcode in nodes.LOOPS:
                 ops += _take_invariants(op.blocks[0])
             ops.append(op)
         block.ops = ops

@@ -65,13 +65,13 @@ class Demand:
         self._users: defaultdict[Value, list[tuple[Op, int]]] = defaultdict(list)
         self._becomes: defaultdict[Value, list[Value]] = defaultdict(list)
         for op in function.body.walk():
-            for carry in op.carries() if op.opcode == "for" else ():
+            for carry in op.carries():
                 for source in (carry.initial, carry.updated):
                     self._becomes[source] += [carry.param, carry.result]
             for branch in op.blocks if op.opcode == "if" else ():
                 for value, result in zip(branch.yields, op.results, strict=True):
                     self._becomes[value].append(result)
-            for position, operand in enumerate(op.operands if op.opcode != "for" else ()):
+            for position, operand in enumerate(() if op.opcode in nodes.LOOPS else op.operands):
                 self._users[operand].append((op, position))
 
     def cutoffs(self, tile: Value) -> list[Cutoff]:
@@ -83,12 +83,13 @@ class Demand:
             for op, position in self._users[value]:
                 inner = operand_axes(op, value)
                 passes = op.opcode in nodes.ELEMENTWISE | nodes.VIEWS | {"copy"}
-                passes |= position == 2 and op.opcode in ("store", "dot")
+                only_writes = op.opcode in nodes.WRITES and not op.results
+                passes |= position == 2 and (only_writes or op.opcode == "dot")
                 if inner is None or not passes:
                     return []
                 by_axis = dict(zip(inner, axes, strict=True))
                 outer = tuple(by_axis.get(axis) for axis in range(len(nodes.domain(op))))
-                if op.opcode != "store":
+                if not only_writes:
                     onward.append((op.result, outer))
                     continue
                 found = list(mask_cutoffs(op.operands[1], outer))

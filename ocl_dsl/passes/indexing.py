@@ -113,10 +113,10 @@ def scalar_divisors(function: Function) -> dict[Value, int]:
     """For each integer scalar, a power of two that divides it."""
     sources: dict[Value, list[Value]] = {}
     for op in function.body.walk():
+        for carry in op.carries():
+            sources[carry.param] = sources[carry.result] = [carry.initial, carry.updated]
         if op.opcode == "for":
             sources[op.blocks[0].params[0]] = [op.operands[0], op.operands[2]]
-            for carry in op.carries():
-                sources[carry.param] = sources[carry.result] = [carry.initial, carry.updated]
         elif op.opcode in ("const", "add", "sub", "mul", "min", "max", "cast"):
             sources[op.result] = op.operands
     sources = {x: ins for x, ins in sources.items() if not x.shape and x.dtype in LINEAR_TYPES}

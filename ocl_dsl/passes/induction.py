@@ -4,7 +4,7 @@
 """
 
 from ocl_dsl.ir.builder import Builder
-from ocl_dsl.ir.nodes import Block, Carry, Function, Op, Value
+from ocl_dsl.ir.nodes import LOOPS, Block, Carry, Function, Op, Value
 from ocl_dsl.ir.types import Kind
 
 Steps = list[tuple[str, Value]]
@@ -15,7 +15,7 @@ def split_induction_tiles(function: Function) -> None:
         for op in list(block.ops):
             for inner in op.blocks:
                 visit(inner)
-            if op.opcode == "for":
+            if op.opcode in LOOPS:
                 for position in range(len(op.results)):
                     _split(block, op, position)
 

@@ -6,7 +6,7 @@ A stage can test these facts once, and then run without masks and without `%`.
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
-from ocl_dsl.ir.nodes import Function, Op, Value
+from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int32
 from ocl_dsl.passes.indexing import IndexAnalysis
 
@@ -33,7 +33,7 @@ class InteriorAnalysis:
     def facts(self, stage: Op, inputs: Sequence[Value]) -> InteriorFacts:
         """The facts that would simplify a stage which evaluates these values."""
         evaluated = self._evaluated(stage, inputs)
-        accesses = [stage] if stage.opcode == "store" else []
+        accesses = [stage] if stage.opcode in WRITES else []
         accesses += [value.op for value in evaluated if value.op and value.op.opcode == "load"]
         true: list[Value] = []
         for access in accesses:

@@ -17,6 +17,7 @@ def optimise(
 ) -> None:
     """Rewrite a function in place for a schedule, which decides how `dot` gets its operands."""
     passes: dict[str, Callable[[Function], None]] = {
+        "forward_unchanged": cleanup.forward_unchanged,
         "split_induction_tiles": induction.split_induction_tiles,
         "fold_accumulation": products.fold_accumulation,
         "remove_unused": cleanup.remove_unused,

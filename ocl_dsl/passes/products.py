@@ -54,7 +54,7 @@ def slice_depth(function: Function, depth_for: Callable[[Op], int]) -> None:
 
     def sliced(ir: Builder, dot: Op) -> Value | None:
         a, b, total = dot.operands
-        (rows, whole), columns = a.shape, b.shape[1]
+        whole = a.shape[1]
         depth = max(n for n in range(1, min(depth_for(dot), whole) + 1) if whole % n == 0)
         if depth == whole:
             return None
@@ -62,8 +62,7 @@ def slice_depth(function: Function, depth_for: Callable[[Op], int]) -> None:
         body = Block([Value(int32, name="depth"), Value(total.dtype, total.shape, name="total")])
         start, partial = body.params
         with ir.inside(body):
-            left = ir.value("slice", [a, start], a.dtype, (rows, depth), axis=1)
-            right = ir.value("slice", [b, start], b.dtype, (depth, columns), axis=0)
+            left, right = ir.slice(a, 1, start, depth), ir.slice(b, 0, start, depth)
             body.yields = [ir.value("dot", [left, right, partial], total.dtype, total.shape)]
         result_type = (total.dtype, total.shape)
         return ir.emit("for", [*bounds, total], [result_type], [body], slices=True).result

@@ -1,7 +1,7 @@
 """Decides which tiles take storage. Every other tile is evaluated where it is consumed.
 
-An op that runs over a tile at its own place in the program is a *stage*: a store, a reduction,
-a `dot`, or any op whose result is stored.
+An op that runs over a tile at its own place in the program is a *stage*: an action such as a
+store, a reduction, a `dot`, or any op whose result is stored.
 """
 
 from collections import defaultdict
@@ -13,7 +13,7 @@ from ocl_dsl.ir.builder import Builder
 from ocl_dsl.ir.nodes import Block, Carry, Function, Op, Value, domain, operand_axes
 from ocl_dsl.passes.indexing import IndexAnalysis
 
-_ALWAYS_STORED = frozenset({"dot", "reduce", "pack", "copy", "for", "if"})
+_ALWAYS_STORED = nodes.CONTROL_FLOW | nodes.COMBINING | {"dot", "pack", "copy", "atomic"}
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class _Use(NamedTuple):
 def copy_yields(function: Function) -> None:
     """Make each tile that a block yields a stored value of that block, yielded only once."""
     for op in list(function.body.walk()):
-        for block in op.blocks if op.opcode in ("for", "if") else ():
+        for block in op.blocks if op.opcode in nodes.CONTROL_FLOW else ():
             for i, value in enumerate(block.yields):
-                own = value.opcode in ("dot", "for", "if") and value.op in block.ops
+                own = value.opcode in nodes.CONTROL_FLOW | {"dot"} and value.op in block.ops
                 if value.shape and (not own or value in block.yields[:i]):
                     ir = Builder(block, value.op.location if value.op else op.location)
                     block.yields[i] = ir.value("copy", [value], value.dtype, value.shape)
@@ -66,7 +66,7 @@ class _Planner:
         self._costly: set[Value] = set()
         self._uses: defaultdict[Value, set[_Use]] = defaultdict(set)
         self._number(function.body, ())
-        self._writes = [op for op in self._ops if op.opcode in ("store", "barrier")]
+        self._writes = [op for op in self._ops if op.opcode in nodes.WRITES | {"barrier"}]
 
     def plan(self) -> StoragePlan:
         stored: set[Value] = set()
@@ -77,7 +77,7 @@ class _Planner:
                 continue
             stored.update(tiles)
             self._pass_uses_on(op, {_Use(op, self._start[op], False, True)})
-            if op.opcode == "for":
+            if op.opcode in nodes.LOOPS:
                 stored.update(param for param in op.blocks[0].params if param.shape)
         return StoragePlan(frozenset(stored), self._shared_homes())
 
@@ -85,8 +85,8 @@ class _Planner:
         for op in block.ops:
             self._start[op], self._loops[op] = len(self._ops), loops
             self._ops.append(op)
-            for inner in op.blocks if op.opcode != "reduce" else ():
-                self._number(inner, (*loops, op) if op.opcode == "for" else loops)
+            for inner in op.blocks if op.opcode in nodes.CONTROL_FLOW else ():
+                self._number(inner, (*loops, op) if op.opcode in nodes.LOOPS else loops)
             self._end[op] = len(self._ops)
             if self._is_costly(op):
                 self._costly.add(op.result)
@@ -96,7 +96,7 @@ class _Planner:
             return False
         if op.opcode in ("div", "rem") and (self._store_divisions or op.result.dtype.is_floating()):
             return True
-        if op.opcode == "load" or (op.opcode == "math" and op.attrs["function"] != "abs"):
+        if op.opcode == "load" or (op.opcode == "math" and op.attrs["function"] != "fabs"):
             return True
         # A costly operand that is broadcast gets storage of its own.
         return any(x in self._costly and x.size >= op.result.size for x in op.operands)
@@ -125,7 +125,8 @@ class _Planner:
         entered = self._entered_loops(load, use)
         last = self._end[entered[0]] - 1 if entered else use.position
         for write in self._writes:
-            may_alias = write.opcode == "barrier" or write.attrs["root"].buffer == buffer
+            orders_all = write.opcode == "barrier" or write.attrs.get("ordered")
+            may_alias = orders_all or write.attrs["root"].buffer == buffer
             crossed = may_alias and self._start[load] < self._start[write] <= last
             if crossed and (entered or write is not use.stage or not self._is_in_place(load, use)):
                 return False
@@ -135,6 +136,7 @@ class _Planner:
         offset, store = load.operands[0], use.stage
         return (
             use.same_coordinates
+            and store.opcode == "store"
             and store.attrs["root"] is load.attrs["root"]
             and store.operands[0] is offset
             and self._indices.is_one_to_one(offset)
@@ -147,8 +149,9 @@ class _Planner:
             if op.opcode == "dot":
                 # Unpacked operands are read where they are, by the schedule's own choice.
                 repeated, same = False, position == 2
-            elif op.opcode in ("reduce", "for"):
-                repeated, same = False, False
+            elif op.opcode in nodes.COMBINING | nodes.LOOPS:
+                # A scan takes an element at a time, so a costly operand is better made in vectors.
+                repeated, same = op.opcode == "scan", False
             else:
                 shape = domain(op)
                 repeated = operand.size < (op.results or op.operands)[0].size
@@ -169,7 +172,7 @@ class _Planner:
                 for branch in op.blocks:
                     pairs = zip(branch.yields, op.results, strict=True)
                     homes.update({value: result for value, result in pairs if result.shape})
-            for carry in op.carries() if op.opcode == "for" else ():
+            for carry in op.carries():
                 if carry.param.shape:
                     homes[carry.param] = carry.result
                     if self._may_update_in_place(carry):
@@ -181,7 +184,7 @@ class _Planner:
         update = carry.updated.op
         assert update is not None
         uses = self._uses[carry.param]
-        if update.opcode == "for" and carry.param in update.operands:
+        if update.opcode in nodes.LOOPS and carry.param in update.operands:
             inner = update.carries()[update.results.index(carry.updated)]
             if inner.initial is carry.param:
                 return all(use.position <= self._start[update] for use in uses)

@@ -11,11 +11,12 @@ from ocl_dsl.ir.interpreter import Program
 from ocl_dsl.ir.nodes import Block, Function
 
 _ASSUMED_TURNS = 256
-_COST_PER_ELEMENT = {"load": 64, "store": 64, "math": 16}
+_COST_PER_ELEMENT = {"load": 64, "store": 64, "atomic": 256, "math": 16}
 
 
 def estimate_operations(function: Function, grid: Sequence[int], arguments: Sequence[Any]) -> int:
     """The float operations, or their equivalent in memory traffic, of the busier end program."""
+    arguments = [*arguments, *[0] * (len(function.params) - len(arguments))]
     ends = ([0, 0, 0], [extent - 1 for extent in grid])
     return max(_count(function.body, Program(function, grid, end, arguments)) for end in ends)
 
@@ -23,9 +24,9 @@ def estimate_operations(function: Function, grid: Sequence[int], arguments: Sequ
 def _count(block: Block, program: Program) -> int:
     total, known = 0, program.values
     for op in block.ops:
-        if op.opcode == "for":
+        if op.opcode in nodes.LOOPS:
             turns = _ASSUMED_TURNS
-            if all(bound in known for bound in op.operands[:3]):
+            if op.opcode == "for" and all(bound in known for bound in op.operands[:3]):
                 start, stop, step = (int(known[bound]) for bound in op.operands[:3])
                 turns = len(range(start, stop, step)) if step else 0
                 middle = start + turns // 2 * step

@@ -70,6 +70,16 @@ class Array(NamedTuple):
         view = np.lib.stride_tricks.as_strided(flat[-low:], self.shape, steps)
         return numerics.from_memory(view, bfloat16) if self.dtype is bfloat16 else view.copy()
 
+    def zero(self) -> None:
+        """Set the view's own elements to zero, through the host."""
+        (low, high), size = reach(self.shape, self.strides), self.dtype.itemsize
+        flat, start = np.zeros(high - low, self.dtype.numpy), (self.offset + low) * size
+        if self.size != len(flat) or 0 in self.strides:
+            self.device.download(self.buffer, start, flat)
+            steps = [stride * size for stride in self.strides]
+            np.lib.stride_tricks.as_strided(flat[-low:], self.shape, steps)[...] = 0
+        self.device.upload(self.buffer, start, flat)
+
     @property
     def device(self) -> Device:
         return self.buffer.device

@@ -10,11 +10,13 @@ import numpy as np
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
 from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.frontend.values import from_python
-from ocl_dsl.ir import types
-from ocl_dsl.ir.types import DType
+from ocl_dsl.frontend.values import PointerType, from_python, tuple_like
+from ocl_dsl.ir import numerics, types
+from ocl_dsl.ir.types import DType, Kind
+from ocl_dsl.language.blocks import Form
 from ocl_dsl.runtime import adapters, host
-from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.array import Array, reach
+from ocl_dsl.runtime.descriptors import TensorDescriptor
 from ocl_dsl.runtime.device import Device, get_device
 from ocl_dsl.runtime.host import HostArray
 
@@ -23,6 +25,7 @@ ALIGNMENT = 4
 WIDE_ELEMENTS = 1 << 30
 """A buffer this long needs 64-bit offsets."""
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
+_ARGUMENT_TYPES = (PointerArgument, ScalarArgument)
 _PLAIN = (int, float, bool, str, type(None))
 
 
@@ -41,6 +44,10 @@ class Scalar:
         return Scalar(bool(number) if dtype is types.int1 else dtype.wrap(int(number)), dtype)
 
 
+def number_of(value: Any) -> Any:
+    return value.value if isinstance(value, Scalar) else value
+
+
 def _narrowed(number: float) -> float:
     """Packing a number that is too large for float32 would raise."""
     return number * math.inf if abs(number) >= _FLOAT32_OVERFLOW else number
@@ -50,17 +57,24 @@ class Arguments:
     """A launch's arguments with every array on one device, or on none when only compiling."""
 
     def __init__(
-        self, named: Mapping[str, Any], constants: Set[str], *, offline: bool = False
+        self,
+        named: Mapping[str, Any],
+        constants: Set[str],
+        *,
+        offline: bool = False,
+        interpreted: bool = False,
     ) -> None:
+        """If `interpreted`, host arrays stay on the host, and no driver is needed."""
         self.pyopencl_arrays: list[Any] = []
         self._arrays: list[tuple[str, Array | HostArray]] = []
         adapted = {
             name: value if name in constants or type(value) in _PLAIN else self._adapt(name, value)
             for name, value in named.items()
         }
-        self.device: Device | None = None if offline else self._common_device()
+        self.device: Device | None = None if offline else self._common_device(interpreted)
         hosts = [array for _, array in self._arrays if isinstance(array, HostArray)]
-        self.mirrors = host.mirror(hosts, self.device) if hosts else {}
+        place = host.HostMemory() if interpreted else self.device
+        self.mirrors = host.mirror(hosts, place) if hosts else {}
         self.values = {name: self._placed(x) for name, x in adapted.items()} if hosts else adapted
 
     def host_outputs(self, written: list[Array]) -> dict[HostArray, Array]:
@@ -87,14 +101,16 @@ class Arguments:
             self._arrays.append((name, array))
             self.pyopencl_arrays += [value] * adapters.is_pyopencl_array(value)
             return array
+        if isinstance(value, TensorDescriptor):
+            value = value.as_tuple()
         if isinstance(value, tuple):
-            return tuple(self._adapt(name, item) for item in value)
+            return tuple_like(value, (self._adapt(name, item) for item in value))
         if isinstance(value, list):
             raise ArgumentError(
                 f"argument {name} is a list; pass an array, or a tuple of arguments"
             )
         value = from_python(value)
-        if not isinstance(value, (*_PLAIN, Scalar, DType, DslFunction)):
+        if not isinstance(value, (*_PLAIN, Scalar, DType, PointerType, Form, DslFunction)):
             raise ArgumentError(
                 f"argument {name} is a {type(value).__name__}; "
                 "pass an array, a number, or a constant for a tl.constexpr parameter"
@@ -102,11 +118,11 @@ class Arguments:
         return value
 
     def _placed(self, value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(self._placed, value))
+        if isinstance(value, tuple) and not isinstance(value, Array):
+            return tuple_like(value, map(self._placed, value))
         return self.mirrors[value] if isinstance(value, HostArray) else value
 
-    def _common_device(self) -> Device:
+    def _common_device(self, optional: bool) -> Device | None:
         placed = [(name, x.device) for name, x in self._arrays if isinstance(x, Array)]
         for name, device in placed:
             if device is not placed[0][1]:
@@ -114,15 +130,22 @@ class Arguments:
                     f"arguments {placed[0][0]} and {name} are on different devices or queues "
                     f"({placed[0][1]!r} and {device!r})"
                 )
-        return placed[0][1] if placed else get_device()
+        return placed[0][1] if placed else None if optional else get_device()
 
 
 class Signature:
     """`types` and `wide` decide the code. `runtime` holds the IR function's arguments in order."""
 
     def __init__(
-        self, values: Mapping[str, Any], constants: Set[str], unspecialised: Set[str], aligns: bool
+        self, kernel: DslFunction, values: Mapping[str, Any], unspecialised: Set[str], aligns: bool
     ) -> None:
+        constants = kernel.constant_parameters
+        if kernel.scalar_types:
+            values = {
+                name: _as_annotated(name, x, kernel.scalar_types.get(name))
+                for name, x in values.items()
+            }
+        self._views: list[Array] = []
         self.runtime: list[Any] = []
         self.wide = False
         self._aligns = aligns
@@ -136,11 +159,18 @@ class Signature:
         }
         self.key = (self.wide, *map(constant_key, self.types.values()))
 
+    def byte_span(self, position: int) -> tuple[int, int]:
+        """What the arguments that start at a run-time argument's address reach, from there."""
+        first = self.runtime[position]
+        ends = [reach(x.shape, x.strides) for x in self._views if _address(x) == _address(first)]
+        size = first.dtype.itemsize
+        return min(low for low, _ in ends) * size, max(high for _, high in ends) * size
+
     def _type(self, name: str, value: Any, specialise: bool) -> Any:
         if isinstance(value, Array):
             return self._pointer(value)
         if isinstance(value, tuple):
-            return tuple(self._type(name, item, specialise) for item in value)
+            return tuple_like(value, (self._type(name, item, specialise) for item in value))
         if isinstance(value, Scalar):
             scalar = ScalarArgument(value.dtype)
         elif isinstance(value, bool | float):
@@ -156,10 +186,10 @@ class Signature:
         return scalar
 
     def _pointer(self, array: Array) -> PointerArgument:
-        memory = getattr(array.buffer.memory, "int_ptr", array.buffer.memory)
-        address = (memory, array.offset, array.dtype)
+        address = _address(array)
+        self._views.append(array)
         if address not in self._pointers:
-            buffer = self._buffers.setdefault(memory, len(self._buffers))
+            buffer = self._buffers.setdefault(address[0], len(self._buffers))
             divisor = ALIGNMENT if self._aligns and array.offset % ALIGNMENT == 0 else 1
             self._pointers[address] = PointerArgument(
                 array.dtype, len(self._pointers), buffer, divisor
@@ -167,6 +197,18 @@ class Signature:
             self.wide |= array.buffer.nbytes >= WIDE_ELEMENTS * array.dtype.itemsize
             self.runtime.append(array)
         return self._pointers[address]
+
+
+def _address(array: Array) -> tuple[Hashable, int, DType]:
+    return getattr(array.buffer.memory, "int_ptr", array.buffer), array.offset, array.dtype
+
+
+def _as_annotated(name: str, value: Any, dtype: DType | None) -> Any:
+    if dtype is None or not isinstance(value, int | float):
+        return value
+    if dtype.kind is Kind.INT and not (isinstance(value, int) and dtype.holds(value)):
+        raise ArgumentError(f"argument {name} is {value}, which is not a {dtype} as annotated")
+    return Scalar.of(numerics.convert(value, dtype) if dtype.is_half() else value, dtype)
 
 
 def _integer_type(name: str, value: int) -> DType:
@@ -181,8 +223,10 @@ def _integer_type(name: str, value: int) -> DType:
 def constant_key(value: Any) -> Hashable:
     """Python takes 1, 1.0 and True for equal, and 0.0 and -0.0; a kernel does not."""
     kind = type(value)
-    if kind is tuple:
-        return tuple(map(constant_key, value))
+    if isinstance(value, _ARGUMENT_TYPES):
+        return value
+    if isinstance(value, tuple):
+        return (kind, *map(constant_key, value))
     if kind is float or kind is bool:
         return kind.__name__, repr(value)
     if not isinstance(value, Hashable) or isinstance(value, np.ndarray):

@@ -14,6 +14,7 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from ocl_dsl import settings
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import DeviceError, OutOfResources
+from ocl_dsl.integers import round_up
 from ocl_dsl.runtime import drivers
 
 _SMALLEST_ALLOCATION = 64
@@ -84,7 +85,8 @@ class Device:
         limit = self.spec.max_allocation
         if nbytes > limit:
             raise OutOfResources(nbytes, limit, f"bytes in one buffer on {self.name}")
-        size = max(nbytes, _SMALLEST_ALLOCATION)
+        # An atomic on a half float touches the whole word around it.
+        size = max(round_up(nbytes, 4), _SMALLEST_ALLOCATION)
         try:
             if self.pool.alloc_size(self.pool.bin_number(size)) > limit:
                 # The pool would round the size up, past the limit.
@@ -182,6 +184,12 @@ def devices() -> list[Device]:
         if _devices is None:
             _devices = [Device(i, handle) for i, handle in enumerate(drivers.find_devices())]
         return list(_devices)
+
+
+def synchronize_all() -> None:
+    """Wait for every device that has been used. It starts no driver."""
+    for device in (*(_devices or ()), *_foreign.values()):
+        device.synchronize()
 
 
 def get_device(index: int | None = None) -> Device:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.ir.types import DTYPES, DType
 from ocl_dsl.runtime.array import Array, dtype_of, reach
-from ocl_dsl.runtime.device import Device
+from ocl_dsl.runtime.device import Buffer, Device
 
 _KEPT_ALIGNMENT = 8
 """Overlapping views of different types need offsets that are multiples of their sizes."""
@@ -29,6 +29,23 @@ class HostArray:
     def span(self) -> tuple[int, int]:
         low, high = reach(self.data.shape, self.data.strides)
         return self.address + low, self.address + (high and high - 1 + self.data.itemsize)
+
+
+class HostMemory:
+    """Holds buffers in a device's stead, for the interpreter."""
+
+    def allocate(self, nbytes: int) -> Buffer:
+        return Buffer(self, np.zeros(nbytes, np.uint8), nbytes)  # type: ignore[arg-type]
+
+    def upload(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
+        buffer.memory[start : start + data.nbytes] = data.reshape(-1).view(np.uint8)
+
+    def download(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
+        data.reshape(-1).view(np.uint8)[:] = buffer.memory[start : start + data.nbytes]
+
+
+Place = Device | HostMemory | None
+"""None takes only the arrays' layout, for compiling."""
 
 
 def _over_memory(owner: Any, address: int, shape: Any, strides: Any, dtype: Any) -> NDArray[Any]:
@@ -64,7 +81,7 @@ def from_tensor(tensor: Any) -> HostArray:
     return HostArray(data, dtype)
 
 
-def mirror(hosts: list[HostArray], device: Device | None) -> dict[HostArray, Array]:
+def mirror(hosts: list[HostArray], device: Place) -> dict[HostArray, Array]:
     """Copy arrays to the device; those that overlap share a buffer."""
     groups: list[list[HostArray]] = []
     for host in sorted(hosts, key=lambda host: host.span):
@@ -75,11 +92,11 @@ def mirror(hosts: list[HostArray], device: Device | None) -> dict[HostArray, Arr
     return {host: array for group in groups for host, array in _mirror_group(group, device)}
 
 
-def _mirror_group(group: list[HostArray], device: Device | None) -> list[tuple[HostArray, Array]]:
+def _mirror_group(group: list[HostArray], device: Place) -> list[tuple[HostArray, Array]]:
     first, end = group[0].span[0], max(host.span[1] for host in group)
     origin = first - (first % _KEPT_ALIGNMENT if len({x.dtype for x in group}) > 1 else 0)
     if device is None:
-        buffer: Any = SimpleNamespace(nbytes=end - origin, memory=object())
+        buffer = Buffer(HostMemory(), None, end - origin)  # type: ignore[arg-type]
     else:
         buffer = device.allocate(end - origin)
         device.upload(buffer, first - origin, bytes_at(group, first, end - first))

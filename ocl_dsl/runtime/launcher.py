@@ -2,112 +2,151 @@
 
 import functools
 import inspect
-import math
-import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, overload
 
+from ocl_dsl import settings
 from ocl_dsl.codegen import profiles
 from ocl_dsl.codegen.options import IGNORED_HINTS, OPTION_NAMES, ScheduleOptions
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, CompilationError, OutOfResources
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import previous_power_of_2
-from ocl_dsl.runtime import host
+from ocl_dsl.runtime import debugging, host
 from ocl_dsl.runtime.binding import Arguments, Signature
 from ocl_dsl.runtime.compiled import CompiledKernel, Launch, compile_kernel, driver_arguments
 from ocl_dsl.runtime.device import Device
 from ocl_dsl.runtime.executable import Grid
+from ocl_dsl.runtime.launchable import Launchable, resolve_grid
+from ocl_dsl.runtime.lowered import LoweredKernel, lower_kernel
 
 _NAMEABLE = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-_MAX_PROGRAMS = (1 << 31) - 1
+_IGNORED_OPTIONS = {
+    "do_not_specialize_on_alignment",
+    "noinline",
+    "repr",
+    "launch_metadata",
+    "version",
+}
+_NOT_KNOBS = IGNORED_HINTS | {"debug"}
 
 
-class Kernel(DslFunction):
+class Kernel(DslFunction, Launchable):
     """Launch it as `kernel[grid](*arguments)`, or call it from another kernel."""
 
-    def __init__(self, fn: Callable[..., Any], do_not_specialize: Iterable[str | int] = ()) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        do_not_specialize: Iterable[str | int] | None = None,
+        debug: bool | None = None,
+    ) -> None:
         super().__init__(fn)
         parameters = self.signature.parameters
         self.arg_names = list(parameters)
         self._defaults = {n: p.default for n, p in parameters.items() if p.default is not p.empty}
-        self.unspecialised = frozenset(
-            self.arg_names[x] if isinstance(x, int) else x for x in do_not_specialize
-        )
+        by_position = dict[str | int, str](enumerate(self.arg_names))
+        self.unspecialised = frozenset(by_position.get(x, str(x)) for x in do_not_specialize or ())
+        self._debug = bool(debug)
         self._launchable = all(p.kind in _NAMEABLE for p in parameters.values())
         self._compiled: dict[Hashable, CompiledKernel] = {}
+        self._interpreted: dict[Hashable, LoweredKernel] = {}
         if unknown := self.unspecialised.difference(parameters):
             raise ArgumentError(
                 f"do_not_specialize: {self.__name__} has no parameter {min(unknown)}"
             )
 
-    def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
-        return lambda *args, **kwargs: self.run(grid, self.named(args, kwargs))
-
-    def named(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """The given arguments by name. Parameters that were left out stay out."""
-        if len(args) > len(self.arg_names):
-            raise ArgumentError(
-                f"{self.__name__} takes {len(self.arg_names)} arguments, not {len(args)}"
-            )
-        named = dict(zip(self.arg_names, args, strict=False))
-        if twice := named.keys() & kwargs.keys():
-            raise ArgumentError(f"{self.__name__} was given {min(twice)} twice")
-        named.update(kwargs)
-        return named
-
     def with_defaults(self, named: Mapping[str, Any]) -> dict[str, Any]:
         return {**self._defaults, **named}
 
-    def run(
-        self, grid: Any, named: Mapping[str, Any], arguments: Arguments | None = None
-    ) -> CompiledKernel:
+    def is_checked(self, named: Mapping[str, Any]) -> bool:
+        asked = "debug" not in self.arg_names and named.get("debug")
+        return bool(self._debug or asked or settings.check())
+
+    def bind(self, named: Mapping[str, Any]) -> Arguments:
+        values = self.split(self.with_defaults(named))[0]
+        return Arguments(values, self.constant_parameters, interpreted=settings.interpret())
+
+    def launch(
+        self,
+        grid: Any,
+        named: Mapping[str, Any],
+        *,
+        warmup: bool = False,
+        arguments: Arguments | None = None,
+        before: Callable[[Arguments], None] | None = None,
+    ) -> LoweredKernel:
+        """`before` runs once nothing can refuse the launch any more."""
         named = self.with_defaults(named)
-        extents = resolve_grid(grid, named)
-        arguments = arguments or Arguments(self.split(named)[0], self.constant_parameters)
-        launch, runtime = self.prepare(extents, arguments, named)
-        outputs = arguments.host_outputs([runtime[i] for i in launch.compiled.written])
-        pending = [event for array in arguments.pyopencl_arrays for event in array.events]
-        events = launch.enqueue(driver_arguments(runtime), pending or None)
-        for array in arguments.pyopencl_arrays if events else ():
-            array.add_event(events[-1])
+        extents, checked = resolve_grid(grid, named), self.is_checked(named)
+        arguments, launch = arguments or self.bind(named), None
+        if settings.interpret():
+            kernel, signature = self._lower(arguments)
+        else:
+            launch, signature = self.prepare(extents, arguments, named, checked=checked)
+            kernel = launch.compiled
+        if warmup:
+            return kernel
+        outputs = arguments.host_outputs([signature.runtime[i] for i in kernel.written])
+        if before:
+            before(arguments)
+        if launch and not checked:
+            _enqueue(launch, arguments, signature)
+        else:
+            for array in arguments.pyopencl_arrays:
+                array.finish()
+            if launch:
+                debugging.run_checked(launch, signature)
+            else:
+                debugging.run_interpreted(kernel, extents, signature)
         for source, mirror in outputs.items():
             host.copy_back(source, mirror)
-        if arguments.mirrors:
+        if launch and arguments.mirrors:
             launch.device.synchronize()
-        return launch.compiled
+        return kernel
+
+    def _lower(self, arguments: Arguments) -> tuple[LoweredKernel, Signature]:
+        signature = Signature(self, arguments.values, self.unspecialised, False)
+        lowered = self._interpreted.get(signature.key)
+        if lowered is None or not lowered.is_current():
+            lowered = lower_kernel(self, signature.types, wide=True, checked=True)
+            lowered.launcher, self._interpreted[signature.key] = self.__getitem__, lowered
+        return lowered, signature
 
     def prepare(
-        self, grid: Grid, arguments: Arguments, settings: Mapping[str, Any], *, trial: bool = False
-    ) -> tuple[Launch, list[Any]]:
-        """Compile and build. `settings` supplies the schedule's knobs and missing arguments.
+        self,
+        grid: Grid,
+        arguments: Arguments,
+        named: Mapping[str, Any],
+        *,
+        trial: bool = False,
+        checked: bool = False,
+    ) -> tuple[Launch, Signature]:
+        """Compile and build. `named` supplies the schedule's knobs and missing arguments.
 
         The binary of a tuning `trial` is not kept on disk.
         """
         device = arguments.device
         assert device is not None
-        values, options = self.split({**settings, **arguments.values})
+        values, options = self.split({**named, **arguments.values})
         schedule = device.schedule
-        signature = Signature(
-            values, self.constant_parameters, self.unspecialised, schedule == "gpu"
-        )
-        key = (device, schedule, options, signature.key)
+        signature = Signature(self, values, self.unspecialised, schedule == "gpu")
+        key = (device, schedule, options, checked, signature.key)
         compiled = self._compiled.get(key)
         if compiled is None or not compiled.is_current():
-            compiled = self._compiled[key] = self._build(signature, device, schedule, options)
+            compiled = self._compiled[key] = self._build(signature, device, options, checked)
+            knobs = {name: named[name] for name in (named.keys() - values.keys()) & OPTION_NAMES}
+            compiled.launcher = lambda grid: functools.partial(self[grid], **knobs)
         if not trial:
             compiled.executable(device).build.save()
-        return Launch(compiled, device, grid, signature.runtime), signature.runtime
+        return Launch(compiled, device, grid, signature.runtime), signature
 
     def _build(
-        self, signature: Signature, device: Device, schedule: str, options: ScheduleOptions
+        self, signature: Signature, device: Device, options: ScheduleOptions, checked: bool
     ) -> CompiledKernel:
-        spec = device.spec
+        spec, schedule = device.spec, device.schedule
         while True:
-            compiled = compile_kernel(
-                self, signature.types, signature.wide, spec, schedule, options
-            )
+            compiled = compile_kernel(self, signature, spec, schedule, options, checked=checked)
             try:
                 compiled.executable(device)
             except OutOfResources as error:
@@ -132,11 +171,8 @@ class Kernel(DslFunction):
         self, values: Mapping[str, Any], options: ScheduleOptions, spec: DeviceSpec, schedule: str
     ) -> tuple[CompiledKernel, list[Any]]:
         """Write the OpenCL C without building it; also return its run-time arguments."""
-        signature = Signature(
-            values, self.constant_parameters, self.unspecialised, schedule == "gpu"
-        )
-        compiled = compile_kernel(self, signature.types, signature.wide, spec, schedule, options)
-        return compiled, signature.runtime
+        signature = Signature(self, values, self.unspecialised, schedule == "gpu")
+        return compile_kernel(self, signature, spec, schedule, options), signature.runtime
 
     def split(self, named: Mapping[str, Any]) -> tuple[dict[str, Any], ScheduleOptions]:
         """Separate the kernel's arguments, in its own order, from the schedule's knobs."""
@@ -149,7 +185,7 @@ class Kernel(DslFunction):
             raise ArgumentError(
                 f"{self.__name__} is missing the argument {error.args[0]}"
             ) from None
-        extra = named.keys() - values.keys() - IGNORED_HINTS
+        extra = named.keys() - values.keys() - _NOT_KNOBS
         if unknown := extra - OPTION_NAMES:
             raise ArgumentError(f"{self.__name__} has no parameter {min(unknown)}")
         return values, _options(**{name: named[name] for name in extra})
@@ -158,31 +194,32 @@ class Kernel(DslFunction):
 _options = functools.lru_cache(maxsize=1024)(ScheduleOptions)
 
 
-def resolve_grid(grid: Any, named: Mapping[str, Any]) -> Grid:
-    extents = grid(named) if callable(grid) else grid
-    try:
-        x, y, z = (*map(operator.index, extents), *(1,) * (3 - len(extents)))
-    except (TypeError, ValueError):
-        x = y = z = -1
-    if min(x, y, z) < 0 or not extents:
-        raise ArgumentError(f"a grid is a tuple of 1 to 3 integers, none negative, not {extents!r}")
-    if max(x, y, z, math.prod((x, y, z))) > _MAX_PROGRAMS:
-        raise ArgumentError(
-            f"a grid may have {_MAX_PROGRAMS} programs at the most, not {extents!r}"
-        )
-    return x, y, z
+def _enqueue(launch: Launch, arguments: Arguments, signature: Signature) -> None:
+    pending = [event for array in arguments.pyopencl_arrays for event in array.events]
+    runtime = launch.compiled.with_retyped(signature.runtime)
+    events = launch.enqueue(driver_arguments(runtime), pending or None)
+    for array in arguments.pyopencl_arrays if events else ():
+        array.add_event(events[-1])
 
 
 @overload
-def kernel(fn: Callable[..., Any]) -> Kernel: ...
+def kernel(fn: Callable[..., Any], **options: Any) -> Kernel: ...
 @overload
-def kernel(*, do_not_specialize: Iterable[str | int]) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(fn: Any = None, *, do_not_specialize: Iterable[str | int] = ()) -> Any:
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
+def kernel(
+    fn: Any = None,
+    *,
+    do_not_specialize: Iterable[str | int] | None = None,
+    debug: bool | None = None,
+    **hints: Any,
+) -> Any:
     """Make a Python function a tile kernel.
 
     A kernel is compiled again for integer arguments that are 0 or 1 and, on GPUs, for multiples
     of 4. `do_not_specialize` lists the parameters for which that is not worth a compilation.
+    With `debug`, it is always built as under OCL_DSL_CHECK=1. Triton's other options are ignored.
     """
-    if fn is None:
-        return lambda function: Kernel(function, do_not_specialize)
-    return Kernel(fn, do_not_specialize)
+    if unknown := hints.keys() - _IGNORED_OPTIONS:
+        raise ArgumentError(f"@ocl_dsl.kernel has no option {min(unknown)}")
+    decorate = functools.partial(Kernel, do_not_specialize=do_not_specialize, debug=debug)
+    return decorate if fn is None else decorate(fn)

@@ -31,7 +31,7 @@ def plain_python(x):
         ("tl.store(x, tile)", "tl.store(x, tile)", "value of shape"),
         ("y = tl.exp(tile)", "tl.exp(tile)", "needs floats"),
         ("y = tl.sigmoid(x)", "tl.sigmoid(x)", "pointer"),
-        ("y = tile.to(tl.int8) + 300", "tile.to(tl.int8) + 300", "does not fit in int8"),
+        ("y = tile.to(tl.int8) + 300", "tile.to(tl.int8) + 300", "out of range for int8"),
         ("y = tl.dot(tile, tile)", "tl.dot(tile, tile)", "multiplies"),
         ("y = tl.sum(tile, 1)", "tl.sum(tile, 1)", "has no axis 1"),
         ("y = 0 < n < 4", "0 < n < 4", "cannot be chained"),

@@ -7,7 +7,7 @@ from ocl_dsl.codegen import arithmetic
 from ocl_dsl.codegen.cpu.limits import Limits, limit_of, limits_of, rounded_up
 from ocl_dsl.codegen.cpu.loops import inner_axis, nest
 from ocl_dsl.codegen.cpu.product import DEPTH, MicroKernel, write_product
-from ocl_dsl.codegen.cpu.reduce import write_reduction
+from ocl_dsl.codegen.cpu.reduce import write_reduction, write_scan
 from ocl_dsl.codegen.cpu.tiles import Panels, RowMajor
 from ocl_dsl.codegen.cpu.transpose import fill_transposed
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator
@@ -17,7 +17,7 @@ from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.terms import Term, as_sum
-from ocl_dsl.ir.nodes import Function, Op, Value
+from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
 from ocl_dsl.passes import pipeline
 from ocl_dsl.passes.extents import Demand, mask_cutoffs, zero_cutoff
@@ -144,16 +144,17 @@ class _CpuSchedule(Schedule):
             limits[side] = rounded_up(self.out, product[side], step, extent)
         return limits
 
-    def store(self, op: Op) -> None:
+    def perform(self, op: Op) -> None:
         shape, strides = op.operands[0].shape, self._guess.strides(op.operands[0])
         axis = strides.index(1) if 1 in strides else inner_axis(shape)
         order = sorted(range(len(shape)), key=lambda a: a == axis)
         with self.out.phase():
             for evaluator in self.versions(op, op.operands):
-                cutoffs = () if evaluator.facts.true else mask_cutoffs(op.operands[1])
+                is_masked = op.opcode in WRITES and not evaluator.facts.true
+                cutoffs = mask_cutoffs(op.operands[1]) if is_masked else ()
                 limits = limits_of(evaluator, cutoffs, shape)
                 for at in nest(self.out, shape, order, axis, self._width, limits):
-                    evaluator.store(op, at)
+                    evaluator.perform(op, at)
 
     def dot(self, op: Op) -> None:
         micro = MicroKernel.choose(op, self._width, self.options)
@@ -167,7 +168,7 @@ class _CpuSchedule(Schedule):
                 functools.partial(self._write, op.result),
             )
 
-    def reduce(self, op: Op) -> None:
+    def combine(self, op: Op) -> None:
         scalars = [self.out.variable(x.dtype, 1, None, x.name) for x in op.results if not x.shape]
 
         def write(at: Coordinates, totals: Sequence[Term]) -> None:
@@ -181,7 +182,10 @@ class _CpuSchedule(Schedule):
         axis = None if source in self.plan.stored else contiguous_axis(source, self.plan.stored)
         with self.out.phase():
             for evaluator in self.versions(op, op.operands):
-                write_reduction(evaluator, op, axis, self._width, write)
+                if op.opcode == "scan":
+                    write_scan(evaluator, op, self._width, write)
+                else:
+                    write_reduction(evaluator, op, axis, self._width, write)
         self.scalars.update(zip(op.results, scalars, strict=False))
 
     def scalar_from_memory(self, op: Op) -> Term:

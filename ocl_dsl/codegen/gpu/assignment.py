@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, blocked
-from ocl_dsl.ir.nodes import Function, Op, Value, operand_axes
+from ocl_dsl.ir.nodes import ACTIONS, WRITES, Function, Op, Value, operand_axes
 from ocl_dsl.ir.types import Shape
 from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis
 from ocl_dsl.passes.storage import StoragePlan
 
 Axes = tuple[int | None, ...]
 Node = Value | Op
-"""What has a layout: a stored tile's home, or a store or a reduction for the tile it runs over."""
+"""What has a layout: a stored tile's home, or an action or a reduction, for its domain."""
 
 
 @dataclass(frozen=True)
@@ -75,13 +75,16 @@ class _Graph:
 
     def add(self, op: Op) -> None:
         home = self._plan.home
-        if op.opcode in ("store", "reduce") and op.operands[0].shape:
+        if (op.opcode == "reduce" or (op.opcode in ACTIONS and not op.results)) and op.operands[
+            0
+        ].shape:
             self._stage(op, op.operands[0].shape, op, op.operands)
             if op.opcode == "reduce":
                 self._reductions.append(op)
-            elif 1 in (strides := IndexAnalysis(guess=True).strides(op.operands[0])):
-                self.contiguous[op] = strides.index(1)
-        elif op.opcode == "for":
+            elif op.opcode in WRITES:
+                strides = IndexAnalysis(guess=True).strides(op.operands[0])
+                self.contiguous[op] = strides.index(1) if 1 in strides else self.contiguous[op]
+        elif op.carries():
             for carry in op.carries():
                 if carry.param.shape:
                     sources = [carry.initial, carry.updated]
@@ -92,6 +95,8 @@ class _Graph:
                 self.reads += self._reads(op, op, operand, None)
         elif op.opcode != "if" and op.results and op.results[0] in self._plan.stored:
             self._stage(home(op.result), op.result.shape, op, [op.result])
+        elif op.opcode == "reshape" and not op.result.shape:
+            self.reads += self._reads(op, op, op.operands[0], None)
 
     def _stage(self, node: Node, shape: Shape, op: Op, inputs: list[Value]) -> None:
         self.shapes[node] = shape

@@ -21,7 +21,7 @@ from ocl_dsl.errors import OutOfResources
 from ocl_dsl.integers import cdiv, next_power_of_2, previous_power_of_2, row_major_strides
 from ocl_dsl.ir.nodes import Function, Op, Value
 from ocl_dsl.ir.types import DType
-from ocl_dsl.passes import pipeline
+from ocl_dsl.passes import ordering, pipeline, scans
 from ocl_dsl.passes.indexing import contiguous_axis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import plan_storage
@@ -30,6 +30,8 @@ PRIVATE_LIMIT = 1 << 20
 """Bytes of private arrays for a whole group, beyond which tiles go to scratch."""
 _WARP = 32
 _NARROWEST_ROW = 8
+_ONLY_SHARED = ("pack", "atomic")
+"""One work-item computes each element of these, straight into shared memory."""
 
 
 def generate(
@@ -38,6 +40,8 @@ def generate(
     options: ScheduleOptions,
     observe: pipeline.Observer | None,
 ) -> KernelProgram:
+    scans.expand_scans(function)
+    ordering.bypass_caches(function)
     group_size = _group_size(function, spec, options)
     staging = Staging.choose(function, spec, options, group_size)
     pipeline.optimise(function, staging.depth, staging.packs, observe)
@@ -155,11 +159,18 @@ class _GpuSchedule(Schedule):
                 strides,
             )
             return
+        if value.opcode == "atomic":
+            self._declare_shared(value)
+            return
         # A reduction looks at its totals before it first writes them, though it ignores them.
         size, initial = slots(self._layout(value)), " = {0}" * (value.opcode == "reduce")
         self._registers[value] = self._private_array(
             value.name or "tile", value.dtype, size, initial
         )
+
+    def _declare_shared(self, value: Value) -> None:
+        memory = self._shared_array(f"{value.name or 'tile'}_shared", value.dtype, value.size)
+        self._shared[value] = memory, row_major_strides(value.shape)
 
     def _layout(self, node: Node) -> Layout:
         return self._assigned.layouts[self.plan.home(node) if isinstance(node, Value) else node]
@@ -171,7 +182,7 @@ class _GpuSchedule(Schedule):
         return contiguous if contiguous is not None or not runs else runs[-1]
 
     def read(self, value: Value, at: Coordinates) -> Term:
-        if value.opcode != "pack" and holds(layout := self._layout(value), at):
+        if value.opcode not in _ONLY_SHARED and holds(layout := self._layout(value), at):
             return self._registers[self.plan.home(value)].read(
                 register_index(layout, at), value.name
             )
@@ -182,7 +193,7 @@ class _GpuSchedule(Schedule):
         layout = self._layout(target)
         with self.out.phase():
             for evaluator in self.versions(stage, [source]):
-                if target.opcode == "pack":
+                if target.opcode in _ONLY_SHARED:
                     self._write_shared(target, evaluator)
                     continue
                 registers = self._registers[self.plan.home(target)]
@@ -196,13 +207,12 @@ class _GpuSchedule(Schedule):
                 memory.write(flat_index(at, strides), evaluator.value(value, at))
 
     def finished(self, value: Value) -> None:
-        if value in self._assigned.published and value.opcode != "pack":
-            memory = self._shared_array(f"{value.name or 'tile'}_shared", value.dtype, value.size)
-            self._shared[value] = memory, row_major_strides(value.shape)
+        if value in self._assigned.published and value.opcode not in _ONLY_SHARED:
+            self._declare_shared(value)
             with self.out.phase():
                 self._write_shared(value, Evaluator(self, None, InteriorFacts()))
 
-    def store(self, op: Op) -> None:
+    def perform(self, op: Op) -> None:
         layout = self._layout(op) if op.operands[0].shape else ()
         vector_axis = self._vector_axis(op) if layout else None
         uses_registers = op in self._assigned.reading_tiles
@@ -210,7 +220,7 @@ class _GpuSchedule(Schedule):
             for evaluator in self.versions(op, op.operands):
                 for at in self._group.sweep(layout, vector_axis, uses_registers=uses_registers):
                     with self.out.when(self._group.owns(layout, at)):
-                        evaluator.store(op, at)
+                        evaluator.perform(op, at)
 
     def dot(self, op: Op) -> None:
         home, layout = self.plan.home, self._layout(op.result)
@@ -237,7 +247,7 @@ class _GpuSchedule(Schedule):
                     evaluator, self._group, op, layout, totals, (a, b), unroll, fragment
                 )
 
-    def reduce(self, op: Op) -> None:
+    def combine(self, op: Op) -> None:
         out, spec = self.out, self.out.spec
         totals = [
             self._registers[x] if x.shape else self._private_array(x.name, x.dtype, 1, " = {0}")

@@ -1,0 +1,247 @@
+"""The functions of NVIDIA's libdevice that OpenCL has, or that are a line of the DSL."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from ocl_dsl.frontend import operators, shapes
+from ocl_dsl.frontend.context import Mistake, builtin
+from ocl_dsl.frontend.source import DslFunction
+from ocl_dsl.frontend.statements import call
+from ocl_dsl.frontend.values import Tile
+from ocl_dsl.ir.functions import MATH
+from ocl_dsl.ir.types import DType, float32, float64, int32, int64, integer_type, uint32, uint64
+from ocl_dsl.language.casts import cast, rounded_toward
+from ocl_dsl.language.core import where
+from ocl_dsl.language.math import (
+    abs,
+    add,
+    clamp,
+    fdiv,
+    maximum,
+    minimum,
+    mul,
+    on_floats,
+    on_integers,
+    sub,
+)
+from ocl_dsl.language.unsupported import refusing
+
+_OPERAND_COUNTS = {"fma": 3} | dict.fromkeys(
+    ("atan2", "copysign", "fdim", "hypot", "ldexp", "nextafter", "pow", "remainder"), 2
+)
+
+
+def _named(name: str, count: int, function: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(*operands: Any) -> Any:
+        if len(operands) != count:
+            raise Mistake(f"{name} takes {count} arguments, not {len(operands)}")
+        return function(*operands)
+
+    checked.__name__ = checked.__qualname__ = name
+    return builtin(checked)
+
+
+_FUNCTIONS: dict[str, Any] = {
+    name: _named(name, _OPERAND_COUNTS.get(name, 1), functools.partial(on_floats, name))
+    for name in MATH.keys() - {"mul_hi", "clz", "popcount", "nextafter", "ldexp"}
+}
+copysign, erfc, hypot, logb = (_FUNCTIONS[x] for x in ("copysign", "erfc", "hypot", "logb"))
+cbrt, rint, round, trunc = (_FUNCTIONS[x] for x in ("cbrt", "rint", "round", "trunc"))
+mulhi = _named("mulhi", 2, functools.partial(on_integers, "mul_hi"))
+fmod = _named("fmod", 2, functools.partial(operators.binary, "rem"))
+
+
+@builtin
+def nextafter(x: Any, y: Any) -> Any:
+    if (result := on_floats("nextafter", x, y)).dtype.is_half():
+        raise Mistake(f"nextafter needs float32 or float64, not {result.dtype}")
+    return result
+
+
+@builtin
+def ldexp(x: Any, exponent: Any) -> Any:
+    value = shapes.to_runtime(x)
+    return on_floats("ldexp", value, cast(exponent, value.dtype))
+
+
+@builtin
+def clz(x: Any) -> Any:
+    return cast(on_integers("clz", x), int32)
+
+
+@builtin
+def popc(x: Any) -> Any:
+    return cast(on_integers("popcount", x), int32)
+
+
+@DslFunction
+def ffs(x: Any) -> Any:
+    return x.dtype.primitive_bitwidth - clz(x & -x)
+
+
+@builtin
+def _unsigned(x: Any) -> Any:
+    return cast(x, integer_type(shapes.to_value(x).dtype.primitive_bitwidth, False))
+
+
+@DslFunction
+def brev(x: Any) -> Any:
+    bits = _unsigned(x)
+    for shift in (1, 2, 4, 8, 16, 32)[: x.dtype.primitive_bitwidth.bit_length() - 1]:
+        low = (bits.dtype.highest // ((1 << shift) + 1)).to(bits.dtype)
+        bits = ((bits & low) << shift) | ((bits >> shift) & low)
+    return bits.to(x.dtype)
+
+
+@DslFunction
+def hadd(x: Any, y: Any) -> Any:
+    return (x & y) + ((x ^ y) >> 1)
+
+
+@DslFunction
+def rhadd(x: Any, y: Any) -> Any:
+    return (x | y) - ((x ^ y) >> 1)
+
+
+@DslFunction
+def mul24(x: Any, y: Any) -> Any:
+    return mul((x << 8) >> 8, (y << 8) >> 8, sanitize_overflow=False)
+
+
+@DslFunction
+def sad(x: Any, y: Any, z: Any) -> Any:
+    return (maximum(x, y) - minimum(x, y)).to(z.dtype) + z
+
+
+@DslFunction
+def isnan(x: Any) -> Any:
+    return x != x
+
+
+@DslFunction
+def isinf(x: Any) -> Any:
+    return abs(x) == float("inf")
+
+
+@DslFunction
+def finitef(x: Any) -> Any:
+    return abs(x) < float("inf")
+
+
+@DslFunction
+def signbit(x: Any) -> Any:
+    return (copysign(1.0, x) < 0).to(int32)
+
+
+@DslFunction
+def saturatef(x: Any) -> Any:
+    return clamp(x, 0.0, 1.0)
+
+
+@DslFunction
+def rcp_rn(x: Any) -> Any:
+    return 1 / x
+
+
+@DslFunction
+def rcbrt(x: Any) -> Any:
+    return 1 / cbrt(x)
+
+
+@DslFunction
+def rhypot(x: Any, y: Any) -> Any:
+    return 1 / hypot(x, y)
+
+
+@DslFunction
+def norm3d(x: Any, y: Any, z: Any) -> Any:
+    return hypot(hypot(x, y), z)
+
+
+@DslFunction
+def rnorm3d(x: Any, y: Any, z: Any) -> Any:
+    return rhypot(hypot(x, y), z)
+
+
+@DslFunction
+def norm4d(x: Any, y: Any, z: Any, w: Any) -> Any:
+    return hypot(hypot(x, y), hypot(z, w))
+
+
+@DslFunction
+def rnorm4d(x: Any, y: Any, z: Any, w: Any) -> Any:
+    return rhypot(hypot(x, y), hypot(z, w))
+
+
+@DslFunction
+def normcdf(x: Any) -> Any:
+    return 0.5 * erfc(x * -(0.5**0.5))
+
+
+@DslFunction
+def ilogb(x: Any) -> Any:
+    return _saturated(where(x != x, -float("inf"), logb(x)), int32)
+
+
+@DslFunction
+def llrint(x: Any) -> Any:
+    return _saturated(rint(x), int64)
+
+
+@DslFunction
+def llround(x: Any) -> Any:
+    return _saturated(round(x), int64)
+
+
+@DslFunction
+def _saturated(whole: Any, dtype: Any) -> Any:
+    too_large = whole >= float(dtype.highest + 1)
+    inside = where(too_large | (whole != whole), 0.0, maximum(whole, float(dtype.lowest)))
+    return where(too_large, dtype.highest, inside.to(dtype))
+
+
+def _convert(target: DType, mode: str, x: Any) -> Any:
+    if target.is_int():
+        whole = on_floats({"rn": "rint", "rz": "trunc", "rd": "floor", "ru": "ceil"}[mode], x)
+        return call(_saturated, whole, target)
+    if mode == "rn":
+        return Tile(shapes.to_value(x, target))
+    return rounded_toward(x, target, {"rd": -1, "rz": 0, "ru": 1}[mode])
+
+
+_FLOATS = {"float": float32, "double": float64}
+_TYPES = _FLOATS | {"int": int32, "uint": uint32, "ll": int64, "ull": uint64, "longlong": int64}
+for _source, _target in itertools.permutations(_TYPES, 2):
+    if _FLOATS.keys() & {_source, _target}:
+        _name = f"{_source}_as_{_target}"
+        _reinterpret = functools.partial(cast, dtype=_TYPES[_target], bitcast=True)
+        _FUNCTIONS[_name] = _named(_name, 1, _reinterpret)
+        for _mode in ("rn", "rz", "rd", "ru"):
+            _name = f"{_source}2{_target}_{_mode}"
+            _FUNCTIONS[_name] = _named(
+                _name, 1, functools.partial(_convert, _TYPES[_target], _mode)
+            )
+
+_FUNCTIONS |= {
+    **{f"fast_{x}f": _FUNCTIONS[x] for x in ("sin", "cos", "tan", "tanh", "pow", "exp", "exp10")},
+    **{f"fast_{x}f": _FUNCTIONS[x] for x in ("log", "log2", "log10")},
+    **{f"{x}_rn": _FUNCTIONS[x] for x in ("fma", "sqrt", "rsqrt")},
+    **{"add_rn": add, "sub_rn": sub, "mul_rn": mul, "div_rn": fdiv, "fast_dividef": fdiv},  # noqa: PIE800
+    **{"nearbyint": rint, "scalbn": ldexp, "isfinited": finitef, "max": maximum, "min": minimum},  # noqa: PIE800
+}
+_NOT_IN_OPENCL = (
+    *("j0", "j1", "jn", "y0", "y1", "yn", "cyl_bessel_i0", "cyl_bessel_i1", "byte_perm"),
+    *("erfinv", "erfcinv", "erfcx", "normcdfinv"),
+    *("rcp64h", "hiloint2double", "double2hiint", "double2loint"),
+    *(
+        f"{operation}_{mode}"
+        for operation in ("add", "sub", "mul", "div", "fma", "rcp", "sqrt")
+        for mode in ("rz", "rd", "ru")
+    ),
+)
+globals().update(_FUNCTIONS)
+globals().update(
+    {x: refusing(x, "is only in NVIDIA's libdevice; OpenCL lacks it") for x in _NOT_IN_OPENCL}
+)

@@ -1,0 +1,126 @@
+"""Triton's host-side objects that have no counterpart of ours."""
+
+import importlib
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from ocl_dsl import settings
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.errors import ArgumentError, OclDslError
+from ocl_dsl.ir.types import DTYPES, DType
+from ocl_dsl.runtime import adapters
+from ocl_dsl.runtime.array import Array, dtype_of
+from ocl_dsl.runtime.device import get_device
+from ocl_dsl.runtime.host import HostArray
+
+_WARP_SIZE = 32
+_NOMINAL_REGISTERS, _NOMINAL_REGISTER_FILE = 32, 1 << 16
+"""OpenCL does not tell. Kernels divide by these to size a grid, so they must be plausible."""
+
+
+@dataclass(frozen=True)
+class GPUTarget:
+    backend: str
+    arch: Any
+    warp_size: int
+
+
+class Driver:
+    """`triton.runtime.driver.active`."""
+
+    @property
+    def utils(self) -> "Driver":
+        return self
+
+    def get_current_device(self) -> int:
+        return settings.default_device()
+
+    def get_current_stream(self, device: Any = None) -> int:
+        return 0
+
+    def get_current_target(self) -> GPUTarget:
+        family = "cpu" if settings.interpret() else get_device().spec.family
+        return GPUTarget("ocl", family, _WARP_SIZE)
+
+    def get_active_torch_device(self) -> Any:
+        torch = importlib.import_module("torch")
+        if settings.interpret():
+            return torch.device("cpu")
+        importlib.import_module("backend_bridge")
+        return torch.device("ocl", self.get_current_device())
+
+    def get_device_properties(self, device: int | None) -> dict[str, int]:
+        spec = DeviceSpec("the interpreter") if settings.interpret() else get_device(device).spec
+        return {
+            "multiprocessor_count": spec.compute_units,
+            "max_shared_mem": spec.local_bytes,
+            "max_threads_per_sm": spec.max_group_size,
+            "max_num_regs": _NOMINAL_REGISTER_FILE,
+            "warpSize": _WARP_SIZE,
+        }
+
+
+def _metadata(kernel: Any) -> SimpleNamespace:
+    local_bytes = kernel.resources.local_bytes if hasattr(kernel, "resources") else 0
+    return SimpleNamespace(name=kernel.function.name, shared=max(local_bytes, 1))
+
+
+COMPILED_KERNEL_ATTRIBUTES = {
+    "_init_handles": lambda kernel: None,
+    "n_regs": _NOMINAL_REGISTERS,
+    "n_spills": 0,
+    "metadata": property(_metadata),
+}
+
+
+@dataclass
+class TensorWrapper:
+    """A tensor whose elements a kernel sees as another type of the same size."""
+
+    base: Any
+    dtype: Any
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "base"), name)
+
+    def to(self, device: Any) -> "TensorWrapper":
+        return TensorWrapper(self.base.to(device), self.dtype)
+
+    def cpu(self) -> "TensorWrapper":
+        return self.to("cpu")
+
+
+def reinterpret(tensor: Any, dtype: Any) -> TensorWrapper:
+    return TensorWrapper(tensor.base if isinstance(tensor, TensorWrapper) else tensor, dtype)
+
+
+def _adapt_wrapper(wrapper: TensorWrapper) -> Array | HostArray:
+    array, dtype = adapters.adapt(wrapper.base), _element(wrapper.dtype)
+    if array is None or array.dtype.itemsize != dtype.itemsize:
+        raise ArgumentError(f"only an array of {dtype.itemsize}-byte elements can pass as {dtype}")
+    if isinstance(array, Array):
+        return array._replace(dtype=dtype)
+    return HostArray(array.data.view(dtype.numpy), dtype)
+
+
+def _element(dtype: Any) -> DType:
+    name = str(dtype).removeprefix("torch.")
+    if name.startswith("float8"):
+        raise ArgumentError(f"{name} needs NVIDIA's or AMD's fp8 hardware; use float16")
+    return DTYPES[name] if name in DTYPES else dtype_of(dtype)
+
+
+@dataclass
+class MockTensor:
+    """Stands for a tensor of some type in `warmup`."""
+
+    dtype: Any
+
+
+adapters.register_adapter(TensorWrapper, _adapt_wrapper)
+adapters.register_adapter(MockTensor, lambda mock: Array.empty((0,), _element(mock.dtype)))
+
+
+def compile(*args: Any, **kwargs: Any) -> None:
+    raise OclDslError("triton.compile builds NVIDIA's and AMD's binaries; use kernel.compile")
