@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -45,6 +46,26 @@ def _announce(name: str) -> None:
         warnings.warn(message, FallbackWarning, stacklevel=2)
 
 
+def call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call an op on the arguments that one of our kernels was given.
+
+    In `x & 1`, torch hands over a number for a tensor, but few ops take one back. It becomes a
+    tensor of the type that the two promote to.
+    """
+    if internals.takes_numbers_as_tensors(op):
+        return op(*args, **kwargs)
+    other = next((x for x in args if isinstance(x, Tensor)), None)
+
+    def restored(value: Any, parameter: Any) -> Any:
+        if not isinstance(value, int | float | complex) or str(parameter.type) != "Tensor":
+            return value
+        wide = {float: torch.float64, complex: torch.complex128}.get(type(value))
+        number = torch.tensor(value, dtype=wide, device="cpu")
+        return number.to(torch.result_type(value if other is None else other, value))
+
+    return op(*map(restored, args, internals.schema(op).arguments), **kwargs)
+
+
 def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
     schema = internals.schema(op)
     named = dict(zip((x.name for x in schema.arguments), args, strict=False)) | kwargs
@@ -61,15 +82,7 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
             return hosts[id(value)]
         return torch.device("cpu") if isinstance(value, torch.device) else value
 
-    moved = internals.map_leaves(on_cpu, named)
-    if not internals.takes_numbers_as_tensors(op):
-        for argument in schema.arguments:
-            value = moved.get(argument.name)
-            if str(argument.type) == "Tensor" and isinstance(value, int | float | complex):
-                wide = torch.float64 if isinstance(value, float) else None
-                moved[argument.name] = torch.tensor(value, dtype=wide, device="cpu")
-    listed = list(moved.items())
-    results = op(*(value for _, value in listed[: len(args)]), **dict(listed[len(args) :]))
+    results = call(op, *internals.map_leaves(on_cpu, (args, kwargs)))
 
     written = [x.name for x in schema.arguments if x.alias_info and x.alias_info.is_write]
     originals = {}

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import memory, overloads, tensors
+from backend_bridge import fallback, memory, overloads, tensors
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.integers import row_major_strides
 from ops_library import functions as f
@@ -112,7 +112,8 @@ def _types(
 ) -> tuple[torch.dtype, torch.dtype]:
     """The type to compute in and the result's. torch's CPU kernel knows, and raises its errors."""
     samples = [_sample(kind) for kind in kinds]
-    result: torch.dtype = op(*samples, **{name: _sample(kind) for name, kind in named}).dtype
+    options = {name: _sample(kind) for name, kind in named}
+    result: torch.dtype = fallback.call(op, samples, options).dtype
     compares = op.overloadpacket.__name__ in _COMPARISONS
     return torch.result_type(*samples) if compares else result, result
 

@@ -154,3 +154,14 @@ def test_the_fallback_warns_once_or_raises_as_asked(monkeypatch):
         warnings.simplefilter("always")
         assert x.lgamma().tolist() == x.lgamma().tolist() == [0, 0, 0]
     assert ["aten.lgamma" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize("expression", ["i & 1", "6 | i", "(i > 0) ^ True", "i.bitwise_and_(3)"])
+def test_bitwise_ops_take_numbers(expression):
+    for integers in (torch.arange(-3, 6, dtype=torch.int32), torch.tensor(5, dtype=torch.int32)):
+        agree(eval(f"lambda i: {expression}"), integers)
+
+
+def test_a_number_does_not_widen_the_fallbacks_arithmetic(fallback):
+    agree(lambda x: x % 0.1, torch.tensor(0.5), rtol=0, atol=0)
+    agree(lambda x: x.fmod(0.1), torch.arange(9), rtol=0, atol=0)
