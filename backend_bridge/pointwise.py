@@ -128,6 +128,13 @@ def _number(value: Any, function: Any, dtype: torch.dtype) -> Any:
     return number
 
 
+def _is_half_and_scale(common: torch.dtype, x: Any, scale: Any) -> bool:
+    """torch does not round a 0-dim factor or divisor to half, where it may well overflow."""
+    if common not in (torch.float16, torch.bfloat16) or not tensors.is_ocl(scale):
+        return False
+    return isinstance(x, Tensor) and x.dtype == common and not scale.dim()
+
+
 def _result_strides(shape: tuple[int, ...], operands: Sequence[Tensor]) -> Sequence[int]:
     """Dense, with the axes in the order of the first operand that has them all."""
     like = next((x for x in operands if x.shape == shape and 0 not in x.stride()), None)
@@ -169,6 +176,8 @@ def _run(
         out = tensors.empty(shape, dtype, device, _result_strides(shape, placed))
     else:
         _prepare_output(out, shape, dtype, placed, in_place)
+    if function in (f.multiply, f.divide) and _is_half_and_scale(common, *operands):
+        common = torch.float32
     maps.apply(function, values, tensors.to_array(out), tensors.ELEMENT_TYPES[common])
     return out
 

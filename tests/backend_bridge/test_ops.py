@@ -165,3 +165,9 @@ def test_bitwise_ops_take_numbers(expression):
 def test_a_number_does_not_widen_the_fallbacks_arithmetic(fallback):
     agree(lambda x: x % 0.1, torch.tensor(0.5), rtol=0, atol=0)
     agree(lambda x: x.fmod(0.1), torch.arange(9), rtol=0, atol=0)
+
+
+def test_a_scale_beyond_the_range_of_half_floats():
+    scale = torch.tensor(65536.0)
+    agree(torch.mul, torch.randn(9).half() / 100, scale)
+    agree(torch.div, torch.randn(9).half() * 1000, scale)
