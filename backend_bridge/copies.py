@@ -87,7 +87,9 @@ def _within_device(source: Tensor, target: Tensor) -> None:
     elif source.dtype == target.dtype and same_laziness:
         maps.copy(a, b)
     elif convertible:
-        maps.copy(tensors.to_array(source), tensors.to_array(target))
+        # torch takes floats to uint8 through int64, so that negative ones wrap.
+        via = int64 if target.dtype == torch.uint8 else tensors.ELEMENT_TYPES[source.dtype]
+        maps.apply(functions.identity, [tensors.to_array(source)], tensors.to_array(target), via)
     else:
         _from_host(to_host(source), target)
 

@@ -106,3 +106,8 @@ def test_mixing_devices_gives_torchs_error():
     for op in (torch.add, torch.mm, torch.atan2):
         with pytest.raises(RuntimeError, match="same device"):
             op(torch.ones(2, 2, device="ocl"), torch.ones(2, 2))
+
+
+def test_floats_wrap_into_uint8():
+    x = torch.tensor([-1.0, -0.5, -3.7, 0.9, 255.0, 300.0])
+    assert_close(x.to("ocl").to(torch.uint8).cpu(), x.to(torch.uint8))
