@@ -111,7 +111,14 @@ def plan_map(operands: Sequence[Any], function: DslFunction, common: DType) -> p
     return plans.Call(_tuned, grid, arguments)
 
 
-def apply(function: DslFunction, operands: Sequence[Any], out: Array, common: DType) -> Array:
+def apply(
+    function: DslFunction,
+    operands: Sequence[Any],
+    out: Array,
+    common: DType,
+    *,
+    recheck: bool = False,
+) -> Array:
     """`elementwise` for operands that are known to broadcast to `out`."""
     if 0 in out.shape:
         return out
@@ -119,7 +126,7 @@ def apply(function: DslFunction, operands: Sequence[Any], out: Array, common: DT
     inputs = [
         _unaliased(x, out) if isinstance(x, Array) else Scalar.of(x, working) for x in operands
     ]
-    plans.run(plan_map, (out, *inputs), function, common)
+    plans.run(plan_map, (out, *inputs), function, common, recheck=recheck)
     return out
 
 
@@ -155,7 +162,8 @@ def elementwise(
         raise ArgumentError("elementwise needs an array among its operands, or out")
     shape = broadcast_shapes([x.shape for x in (*arrays, like)])
     common = _promoted(operands or [like]) if dtype is None else dtype_of(dtype)
-    return apply(function, operands, output("elementwise", out, shape, common, like), common)
+    out = output("elementwise", out, shape, common, like)
+    return apply(function, operands, out, common, recheck=True)
 
 
 def _promoted(operands: Sequence[Any]) -> DType:

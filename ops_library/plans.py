@@ -50,6 +50,9 @@ class _Plan:
                 arguments = [None] * len(arguments)
             self._template += arguments
 
+    def is_current(self) -> bool:
+        return self._launch.compiled.is_current()
+
     def run(self, operands: Sequence[Any]) -> None:
         arguments = self._template.copy()
         for position, source in self._sources:
@@ -70,16 +73,22 @@ def _supplies(operand: Operand, value: Array | Scalar) -> bool:
 _plans: dict[Hashable, _Plan] = {}
 
 
-def run(planner: Callable[..., Call], operands: Sequence[Operand], *settings: Hashable) -> None:
+def run(
+    planner: Callable[..., Call],
+    operands: Sequence[Operand],
+    *settings: Hashable,
+    recheck: bool = False,
+) -> None:
     """Run `planner(operands, *settings)`, which is called only for a new kind of operands.
 
-    The first operand is the output.
+    The first operand is the output. With `recheck`, a kernel is compiled again if a global or a
+    helper that it uses has changed, which only a user's function needs.
     """
     assert isinstance(operands[0], Array)
     kind = (operands[0].device.schedule, Autotuner.searches_run, *_signature(operands))
     key = (planner, settings, kind)
     plan = _plans.get(key)
-    if plan is None:
+    if plan is None or (recheck and not plan.is_current()):
         if len(_plans) >= _MAX_PLANS:
             _plans.clear()
         plan = _plans[key] = _Plan(planner(operands, *settings), operands)

@@ -63,3 +63,14 @@ def test_bad_operands_are_named():
         elementwise(functions.add, np.ones(2), np.ones(3))
     with pytest.raises(ocl_dsl.OclDslError, match="decorated"):
         elementwise(np.add, np.ones(2), np.ones(2))
+
+
+def test_a_function_follows_the_variables_that_it_reads():
+    @ocl_dsl.kernel
+    def scaled(x):
+        return x * factor
+
+    factor = 2
+    assert elementwise(scaled, np.ones(2, np.float32)).tolist() == [2, 2]
+    factor = 3
+    assert elementwise(scaled, np.ones(2, np.float32)).tolist() == [3, 3]
