@@ -14,6 +14,7 @@ from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
+from ocl_dsl.ir import numerics
 from ocl_dsl.ir.types import DType, computed_as
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array, dtype_of
@@ -155,7 +156,7 @@ def elementwise(
     arrays = [x for x in operands if isinstance(x, Array)]
     if not isinstance(function, DslFunction):
         raise ArgumentError("elementwise needs a function decorated with @ocl_dsl.kernel")
-    if not all(isinstance(x, Array | int | float | np.number) for x in operands):
+    if not all(isinstance(x, Array | int | float | np.number | np.bool_) for x in operands):
         raise ArgumentError("the operands of elementwise must be arrays or numbers")
     like = out or next(iter(arrays), None)
     if like is None:
@@ -163,7 +164,18 @@ def elementwise(
     shape = broadcast_shapes([x.shape for x in (*arrays, like)])
     common = _promoted(operands or [like]) if dtype is None else dtype_of(dtype)
     out = output("elementwise", out, shape, common, like)
-    return apply(function, operands, out, common, recheck=True)
+    values = [x if isinstance(x, Array) else _converted(x, common) for x in operands]
+    return apply(function, values, out, common, recheck=True)
+
+
+def _converted(number: Any, dtype: DType) -> Any:
+    if dtype.is_half():
+        return numerics.convert(float(number), dtype).item()
+    if dtype.is_floating() or dtype is tl.int1:
+        return number
+    if not (math.isfinite(number) and dtype.holds(int(number))):
+        raise ArgumentError(f"elementwise: {number} does not fit in {dtype}; pass a wider dtype")
+    return number
 
 
 def _promoted(operands: Sequence[Any]) -> DType:

@@ -74,3 +74,11 @@ def test_a_function_follows_the_variables_that_it_reads():
     assert elementwise(scaled, np.ones(2, np.float32)).tolist() == [2, 2]
     factor = 3
     assert elementwise(scaled, np.ones(2, np.float32)).tolist() == [3, 3]
+
+
+def test_numbers_are_converted_as_arrays_are():
+    assert elementwise(functions.equal, np.full(2, 0.1, np.float16), 0.1).all()
+    assert elementwise(functions.add, np.ones(2, np.uint8), np.True_).tolist() == [2, 2]
+    for number in (300, -1, np.nan):
+        with pytest.raises(ocl_dsl.OclDslError, match="does not fit in uint8"):
+            elementwise(functions.less, np.ones(2, np.uint8), number, dtype=np.uint8)
