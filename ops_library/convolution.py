@@ -1,6 +1,7 @@
 """Convolution as an implicit matrix product: filters times the patches of every image."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import ocl_dsl
@@ -131,13 +132,17 @@ def plan_conv2d(
     return plans.Call(_tuned, grid, arguments)
 
 
+def _is_integer(value: Any, least: int) -> bool:
+    return isinstance(value, Integral) and int(value) >= least
+
+
 def _pair(name: str, value: int | Sequence[int], least: int) -> Pair:
-    listed = [value] if isinstance(value, int) else list(value)
-    if len(listed) not in (1, 2) or min(listed) < least:
+    listed: list[Any] = list(value) if isinstance(value, Sequence) else [value]
+    if len(listed) not in (1, 2) or not all(_is_integer(n, least) for n in listed):
         raise ArgumentError(
             f"conv2d: {name} must be one or two integers from {least} up, not {value}"
         )
-    return listed[0], listed[-1]
+    return int(listed[0]), int(listed[-1])
 
 
 def conv2d_shape(
@@ -145,7 +150,7 @@ def conv2d_shape(
 ) -> Shape:
     if len(x) != 4 or len(weight) != 4 or 0 in weight[2:]:
         raise ArgumentError(f"conv2d needs an NCHW input and an OIHW weight, not {x} and {weight}")
-    if groups < 1 or weight[0] % groups or weight[1] * groups != x[1]:
+    if not _is_integer(groups, 1) or weight[0] % groups or weight[1] * groups != x[1]:
         raise ArgumentError(f"conv2d: weight {weight} in {groups} groups does not fit input {x}")
     size = [
         (x[2 + i] + 2 * padding[i] - dilation[i] * (weight[2 + i] - 1) - 1) // stride[i] + 1
@@ -171,7 +176,7 @@ def conv2d(
     out: Array | None = None,
 ) -> Array:
     """Cross-correlate NCHW images with OIHW filters, as torch's conv2d does, for any strides."""
-    dtype = require_arrays("conv2d", x=x, weight=weight, bias=bias, out=out)
+    dtype = require_arrays("conv2d", {"x": x, "weight": weight}, bias=bias, out=out)
     if not dtype.is_floating():
         raise ArgumentError(f"conv2d needs floats, not {dtype}")
     steps = _pair("stride", stride, 1), _pair("padding", padding, 0), _pair("dilation", dilation, 1)

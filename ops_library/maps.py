@@ -158,6 +158,8 @@ def elementwise(
         raise ArgumentError("elementwise needs a function decorated with @ocl_dsl.kernel")
     if not all(isinstance(x, Array | int | float | np.number | np.bool_) for x in operands):
         raise ArgumentError("the operands of elementwise must be arrays or numbers")
+    if not isinstance(out, Array | None):
+        raise ArgumentError(f"elementwise: out must be an array, not {type(out).__name__}")
     like = out or next(iter(arrays), None)
     if like is None:
         raise ArgumentError("elementwise needs an array among its operands, or out")

@@ -13,9 +13,9 @@ Group = tuple[Any, ...]
 """Several of a kernel's arguments, passed as one."""
 
 
-def require_arrays(op: str, **arrays: Any) -> DType:
-    """Check that the operands that are present are arrays of one type, and return it."""
-    present = {name: x for name, x in arrays.items() if x is not None}
+def require_arrays(op: str, required: dict[str, Any], **optional: Any) -> DType:
+    """Check that the operands are arrays of one type, and return it."""
+    present = required | {name: x for name, x in optional.items() if x is not None}
     for name, array in present.items():
         if not isinstance(array, Array):
             raise ArgumentError(f"{op}: {name} must be an array, not {type(array).__name__}")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import ocl_dsl
@@ -110,10 +111,12 @@ def gemm(
     Leading axes of `a` and `b` are a batch and broadcast; `c` and `bias` broadcast to the result.
     If `beta` is 0, `c` is not read.
     """
-    dtype = require_arrays("gemm", a=a, b=b, c=c, bias=bias, out=out)
+    dtype = require_arrays("gemm", {"a": a, "b": b}, c=c, bias=bias, out=out)
     if min(len(a.shape), len(b.shape)) < 2 or a.shape[-1] != b.shape[-2]:
         raise ArgumentError(f"gemm: shapes {a.shape} and {b.shape} cannot be multiplied")
-    if dtype is int1 or (dtype.is_int() and (alpha != int(alpha) or beta != int(beta))):
+    if not all(isinstance(x, Real) for x in (alpha, beta)):
+        raise ArgumentError("gemm: alpha and beta must be real numbers")
+    if dtype is int1 or (dtype.is_int() and (alpha % 1 or beta % 1)):
         raise ArgumentError(f"gemm cannot compute in {dtype} with alpha={alpha} and beta={beta}")
     shape = (*broadcast_shapes([a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1])
     out = output("gemm", out, shape, dtype, a)

@@ -61,6 +61,8 @@ def test_types_promote_as_in_numpy():
 def test_bad_operands_are_named():
     with pytest.raises(ocl_dsl.OclDslError, match="cannot be broadcast"):
         elementwise(functions.add, np.ones(2), np.ones(3))
+    with pytest.raises(ocl_dsl.OclDslError, match="out must be an array"):
+        elementwise(functions.add, np.ones(2), 1, out=[0, 0])
     with pytest.raises(ocl_dsl.OclDslError, match="decorated"):
         elementwise(np.add, np.ones(2), np.ones(2))
 

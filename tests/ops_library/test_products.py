@@ -92,8 +92,17 @@ def test_64_bit_indices(schedule, rng, monkeypatch):
         ((2, 3), (3, 2), {"out": np.ones((3, 3), np.float32)}, "out has shape"),
         ((2, 3), (3, 2), {"out": np.ones((2, 2), np.int32)}, "out is int32"),
         ((2, 3), (3, 2), {"c": [1.0]}, "c must be an array"),
+        ((2, 3), (3, 2), {"alpha": 1j}, "real numbers"),
     ],
 )
 def test_bad_operands_are_named(a, b, options, message):
     with pytest.raises(ocl_dsl.OclDslError, match=message):
         gemm(np.ones(a, np.float32), np.ones(b, np.float32), **options)
+
+
+def test_a_missing_operand_and_a_scale_that_is_no_integer():
+    a = np.ones((2, 2), np.int32)
+    with pytest.raises(ocl_dsl.OclDslError, match="b must be an array"):
+        gemm(a, None)
+    with pytest.raises(ocl_dsl.OclDslError, match="alpha=nan"):
+        gemm(a, a, alpha=np.nan)
