@@ -4,6 +4,7 @@ import json
 import sqlite3
 import threading
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class Database:
 
     def trials(self, problem: Problem) -> list[Trial]:
         query = f"SELECT config, status, seconds, detail FROM trials WHERE problem = {_PROBLEM_ID}"
-        return [Trial(json.loads(row[0]), *row[1:]) for row in self._run((query, _key(problem)))]
+        return self._run((query, _key(problem)), parse=_trial)
 
     def winners(self, problem: Problem) -> dict[tuple[int, ...], Winner]:
         """The winners, by their sizes, of every problem that differs from this only in size."""
@@ -43,8 +44,7 @@ class Database:
             "SELECT sizes, config, space, seconds, default_seconds "
             f"FROM problems JOIN winners ON problem = id WHERE {_FAMILY}"
         )
-        rows = self._run((query, _key(problem)[:-1]))
-        return {tuple(json.loads(row[0])): Winner(json.loads(row[1]), *row[2:]) for row in rows}
+        return dict(self._run((query, _key(problem)[:-1]), parse=_sized_winner))
 
     def add_trial(self, problem: Problem, trial: Trial) -> None:
         self._put("trials", problem, trial.config, trial.status, trial.seconds, trial.detail)
@@ -61,11 +61,11 @@ class Database:
             (f"INSERT OR REPLACE INTO {table} VALUES ({_PROBLEM_ID}, ?, ?, ?, ?)", row),
         )
 
-    def _run(self, *statements: Statement) -> list[Any]:
+    def _run(self, *statements: Statement, parse: Callable[..., Any] = tuple) -> list[Any]:
         with self._lock:
             try:
-                return self._transaction(statements)
-            except sqlite3.DatabaseError as error:
+                return [parse(*row) for row in self._transaction(statements)]
+            except (sqlite3.DatabaseError, ValueError) as error:
                 self._connection.close()
                 self._move_to_memory(error)
                 return self._transaction(statements)
@@ -91,6 +91,22 @@ def _connect(name: str) -> sqlite3.Connection:
         connection.close()
         raise
     return connection
+
+
+def _parsed(text: str, kind: type) -> Any:
+    """SQLite does not notice damage inside a value."""
+    value = json.loads(text)
+    if not isinstance(value, kind):
+        raise ValueError(f"{text!r} is not a {kind.__name__}")
+    return value
+
+
+def _trial(config: str, *columns: Any) -> Trial:
+    return Trial(_parsed(config, dict), *columns)
+
+
+def _sized_winner(sizes: str, config: str, *columns: Any) -> tuple[tuple[int, ...], Winner]:
+    return tuple(_parsed(sizes, list)), Winner(_parsed(config, dict), *columns)
 
 
 def _key(problem: Problem) -> tuple[str, ...]:

@@ -42,3 +42,14 @@ def test_a_file_that_cannot_be_used_is_left_untouched(tmp_path, fault):
     database.set_winner(PROBLEM, WINNER)
     assert database.winners(PROBLEM) == {(64, 128): WINNER}
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "damage", ["winners SET config = '{'", "winners SET config = '3'", "problems SET sizes = 'x'"]
+)
+def test_a_damaged_value_gives_a_warning_and_no_winner(tmp_path, damage):
+    Database(tmp_path / "db").set_winner(PROBLEM, WINNER)
+    with closing(sqlite3.connect(tmp_path / "db")) as connection, connection:
+        connection.execute(f"UPDATE {damage}")
+    with pytest.warns(DatabaseWarning):
+        assert Database(tmp_path / "db").winners(PROBLEM) == {}
