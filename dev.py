@@ -112,13 +112,14 @@ def intel(arguments: list[str]) -> None:
 
 @task
 def triton(arguments: list[str]) -> None:
-    """run test_core.py from the checkout of Triton that the first argument names"""
+    """run the tutorials and test_core.py of the checkout of Triton that is named first"""
     checkout = Path(arguments[0] if arguments else "").resolve()
     tests = checkout / "python" / "test" / "unit" / "language" / "test_core.py"
     if not tests.exists():
         raise SystemExit(f"Name a checkout of Triton: there is no {tests}")
+    run(python_with_a_driver(), "-m", "tests.triton_suite.tutorials", checkout)
     plugin = ("-p", "tests.triton_suite.plugin", "--rootdir", checkout, "-c", os.devnull)
-    run(python_with_a_driver(), *_PYTEST, *plugin, tests, "--device", "cpu", *arguments[1:])
+    run(python(), *_PYTEST, *plugin, tests, "--device", "cpu", *arguments[1:])
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pytest
 
+from ocl_dsl.runtime.binaries import Build
 from ocl_dsl.runtime.device import get_device
 
 
@@ -15,11 +16,13 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
+    chosen = metafunc.config.getoption("schedule")
+    names = [chosen] if chosen else ["cpu", "gpu"]
+    schedules = [pytest.param(name, marks=pytest.mark.kernels) for name in names]
     if "schedule" in metafunc.fixturenames:
-        chosen = metafunc.config.getoption("schedule")
-        names = [chosen] if chosen else ["cpu", "gpu"]
-        params = [pytest.param(name, marks=pytest.mark.kernels) for name in names]
-        metafunc.parametrize("schedule", params, indirect=True)
+        metafunc.parametrize("schedule", schedules, indirect=True)
+    if "everywhere" in metafunc.fixturenames:
+        metafunc.parametrize("everywhere", ["interpreter", *schedules], indirect=True)
     if "program_seed" in metafunc.fixturenames:
         metafunc.parametrize("program_seed", range(metafunc.config.getoption("programs")))
 
@@ -38,9 +41,25 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+def _use_schedule(name, monkeypatch):
+    monkeypatch.setenv("OCL_DSL_SCHEDULE", name)
+    monkeypatch.setattr(Build, "save", lambda build: None)  # PoCL would compile a second time.
+
+
 @pytest.fixture
 def schedule(request, monkeypatch, no_findings):
-    monkeypatch.setenv("OCL_DSL_SCHEDULE", request.param)
+    _use_schedule(request.param, monkeypatch)
+    return request.param
+
+
+@pytest.fixture
+def everywhere(request, monkeypatch):
+    """Runs a test under each schedule, and in the interpreter."""
+    if request.param == "interpreter":
+        monkeypatch.setenv("OCL_DSL_INTERPRET", "1")
+    else:
+        request.getfixturevalue("no_findings")
+        _use_schedule(request.param, monkeypatch)
     return request.param
 
 

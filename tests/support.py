@@ -2,19 +2,20 @@
 
 import itertools
 import linecache
+import math
 import os
 import subprocess
 import sys
 import textwrap
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl.frontend.lowering import lower
-from ocl_dsl.ir.interpreter import interpret
 from ocl_dsl.ir.verifier import verify
 from ocl_dsl.runtime import device as runtime
 from ocl_dsl.runtime.binding import Arguments, Signature
@@ -57,6 +58,31 @@ def kernel_from(source, **names):
     return list(scope.values())[-1]
 
 
+def apply(expression, like, names=None, **arrays):
+    """The value of an expression of whole arrays, with the shape and type of `like`."""
+    return apply_each([expression], like.dtype, like.shape, names, **arrays)[0]
+
+
+def apply_each(expressions, dtype, shape=None, names=None, **arrays):
+    """Several expressions, in one kernel. By default they have the shape of the arrays."""
+    shape = next(iter(arrays.values())).shape if shape is None else shape
+
+    def places(of):
+        return f"tl.arange(0, {math.prod(of)}).reshape({of})"
+
+    lines = [f"{name} = tl.load({name} + {places(x.shape)})" for name, x in arrays.items()]
+    for number, expression in enumerate(expressions):
+        lines += [
+            f"result = {expression}",
+            f"tl.static_assert(result.shape == {shape}, result.shape)",
+            f"tl.store(out + {number * math.prod(shape)} + {places(shape)}, result)",
+        ]
+    source = "\n    ".join([f"@kernel\ndef applied(out, {', '.join(arrays)}):", *lines])
+    out = poisoned((len(expressions), *shape), dtype)
+    kernel_from(source, **names or {})[(1,)](out, *(x.copy() for x in arrays.values()))
+    return out
+
+
 def lowered(kernel, *args, **constants):
     named = kernel.with_defaults(kernel.named(args, constants))
     arguments = Arguments(kernel.split(named)[0], kernel.constant_parameters, offline=True)
@@ -67,16 +93,8 @@ def lowered(kernel, *args, **constants):
 
 
 def run_interpreted(kernel, grid, *args, **constants):
-    """Evaluate the frontend's IR, before any pass. Arrays must be slices of flat arrays."""
-    function, arguments, values = lowered(kernel, *args, **constants)
-    views = [x for x in args if isinstance(x, np.ndarray)]
-    places = {}
-    for host, mirror in arguments.mirrors.items():
-        whole = next(
-            x if x.base is None else x.base for x in views if np.shares_memory(x, host.data)
-        )
-        places[id(mirror)] = whole.reshape(-1), (host.address - whole.ctypes.data) // whole.itemsize
-    interpret(function, (*grid, 1, 1)[:3], [places.get(id(x), x) for x in values])
+    with mock.patch.dict(os.environ, OCL_DSL_INTERPRET="1"):
+        kernel[grid](*args, **constants)
 
 
 def run_python(tmp_path, source, *, launcher=(), **environment):

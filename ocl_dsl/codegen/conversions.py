@@ -81,7 +81,7 @@ def float16_value(out: Emitter, text: str, width: int) -> str:
 
 def _avoids_private_pointers(out: Emitter) -> bool:
     """Between barriers, PoCL 3.0 confuses the values of a variable whose address is taken."""
-    return out.spec.kind == "cpu"
+    return out.spec.kind == "cpu" and out.has_barriers
 
 
 def rounded(out: Emitter, text: str, dtype: DType, width: int) -> str:

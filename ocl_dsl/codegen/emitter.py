@@ -26,6 +26,7 @@ class _Scope:
 class Emitter:
     def __init__(self, spec: DeviceSpec) -> None:
         self.spec = spec
+        self.has_barriers = False
         self.body: list[Statement] = []
         self.names = Names()
         self.preamble: dict[str, None] = {}

@@ -45,7 +45,7 @@ class Memory:
         if width > 1 and not self._is_run(index):
             return self.assembled([self.read_text(index.lane(i)) for i in range(width)])
         place, n = self.place(index.uniform), suffix(width)
-        if self.element == "half":
+        if self.element == "half" and not self._moves_bits(width):
             return f"vload_half{n}(0, {self.name} + ({place}))"
         raw = self._lvalue(index, place) or f"vload{n}(0, {self.name} + ({place}))"
         return self._decoded(raw, width)
@@ -55,11 +55,11 @@ class Memory:
         self.touch(writes=False)
         element = "ushort" if self.dtype.is_half() else self.element
         raw = f"((const volatile __global {element}*){self.name})[{self.place(index)}]"
-        if self.dtype is float16:
-            return conversions.float16_value(self.out, raw, 1)
         return self._decoded(raw, 1)
 
     def _decoded(self, raw: str, width: int) -> str:
+        if self.element == "half":
+            return conversions.float16_value(self.out, raw, width)
         if self.compact and self.dtype is bfloat16:
             return f"as_float{suffix(width)}({converted(raw, types.uint32, width)} << 16)"
         if self.dtype is int1 and (self.compact or width == 1):
@@ -78,10 +78,12 @@ class Memory:
                 self.write(index.lane(i), value.lane(i))
             return
         place, n, text = self.place(index.uniform), suffix(width), value.widened(width)
-        if self.element == "half":
+        if self.element == "half" and not self._moves_bits(width):
             self.out.line(f"vstore_half{n}({text}, 0, {self.name} + ({place}));")
             return
-        if self.compact and self.dtype is bfloat16:
+        if self.element == "half":
+            text = conversions.float16_bits(self.out, text, width)
+        elif self.compact and self.dtype is bfloat16:
             bits = conversions.bfloat16_bits(self.out, text, width)
             text = converted(f"{bits} >> 16", types.uint16, width)
         elif self.compact and self.dtype is int1:
@@ -108,6 +110,10 @@ class Memory:
             return self.out.atom(index).text
         return f"(long){self.out.atom(index - steady)} + ({plain_sum(counters, index.offset)})"
 
+    def _moves_bits(self, width: int) -> bool:
+        """PoCL's vload_halfN and vstore_halfN can fault unless the whole vector is aligned."""
+        return width > 1 and self.out.spec.kind == "cpu"
+
     def _is_run(self, index: Sum) -> bool:
         return index.step == 1 and self.vectors != "never"
 
@@ -115,8 +121,9 @@ class Memory:
         width = index.width
         if width == 1:
             return f"{self.name}[{place}]"
-        vector = f"{self.element}{width}"
-        if self.vectors == "unaligned":
+        is_half = self.element == "half"
+        vector = f"{'ushort' if is_half else self.element}{width}"
+        if self.vectors == "unaligned" or is_half:
             # Some CPU drivers call a library for vloadN.
             attribute = f"__attribute__((aligned({self.itemsize})))"
             self.out.require(f"typedef {vector} {attribute} unaligned_{vector};")

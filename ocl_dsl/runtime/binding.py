@@ -207,7 +207,7 @@ def _as_annotated(name: str, value: Any, dtype: DType | None) -> Any:
     if dtype is None or not isinstance(value, int | float):
         return value
     if dtype.kind is Kind.INT and not (isinstance(value, int) and dtype.holds(value)):
-        raise ArgumentError(f"argument {name} is {value}, which is not a {dtype} as annotated")
+        raise ArgumentError(f"argument {name} is {value}, which its annotation {dtype} cannot hold")
     return Scalar.of(numerics.convert(value, dtype) if dtype.is_half() else value, dtype)
 
 

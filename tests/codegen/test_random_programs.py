@@ -13,6 +13,7 @@ def test_a_random_program_agrees_with_the_interpreter(schedule, program_seed):
     starts = choose([(0, apart, 2 * apart), (0, apart, 0), (0, 3, apart), (4, 4, 4)])
     scalars = choose([3, 7, 16, 40]), choose([0, 1, 2, 4])
     options = {"num_warps": choose([1, 2]), "dot_staging": choose(["both", "none", "a"])}
+    options["debug"] = program_seed % 16 == 15
     memory = np.random.default_rng(program_seed).integers(-50, 50, 3 * apart, np.int32)
     log = np.full(16 * 1200, -1, np.int32)
 

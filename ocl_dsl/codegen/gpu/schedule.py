@@ -82,6 +82,7 @@ class _GpuSchedule(Schedule):
     ) -> None:
         plan = plan_storage(function, store_divisions=False)
         super().__init__(function, plan, staging.spec, staging.options)
+        self.out.has_barriers = True
         self.arrays: list[SharedArray] = []
         self._staging, self._overflow = staging, overflow
         self._width = self.options.vector_width or 4
