@@ -99,6 +99,8 @@ class _GpuSchedule(Schedule):
 
     def finish(self) -> KernelProgram:
         sharing.insert_barriers(self.out.body)
+        if self.out.spec.platform.startswith("Portable Computing Language"):
+            sharing.close_regions(self.out.body)
         size = max((array.start + array.nbytes for _, array in self._local), default=0)
         declarations = [f"__local float4 arena[{cdiv(size, sharing.ALIGNMENT)}];"] * bool(size)
         for memory, array in self._local:

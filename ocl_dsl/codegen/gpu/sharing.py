@@ -76,6 +76,21 @@ def insert_barriers(body: list[Statement]) -> None:
     _write_barriers(body, fences)
 
 
+def close_regions(statements: list[Statement]) -> bool:
+    """End each branch or loop that holds a barrier with one, and say whether there is any.
+
+    Otherwise PoCL can make every work-item take the first one's way through what follows it.
+    """
+    found = False
+    for statement in statements:
+        if isinstance(statement, str):
+            found |= statement.startswith("barrier(")
+        elif not isinstance(statement, Phase) and close_regions(statement.body):
+            statement.body.append("barrier(CLK_LOCAL_MEM_FENCE);")
+            found = True
+    return found
+
+
 def _fence(resource: Hashable) -> str:
     local = isinstance(resource, SharedArray) and not resource.in_scratch
     return "CLK_LOCAL_MEM_FENCE" if local else "CLK_GLOBAL_MEM_FENCE"
