@@ -16,6 +16,7 @@ class ProgramWriter:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.extents = self.random.choices(EXTENTS, k=3)
+        self.depth = 3 if seed % 4 == 0 else 2
         self.shapes = {}
         self.lines = []
         self.count = 0
@@ -23,7 +24,7 @@ class ProgramWriter:
     def program(self):
         for _ in range(2):
             self.define(1)
-        self.statements(1, self.random.randint(2, 4))
+        self.statements(1, self.random.randint(1, self.depth + 1))
         for position, (name, shape) in enumerate(self.shapes.items()):
             offsets = self.offsets(shape, one_to_one=True)
             mask = self.mask(shape) if self.random.random() < 0.4 else None
@@ -38,7 +39,7 @@ class ProgramWriter:
 
     def define(self, depth):
         shape, self.count = self.shape(), self.count + 1
-        self.emit(depth, f"v{self.count} = {self.tile(shape, 3)}")
+        self.emit(depth, f"v{self.count} = {self.tile(shape, self.depth)}")
         self.shapes[f"v{self.count}"] = shape
 
     def statements(self, depth, count):
