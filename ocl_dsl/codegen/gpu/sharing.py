@@ -77,16 +77,18 @@ def insert_barriers(body: list[Statement]) -> None:
 
 
 def close_regions(statements: list[Statement]) -> bool:
-    """End each branch or loop that holds a barrier with one, and say whether there is any.
+    """End each branch or loop that holds a barrier with one, and follow each such loop with one.
 
-    Otherwise PoCL can make every work-item take the first one's way through what follows it.
+    Otherwise PoCL can make every work-item take the first one's way through what comes next, or
+    miscount a loop's turns. Return whether there is any barrier.
     """
-    found = False
-    for statement in statements:
+    found, barrier = False, "barrier(CLK_LOCAL_MEM_FENCE);"
+    for position, statement in reversed(list(enumerate(statements))):
         if isinstance(statement, str):
             found |= statement.startswith("barrier(")
         elif not isinstance(statement, Phase) and close_regions(statement.body):
-            statement.body.append("barrier(CLK_LOCAL_MEM_FENCE);")
+            statement.body.append(barrier)
+            statements[position + 1 : position + 1] = [barrier] * statement.is_loop
             found = True
     return found
 
