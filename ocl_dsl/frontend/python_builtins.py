@@ -42,7 +42,7 @@ def call(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) 
     constants, named = tuple(map(known, args)), {key: known(x) for key, x in kwargs.items()}
     keeps_type = function in (min, max, abs) and is_runtime(tuple(args))
     if keeps_type or is_runtime((*constants, *named.values())):
-        return _call_on_tiles(function, name, args)
+        return _call_on_tiles(function, name, args, kwargs)
     if isinstance(function, ConstexprFunction):
         # It may read globals of its own, so each launch asks it again.
         result = compilation().read_outside(object(), lambda: function(*constants, **named))
@@ -74,7 +74,11 @@ _REPLACED: dict[Any, Callable[..., Any]] = {
 }
 
 
-def _call_on_tiles(function: Callable[..., Any], name: str, args: list[Any]) -> Any:
+def _call_on_tiles(
+    function: Callable[..., Any], name: str, args: list[Any], kwargs: dict[str, Any]
+) -> Any:
+    if function in (min, max) and kwargs:
+        raise Mistake(f"{name} takes no {min(kwargs)} here; use tl.{name}imum")
     if function in (min, max) and len(args) > 1:
         return functools.reduce(functools.partial(operators.binary, name), args)
     if function is integers.cdiv:

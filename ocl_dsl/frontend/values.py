@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ocl_dsl.frontend.constants import constexpr
+from ocl_dsl.frontend.context import Mistake
 from ocl_dsl.ir.nodes import Root, Value
 from ocl_dsl.ir.printer import format_type
 from ocl_dsl.ir.types import DType, Shape
@@ -68,6 +69,15 @@ class Tile(Tensor):
 
     def __repr__(self) -> str:
         return format_type(self.value)
+
+    def __bool__(self) -> bool:
+        """Asked by a `tl` function of an option, such as `reverse`."""
+        if (constant := known(self)) is self:
+            raise Mistake(
+                f"an option must be a compile-time constant, not a run-time {self!r}; "
+                "annotate it with tl.constexpr"
+            )
+        return bool(constant)
 
 
 @dataclass(frozen=True, eq=False)

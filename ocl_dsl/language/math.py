@@ -108,6 +108,8 @@ def abs(x: Any) -> Any:
 
 
 def _extreme(opcode: str, x: Any, y: Any, propagate_nan: Any) -> Any:
+    if not isinstance(propagate_nan, PropagateNan):
+        raise Mistake(f"propagate_nan is tl.PropagateNan.NONE or .ALL, not {propagate_nan!r}")
     result = operators.binary(opcode, x, y)
     if propagate_nan is PropagateNan.ALL and common_type(x, y).is_floating():
         for operand in (x, y):

@@ -133,8 +133,9 @@ def argmin(input: Any, axis: Any, tie_break_left: Any = True, keep_dims: Any = F
 @DslFunction
 def softmax(x: Any, dim: Any = None, keep_dims: Any = None, ieee_rounding: Any = False) -> Any:
     """The softmax along `dim`. As in Triton, that is the first axis unless it is given."""
-    weights = exp(x - max(x, dim or 0, keep_dims=True))
-    return weights / sum(weights, dim or 0, keep_dims=True)
+    axis = 0 if dim is None else dim
+    weights = exp(x - max(x, axis, keep_dims=True))
+    return weights / sum(weights, axis, keep_dims=True)
 
 
 @builtin

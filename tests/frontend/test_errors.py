@@ -58,6 +58,22 @@ def plain_python(x):
         ("y = tl.split(tile)", "tl.split(tile)", "last axis of 2"),
         ("y = tl.advance(x, (1,))", "tl.advance(x, (1,))", "expected a BlockPointer"),
         ("y = tl.rand(0.5, tile)", "tl.rand(0.5, tile)", "seed must be an integer"),
+        (
+            "y = tl.cumsum(tile, reverse=n < 0)",
+            "tl.cumsum(tile, reverse=n < 0)",
+            "option must be a compile",
+        ),
+        (
+            "y = tile.to(tl.float32, bitcast=n < 0)",
+            "tile.to(tl.float32, bitcast=n < 0)",
+            "option must be a compile",
+        ),
+        ("y = tl.maximum(tile, 0.5, True)", "tl.maximum(tile, 0.5, True)", "propagate_nan is"),
+        (
+            "y = max(tile, 0.5, propagate_nan=1)",
+            "max(tile, 0.5, propagate_nan=1)",
+            "use tl.maximum",
+        ),
         ("tile[0] = 1", "tile[0] = 1", "only names can be assigned"),
     ],
 )

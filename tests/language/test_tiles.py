@@ -121,3 +121,16 @@ def test_swizzle_walks_each_group_of_rows_by_columns(everywhere):
     cells = apply("tl.join(*tl.swizzle2d(i, j, 5, 3, 2))", np.empty((5, 3, 2), np.int32), i=i, j=j)
     groups = [(0, 1), (2, 3), (4,)]
     assert cells.reshape(-1, 2).tolist() == [[r, c] for g in groups for c in range(3) for r in g]
+
+
+@ocl_dsl.kernel
+def with_assigned_options(x):
+    backwards, last = False, 2
+    return tl.softmax(tl.cumsum(x, 0, reverse=backwards), last)
+
+
+def test_an_option_keeps_its_value_through_an_assignment(everywhere, rng):
+    x = rng.random((2, 3, 4), np.float32)
+    weights = np.exp(x.cumsum(0))
+    got = apply("helper(x)", x, {"helper": with_assigned_options}, x=x)
+    assert_close(got, weights / weights.sum(2, keepdims=True))
