@@ -87,7 +87,7 @@ def _loop(
                     f"{min(lost)} is carried by a loop, so no inner loop may count with it"
                 )
             joined = tuple(
-                merging.join(name, before, leaving[name])
+                merging.join(name, before, leaving[name], widens=False)
                 for name, before in zip(carried, template, strict=True)
             )
             # A pointer that can move to another argument needs the body compiled for both.

@@ -14,10 +14,14 @@ from ocl_dsl.ir.nodes import Value
 _NUMERIC = (Tile, int, float)
 
 
-def join(what: str, first: Any, second: Any) -> Any:
-    """A template that can hold either value. Only its types and its roots matter."""
+def join(what: str, first: Any, second: Any, *, widens: bool = True) -> Any:
+    """A template that can hold either value. Only its types and its roots matter.
+
+    Unless it `widens`, a number may not change the type that `first` has.
+    """
     if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
-        return tuple_like(first, (join(what, a, b) for a, b in zip(first, second, strict=True)))
+        pairs = zip(first, second, strict=True)
+        return tuple_like(first, (join(what, a, b, widens=widens) for a, b in pairs))
     if isinstance(first, Pointer) and isinstance(second, Pointer):
         if first.shape == second.shape:
             return either(first, second)
@@ -28,7 +32,8 @@ def join(what: str, first: Any, second: Any) -> Any:
         return first
     elif isinstance(first, _NUMERIC) and isinstance(second, _NUMERIC):
         dtype = common_type(first, second)
-        if not any(isinstance(x, Tile) and x.shape for x in (first, second)):
+        allowed = widens or dtype is getattr(first, "dtype", None)
+        if allowed and not any(isinstance(x, Tile) and x.shape for x in (first, second)):
             return Tile(Value(dtype))
     raise Mistake(
         f"{what} is {first!r} on one path and {second!r} on another; "

@@ -113,3 +113,15 @@ def test_endless_recursion_is_refused():
 def test_tl_functions_say_where_they_belong():
     with pytest.raises(ocl_dsl.OclDslError, match="only inside"):
         tl.arange(0, 4)
+
+
+def test_a_loop_does_not_truncate_a_number_in_a_tuple():
+    source = """
+        @kernel
+        def faulty(n):
+            pair = (0, 0)
+            for i in range(n):
+                pair = (i, 2.5)
+    """
+    with pytest.raises(ocl_dsl.CompilationError, match="pair is int32 on one path"):
+        lowered(kernel_from(source), 8)
