@@ -10,7 +10,7 @@ from ocl_dsl.frontend.promotion import common_type
 from ocl_dsl.frontend.shapes import constant_int, to_value
 from ocl_dsl.frontend.values import Tile, known
 from ocl_dsl.ir.nodes import Block, Value
-from ocl_dsl.ir.types import int1
+from ocl_dsl.ir.types import DType, int1, int64
 
 MAX_UNROLLED_TURNS = 1024
 Names = dict[str, Any]
@@ -57,9 +57,15 @@ def branch(condition: Value, then: Callable[[], Names], otherwise: Callable[[], 
 
 def loop(bounds: LoopRange, carried: Names, body: Callable[[Tile, Names], Names]) -> Names:
     """Compile a loop, and return the carried names' values after it."""
-    limits = _typed_bounds(bounds)
-    index = Value(limits[0].dtype)
-    return _loop("for", limits, [index], carried, lambda names: body(Tile(index), names))
+    limits, dtype = _typed_bounds(bounds)
+    count = Value(limits[0].dtype)
+    return _loop(
+        "for",
+        limits,
+        [count],
+        carried,
+        lambda names: body(Tile(builder().cast(count, dtype)), names),
+    )
 
 
 def loop_while(carried: Names, body: Callable[[Names], Names]) -> Names:
@@ -99,7 +105,8 @@ def _loop(
     return dict(zip(carried, merging.rebuild(template, iter(op.results)), strict=True))
 
 
-def _typed_bounds(bounds: LoopRange) -> list[Value]:
+def _typed_bounds(bounds: LoopRange) -> tuple[list[Value], DType]:
+    """The bounds in the type that the loop counts in, and the type of its index."""
     tiles = [Tile(to_value(bound)) for bound in (bounds.start, bounds.stop, bounds.step)]
     for tile in tiles:
         if tile.shape or tile.dtype.is_floating():
@@ -109,4 +116,7 @@ def _typed_bounds(bounds: LoopRange) -> list[Value]:
     dtype = common_type(Tile(Value(common_type(tiles[0], tiles[1]))), tiles[2])
     if dtype is int1:
         raise Mistake("a loop's bounds must be integers, not booleans")
-    return [to_value(tile, dtype) for tile in tiles]
+    # An unsigned count could neither step down nor stop at -1.
+    signed = (known(tile) for tile in tiles if tile.dtype.signed)
+    widened = not dtype.signed and any(isinstance(x, Tile) or x < 0 for x in signed)
+    return [to_value(tile, int64 if widened else dtype) for tile in tiles], dtype

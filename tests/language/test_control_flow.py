@@ -78,3 +78,22 @@ def test_python_names_and_comments_are_safe_in_c(schedule):
     compiled = awkward_names[(1,)](out, 2, 3, 5)
     assert out.tolist() == [11, 14, 17, 20]
     assert compiled.source.isascii()
+
+
+@ocl_dsl.kernel
+def digits_down(out, n, first):
+    count = tl.sum(tl.arange(0, 8) < n)
+    down, up = 0, 0
+    for i in range(count - 1, -1, -1):
+        tl.static_assert(i.dtype == tl.uint32)
+        down = down * 10 + i.to(tl.int32)
+    for _ in range(first, count):
+        up += 1
+    tl.store(out, down)
+    tl.store(out + 1, up)
+
+
+def test_unsigned_bounds_mix_with_negative_ones(everywhere):
+    out = poisoned(2, np.int32)
+    digits_down[(1,)](out, 4, -2)
+    assert out.tolist() == [3210, 6]
