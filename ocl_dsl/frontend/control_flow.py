@@ -56,7 +56,10 @@ def branch(condition: Value, then: Callable[[], Names], otherwise: Callable[[], 
 
 
 def loop(bounds: LoopRange, carried: Names, body: Callable[[Tile, Names], Names]) -> Names:
-    """Compile a loop, and return the carried names' values after it."""
+    """Compile a loop, and return the carried names' values after it.
+
+    A name that the body ends, as an inner loop does its index, is not carried after all.
+    """
     limits, dtype = _typed_bounds(bounds)
     count = Value(limits[0].dtype)
     return _loop(
@@ -88,10 +91,10 @@ def _loop(
         block = Block([*indices, *params])
         with ir.inside(block):
             leaving = body(dict(zip(carried, merging.rebuild(template, iter(params)), strict=True)))
-            if lost := carried.keys() - leaving.keys():
-                raise Mistake(
-                    f"{min(lost)} is carried by a loop, so no inner loop may count with it"
-                )
+            if carried.keys() - leaving.keys():
+                carried = {name: x for name, x in carried.items() if name in leaving}
+                template = tuple(carried.values())
+                continue
             joined = tuple(
                 merging.join(name, before, leaving[name], widens=False)
                 for name, before in zip(carried, template, strict=True)

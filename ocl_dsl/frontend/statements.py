@@ -169,8 +169,9 @@ class _StatementWalker(ExpressionWalker):
             self.run(node.body)
 
     def _runtime_loop(self, node: ast.For, bounds: LoopRange) -> None:
-        before, index_names = self.names, _assigned(node.target)
+        index_names = _assigned(node.target)
         carried = self._carried(node, index_names)
+        before = _without(self.names, {*carried, *index_names})
 
         def body(index: Tile, entering: Names) -> Names:
             self.names = dict(before)
@@ -180,12 +181,13 @@ class _StatementWalker(ExpressionWalker):
             return self.names
 
         after = control_flow.loop(bounds, carried, body)
-        self.names = {name: value for name, value in before.items() if name not in index_names}
+        self.names = dict(before)
         self._bind_all(after)
 
     def visit_While(self, node: ast.While, rest: list[ast.stmt]) -> None:
         _check_loop(node)
-        before, carried = self.names, self._carried(node, set())
+        carried = self._carried(node, set())
+        before = _without(self.names, set(carried))
 
         def with_condition() -> Names:
             condition = self.visit(node.test)
@@ -204,7 +206,7 @@ class _StatementWalker(ExpressionWalker):
         first = with_condition()[_CONDITION]
         after = control_flow.loop_while({_CONDITION: first} | carried, body)
         self.names = dict(before)
-        self._bind_all({name: after[name] for name in carried})
+        self._bind_all(after)
 
     def _carried(self, loop: ast.For | ast.While, index_names: set[str]) -> Names:
         rebound = {name for statement in loop.body for name in _assigned(statement)} - index_names
@@ -214,6 +216,10 @@ class _StatementWalker(ExpressionWalker):
         for name, value in names.items():
             if name != _CONDITION:
                 self.bind(ast.Name(name), value)
+
+
+def _without(names: Names, unwanted: set[str]) -> Names:
+    return {name: value for name, value in names.items() if name not in unwanted}
 
 
 def _check_loop(loop: ast.For | ast.While) -> None:

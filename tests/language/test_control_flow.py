@@ -97,3 +97,23 @@ def test_unsigned_bounds_mix_with_negative_ones(everywhere):
     out = poisoned(2, np.int32)
     digits_down[(1,)](out, 4, -2)
     assert out.tolist() == [3210, 6]
+
+
+@ocl_dsl.kernel
+def reuses_names(out, n):
+    total, _ = tl.max(tl.arange(0, 4), 0, return_indices=True)
+    for j in tl.static_range(2):
+        total += j
+    for i in range(n):
+        for j in range(n):
+            total += i * j
+    while total < 20:
+        for _ in range(n):
+            total += 1
+    tl.store(out, total)
+
+
+def test_an_inner_loop_may_count_with_a_name_that_was_used_before(everywhere):
+    out = poisoned(1, np.int32)
+    reuses_names[(1,)](out, 3)
+    assert out[0] == 22
