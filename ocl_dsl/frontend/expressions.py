@@ -9,7 +9,7 @@ from typing import Any
 from ocl_dsl.frontend import attributes, control_flow, operators, python_builtins, shapes
 from ocl_dsl.frontend.context import Mistake, compilation
 from ocl_dsl.frontend.source import UNDEFINED, DslFunction, WrapsFunction
-from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known
+from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known, varies
 from ocl_dsl.ir.types import int1
 
 _LANGUAGE = str(Path(__file__).parents[1] / "language")
@@ -171,7 +171,10 @@ class ExpressionWalker:
         return self.apply(node.op, self.visit(node.left), self.visit(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return self.apply(node.op, self.visit(node.operand))
+        operand = self.visit(node.operand)
+        if isinstance(node.op, ast.Not) and not varies(operand):
+            return not operand
+        return self.apply(node.op, operand)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         if len(node.ops) > 1:
@@ -192,7 +195,7 @@ class ExpressionWalker:
         pending: Any = None
         for operand in node.values:
             value = self.visit(operand)
-            if not isinstance(value, Tile | Pointer):
+            if not varies(value):
                 if bool(value) == is_or:
                     return value
                 continue
@@ -203,7 +206,7 @@ class ExpressionWalker:
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         condition = known(self.visit(node.test))
-        if not isinstance(condition, Tile | Pointer):
+        if not varies(condition):
             return self.visit(node.body if condition else node.orelse)
         what = "the result"
         return control_flow.branch(

@@ -8,7 +8,15 @@ from ocl_dsl.frontend.context import Mistake, compilation
 from ocl_dsl.frontend.control_flow import LoopRange, Names
 from ocl_dsl.frontend.expressions import ExpressionWalker
 from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known, tuple_like
+from ocl_dsl.frontend.values import (
+    Pointer,
+    Tile,
+    from_python,
+    is_runtime,
+    known,
+    tuple_like,
+    varies,
+)
 
 MAX_CALL_DEPTH = 32
 MAX_STATEMENTS = 20_000
@@ -133,7 +141,7 @@ class _StatementWalker(ExpressionWalker):
 
     def visit_If(self, node: ast.If, rest: list[ast.stmt]) -> None:
         condition = known(self.visit(node.test))
-        if not isinstance(condition, Tile | Pointer):
+        if not varies(condition):
             taken = node.body if condition else node.orelse
             if _returns(node):
                 self._run_to_end(taken + rest)

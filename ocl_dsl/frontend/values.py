@@ -108,6 +108,11 @@ def is_runtime(value: Any) -> bool:
     return isinstance(value, Tensor)
 
 
+def varies(condition: Any) -> bool:
+    """Whether its truth is left to run time. One pointer is true, where None would be false."""
+    return isinstance(condition, Tile) or (isinstance(condition, Pointer) and condition.shape != ())
+
+
 def tuple_like(template: Any, items: Iterable[Any]) -> Any:
     """A tuple that is named if the template is."""
     return template._make(items) if hasattr(template, "_fields") else tuple(items)

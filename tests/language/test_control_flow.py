@@ -117,3 +117,20 @@ def test_an_inner_loop_may_count_with_a_name_that_was_used_before(everywhere):
     out = poisoned(1, np.int32)
     reuses_names[(1,)](out, 3)
     assert out[0] == 22
+
+
+@ocl_dsl.kernel
+def optional_bias(out, bias, n):
+    total = tl.load(bias) if bias else 0
+    if bias and n > 1:
+        total += tl.load(bias)
+    if not bias:
+        total -= 1
+    tl.store(out, total)
+
+
+@pytest.mark.parametrize(("bias", "want"), [(None, -1), (np.int32([4]), 8)])
+def test_a_pointer_is_true(everywhere, bias, want):
+    out = poisoned(1, np.int32)
+    optional_bias[(1,)](out, bias, 3)
+    assert out[0] == want
