@@ -87,7 +87,12 @@ class DslFunction:
     @functools.cached_property
     def scalar_types(self) -> dict[str, DType]:
         """The parameters whose annotation gives a number passed for them its type."""
-        named = {name: words[-1] for name, words in self.annotations.items() if words}
+        # `int | float` leaves the choice to the value.
+        named = {
+            name: words[-1]
+            for name, words in self.annotations.items()
+            if len({*words} & {"int", *_ANNOTATED}) == 1
+        }
         return {name: _ANNOTATED[word] for name, word in named.items() if word in _ANNOTATED}
 
     def locate(self, node: ast.expr | ast.stmt) -> Location:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Hashable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
 
 from ocl_dsl.errors import ArgumentError
+from ocl_dsl.frontend.constants import constexpr
 from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.values import PointerType, from_python, tuple_like
@@ -101,6 +102,8 @@ class Arguments:
             self._arrays.append((name, array))
             self.pyopencl_arrays += [value] * adapters.is_pyopencl_array(value)
             return array
+        if isinstance(value, constexpr):
+            return value
         if isinstance(value, TensorDescriptor):
             value = value.as_tuple()
         if isinstance(value, tuple):
@@ -176,7 +179,7 @@ class Signature:
         elif isinstance(value, bool | float):
             scalar = ScalarArgument(types.int1 if isinstance(value, bool) else types.float32)
         elif not isinstance(value, int):
-            return value
+            return from_python(value)
         elif specialise and value in (0, 1):
             return ScalarArgument(types.int32, fixed=value)
         else:
@@ -231,4 +234,4 @@ def constant_key(value: Any) -> Hashable:
         return kind.__name__, repr(value)
     if not isinstance(value, Hashable) or isinstance(value, np.ndarray):
         raise ArgumentError(f"a {kind.__name__} cannot be a tl.constexpr, as it is not hashable")
-    return value
+    return (value, repr(value)) if is_dataclass(kind) else value

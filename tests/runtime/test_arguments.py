@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
@@ -104,3 +106,32 @@ def test_equal_constants_of_different_types_are_different_kernels():
     assert out.tolist() == [2**40, -5600]
     put[(1,)](out, True, 100)
     assert out.tolist() == [1, 32]
+
+
+@ocl_dsl.kernel
+def sized_by_a_tuple(out, pair):
+    tl.store(out + tl.arange(0, pair[0]), pair[1])
+
+
+def test_an_argument_that_is_wrapped_in_constexpr_is_constant(everywhere):
+    out = np.zeros(4, np.int32)
+    sized_by_a_tuple[(1,)](out, (tl.constexpr(3), 7))
+    sized_by_a_tuple[(1,)](out, (tl.constexpr(2), 8))
+    assert out.tolist() == [8, 8, 7, 0]
+
+
+@dataclass(frozen=True)
+class Scale:
+    factor: int | float
+
+
+@ocl_dsl.kernel
+def scaled(out, number: int | float, scale: tl.constexpr):
+    tl.store(out, number * scale.factor)
+
+
+def test_integers_and_floats_are_told_apart_in_unions_and_dataclasses(everywhere):
+    out, odd = poisoned(1, np.int32), 2**24 + 1
+    for factor, want in ((1, odd), (1.0, odd - 1)):
+        scaled[(1,)](out, odd, Scale(factor))
+        assert out[0] == want
