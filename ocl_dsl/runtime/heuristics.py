@@ -25,7 +25,13 @@ class Heuristics(WrapsFunction, Launchable):
     def completed(self, named: Mapping[str, Any]) -> dict[str, Any]:
         known, derived = self.function.with_defaults(named), dict(named)
         for name, rule in self.values.items():
-            known[name] = derived[name] = rule(known)
+            try:
+                known[name] = derived[name] = rule(known)
+            except KeyError as error:
+                if not any(key in self.arg_names and key not in known for key in error.args):
+                    raise
+                message = f"{self.__name__} is missing the argument {error.args[0]}"
+                raise ArgumentError(f"{message}, which the heuristic for {name} reads") from None
         return derived
 
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:

@@ -72,6 +72,8 @@ def from_tensor(tensor: Any) -> HostArray:
     """Read a CPU tensor through its public methods, so that torch need not be imported."""
     if tensor.device.type != "cpu":
         raise ArgumentError(f"a tensor on {tensor.device} cannot be used; move it to cpu or ocl")
+    if getattr(tensor, "is_sparse", False) or getattr(tensor, "is_sparse_csr", False):
+        raise ArgumentError("a sparse tensor cannot be used; pass its values or a dense copy")
     name = str(tensor.dtype).removeprefix("torch.")
     if name not in DTYPES or tensor.is_neg():
         raise ArgumentError(f"tensors of {tensor.dtype}, or lazily negated, are not supported")

@@ -49,7 +49,7 @@ def resolve_grid(grid: Any, named: Mapping[str, Any]) -> Grid:
         x, y, z = (*map(operator.index, extents), *(1,) * (3 - len(extents)))
     except (TypeError, ValueError):
         x = y = z = -1
-    if min(x, y, z) < 0 or not extents:
+    if min(x, y, z) < 0 or not len(extents):
         raise ArgumentError(f"a grid is a tuple of 1 to 3 integers, none negative, not {extents!r}")
     if max(x, y, z, x * y * z) > _MAX_PROGRAMS:
         raise ArgumentError(

@@ -78,8 +78,8 @@ class Kernel(DslFunction, Launchable):
     ) -> LoweredKernel:
         """`before` runs once nothing can refuse the launch any more."""
         named = self.with_defaults(named)
-        extents, checked = resolve_grid(grid, named), self.is_checked(named)
         arguments, launch = arguments or self.bind(named), None
+        extents, checked = resolve_grid(grid, named), self.is_checked(named)
         if settings.interpret():
             kernel, signature = self._lower(arguments)
         else:

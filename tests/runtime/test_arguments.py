@@ -4,9 +4,11 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 import pytest
+import torch
 
 import ocl_dsl
 import ocl_dsl.language as tl
+from ocl_dsl.errors import ArgumentError
 from ocl_dsl.runtime import binding
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.device import get_device
@@ -135,3 +137,15 @@ def test_integers_and_floats_are_told_apart_in_unions_and_dataclasses(everywhere
     for factor, want in ((1, odd), (1.0, odd - 1)):
         scaled[(1,)](out, odd, Scale(factor))
         assert out[0] == want
+
+
+def test_faulty_launches_are_explained_before_user_code_trips_on_them():
+    out, pair = poisoned(4, np.int32), (tl.constexpr(4), 7)
+    with pytest.raises(ArgumentError, match="missing the argument pair"):
+        sized_by_a_tuple[lambda named: (named["pair"][1],)](out)
+    with pytest.raises(ArgumentError, match="missing the argument out"):
+        ocl_dsl.heuristics({"pair": lambda named: named["out"].shape})(sized_by_a_tuple)[(1,)]()
+    with pytest.raises(ArgumentError, match="sparse"):
+        sized_by_a_tuple[(1,)](torch.ones(4).to_sparse(), pair)
+    sized_by_a_tuple[np.array([1, 1])](out, pair)
+    assert out.tolist() == [7] * 4
