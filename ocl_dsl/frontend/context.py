@@ -11,6 +11,8 @@ from ocl_dsl.ir.builder import Builder
 from ocl_dsl.ir.nodes import Function, Root, Value
 from ocl_dsl.ir.types import DType
 
+MAX_STATEMENTS = 20_000
+"""In all, after unrolling and inlining. A comprehension's item counts as one."""
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -41,6 +43,14 @@ class Compilation:
         value = read()
         self.guards[key] = constants.guard(read, value)
         return value
+
+    def count_statements(self, count: int) -> None:
+        self.statements += count
+        if self.statements > MAX_STATEMENTS:
+            raise Mistake(
+                f"a kernel may have {MAX_STATEMENTS} statements after unrolling and inlining; "
+                "use range in place of tl.static_range"
+            )
 
     def error(self, message: str, location: Location) -> CompilationError:
         return CompilationError(message, [*self.calls, location])

@@ -120,6 +120,7 @@ class ExpressionWalker:
             items = items.unrolled()
         if more or not isinstance(items, tuple | range):
             raise Mistake("a comprehension must have one `for`, over a tuple or a constant range")
+        self.compilation.count_statements(len(items))
         outer, self.names, results = self.names, dict(self.names), []
         for item in items:
             self.bind(generator.target, item)

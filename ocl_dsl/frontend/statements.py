@@ -19,8 +19,6 @@ from ocl_dsl.frontend.values import (
 )
 
 MAX_CALL_DEPTH = 32
-MAX_STATEMENTS = 20_000
-"""In all, after unrolling and inlining."""
 _RESULT = "the returned value"
 _CONDITION = "the loop's condition"
 
@@ -59,12 +57,7 @@ class _StatementWalker(ExpressionWalker):
     """Each handler also receives the statements after its own, which an early return skips."""
 
     def run(self, statements: list[ast.stmt]) -> None:
-        self.compilation.statements += len(statements)
-        if self.compilation.statements > MAX_STATEMENTS:
-            raise Mistake(
-                f"a kernel may have {MAX_STATEMENTS} statements after unrolling and inlining; "
-                "use range in place of tl.static_range"
-            )
+        self.compilation.count_statements(len(statements))
         for position, statement in enumerate(statements):
             if _RESULT not in self.names:
                 self.visit(statement, statements[position + 1 :])

@@ -125,3 +125,9 @@ def test_a_loop_does_not_truncate_a_number_in_a_tuple():
     """
     with pytest.raises(ocl_dsl.CompilationError, match="pair is int32 on one path"):
         lowered(kernel_from(source), 8)
+
+
+def test_nested_comprehensions_count_towards_the_limit_on_unrolling():
+    cube = "[[[i for i in range(999)] for j in range(999)] for k in range(999)]"
+    with pytest.raises(ocl_dsl.CompilationError, match="statements after unrolling"):
+        lowered(kernel_from(f"@kernel\ndef endless():\n    {cube}\n"))
