@@ -36,6 +36,8 @@ def dot(
     summed = types.computed_as(a.dtype)
     if summed.is_int() and summed.primitive_bitwidth < 32:
         summed = types.int32
+    if acc is not None and summed.is_floating() and shapes.to_value(acc).dtype.is_int():
+        raise Mistake(f"a product of {a.dtype} needs an accumulator of floats, not {acc!r}")
     start = shapes.to_value(0 if acc is None else acc, summed)
     if acc is not None and start.shape != shape:
         raise Mistake(f"the accumulator has shape {list(start.shape)}, not {list(shape)}")

@@ -74,6 +74,11 @@ def plain_python(x):
             "max(tile, 0.5, propagate_nan=1)",
             "use tl.maximum",
         ),
+        (
+            "y = tl.dot(tile[None] * 0.5, tile[:, None] * 0.5, tl.zeros((1, 1), tl.int32))",
+            "tl.dot(tile[None] * 0.5, tile[:, None] * 0.5, tl.zeros((1, 1), tl.int32))",
+            "accumulator of floats",
+        ),
         ("tile[0] = 1", "tile[0] = 1", "only names can be assigned"),
     ],
 )
