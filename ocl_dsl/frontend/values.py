@@ -1,5 +1,6 @@
 """What a name can hold while a kernel is compiled, besides plain Python constants."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -44,6 +45,10 @@ class BlockType(_CompoundType):
     @property
     def scalar(self) -> DType | PointerType:
         return self.element_ty
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
 
     def is_block(self) -> bool:
         return True

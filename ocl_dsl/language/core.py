@@ -9,7 +9,7 @@ from ocl_dsl.frontend.context import Mistake, builder, builtin, method
 from ocl_dsl.frontend.python_builtins import loop_range
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.values import Tile, is_runtime
-from ocl_dsl.ir.types import int32
+from ocl_dsl.ir.types import int1, int32
 from ocl_dsl.language.types import element_type
 
 
@@ -68,6 +68,18 @@ def where(condition: Any, x: Any, y: Any) -> Any:
 
 
 @method
+def logical_and(x: Any, other: Any) -> Any:
+    """Whether both are true."""
+    return operators.binary("and", *(Tile(shapes.to_value(v, int1)) for v in (x, other)))
+
+
+@method
+def logical_or(x: Any, other: Any) -> Any:
+    """Whether either is true."""
+    return operators.binary("or", *(Tile(shapes.to_value(v, int1)) for v in (x, other)))
+
+
+@method
 def cdiv(x: Any, div: Any) -> Any:
     """(x + div - 1) // div, which is the ceiling of x / div for x >= 0."""
     if not is_runtime((x, div)):
@@ -77,8 +89,8 @@ def cdiv(x: Any, div: Any) -> Any:
 
 
 @builtin
-def range(arg1: Any, arg2: Any = None, step: Any = None, **hints: Any) -> Any:
-    """Python's `range`. Triton's keyword hints are accepted and ignored."""
+def range(arg1: Any, arg2: Any = None, step: Any = None, *listed: Any, **hints: Any) -> Any:
+    """Python's `range`. Triton's hints are accepted and ignored."""
     return loop_range(arg1, arg2, step)
 
 

@@ -139,7 +139,8 @@ def clamp(x: Any, min: Any, max: Any, propagate_nan: Any = PropagateNan.NONE) ->
 @DslFunction
 def sigmoid(x: Any) -> Any:
     """1 / (1 + exp(-x))."""
-    return (1 / (1 + exp(-x))).to(x.dtype)
+    power = exp(-x)
+    return (1 / (1 + power)).to(power.dtype)
 
 
 def __getattr__(name: str) -> Any:

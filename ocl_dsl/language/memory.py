@@ -21,7 +21,7 @@ def load(
     """Read through a pointer or a tile of them. Where `mask` is false, give `other`, or 0."""
     _check_guards(pointer, mask is not None or other is not None, boundary_check or padding_option)
     if isinstance(pointer, BlockPointer):
-        return pointer.load(boundary_check, padding_option, volatile)
+        return pointer.load(boundary_check, padding_option or "", volatile)
     if mask is None and other is not None:
         raise Mistake("`other` has no meaning without a `mask`")
     return access.read(pointer, mask, other, volatile=bool(volatile))

@@ -134,3 +134,18 @@ def test_an_option_keeps_its_value_through_an_assignment(everywhere, rng):
     weights = np.exp(x.cumsum(0))
     got = apply("helper(x)", x, {"helper": with_assigned_options}, x=x)
     assert_close(got, weights / weights.sum(2, keepdims=True))
+
+
+@ocl_dsl.kernel
+def rarer_spellings(out):
+    i = tl.arange(0, 4)
+    total = tl.load(tl.make_block_ptr(out, (4,), (1,), (0,), (4,), (0,)), padding_option=None)
+    for _ in tl.range(0, i.type.numel, 2, 3):
+        total += tl.sigmoid(0.0)
+    tl.store(out + i, total, i.logical_and(i - 2).logical_or(i == 0))
+
+
+def test_rarer_spellings(everywhere):
+    out = np.ones(4, np.float32)
+    rarer_spellings[(1,)](out)
+    assert out.tolist() == [2, 2, 1, 2]
