@@ -40,6 +40,11 @@ def call(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) 
         return function(*args, **kwargs)
     name = getattr(function, "__name__", repr(function))
     constants, named = tuple(map(known, args)), {key: known(x) for key, x in kwargs.items()}
+    if hasattr(function, "__triton_builtin__"):
+        # Inductor's helpers, which expect each constant in its wrapper.
+        return from_python(
+            function(*(x if is_runtime(x) else constexpr(x) for x in args), **kwargs)
+        )
     keeps_type = function in (min, max, abs) and is_runtime(tuple(args))
     if keeps_type or is_runtime((*constants, *named.values())):
         return _call_on_tiles(function, name, args, kwargs)

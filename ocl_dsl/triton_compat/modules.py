@@ -17,7 +17,7 @@ from ocl_dsl.runtime.heuristics import Heuristics, heuristics
 from ocl_dsl.runtime.launchable import Launchable
 from ocl_dsl.runtime.launcher import Kernel, kernel
 from ocl_dsl.runtime.lowered import LoweredKernel
-from ocl_dsl.triton_compat import stand_ins
+from ocl_dsl.triton_compat import internals, stand_ins
 
 _VERSION = "3.9.0"
 _ERRORS = {
@@ -63,7 +63,7 @@ def _tree() -> dict[str, dict[str, Any] | ModuleType]:
         "triton.backends": {"backends": {}},
         "triton.backends.compiler": {"GPUTarget": stand_ins.GPUTarget},
         "triton.compiler": _ERRORS | compiler,
-        "triton.compiler.compiler": compiler,
+        "triton.compiler.compiler": compiler | {"triton_key": lambda: f"ocl-dsl as {_VERSION}"},
         "triton.compiler.errors": _ERRORS,
         "triton.errors": _ERRORS,
         "triton.language": language,
@@ -92,6 +92,8 @@ def install() -> None:
         if getattr(present, "jit", None) is kernel:
             return
         raise OclDslError("Triton itself is already imported; call install() before that")
+    # `tl.core.sum` goes by attribute, and would find our own, smaller module of that name.
+    vars(language).update(internals.NAMES, core=language, standard=language)
     made = {}
     for name, contents in _tree().items():
         parent, _, last = name.rpartition(".")

@@ -1,6 +1,7 @@
 """Triton's host-side objects that have no counterpart of ours."""
 
 import importlib
+import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -40,8 +41,12 @@ class Driver:
         return 0
 
     def get_current_target(self) -> GPUTarget:
-        family = "cpu" if settings.interpret() else get_device().spec.family
-        return GPUTarget("ocl", family, _WARP_SIZE)
+        """Libraries take the backend's name for that of a torch device, and of torch's module."""
+        if settings.interpret():
+            return GPUTarget("cpu", "cpu", _WARP_SIZE)
+        if "torch" in sys.modules:
+            importlib.import_module("backend_bridge")
+        return GPUTarget("ocl", get_device().spec.family, _WARP_SIZE)
 
     def get_active_torch_device(self) -> Any:
         torch = importlib.import_module("torch")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support import run_python
 
 
@@ -48,3 +50,31 @@ def test_it_does_not_replace_a_triton_that_is_in_use(tmp_path):
             print(error)
     """
     assert "already imported" in run_python(tmp_path, script).stdout
+
+
+@pytest.mark.parametrize("interpret", ["0", "1"])
+def test_what_inductor_and_other_libraries_reach_for(tmp_path, interpret):
+    script = """
+        import ocl_dsl
+
+        ocl_dsl.triton_compat.install()
+
+        import torch
+        import triton
+        import triton.language as tl
+        from torch._inductor.runtime import triton_helpers as helpers
+
+        backend = triton.runtime.driver.active.get_current_target().backend
+        assert getattr(torch, backend).is_available()
+
+        @triton.jit
+        def argsort(x, out):
+            i = tl.arange(tl.core.CONSTEXPR_0, helpers.constexpr_next_power_of_2(7))[None, :]
+            values = tl.load(x + i, None, helpers.if_mask(None, 0.0))
+            tl.store(out + i, helpers.sort_with_index(values, i, None, 1)[1])
+
+        x, out = torch.randperm(8).float(), torch.zeros(8, dtype=torch.int64)
+        argsort[(1,)](x, out)
+        assert torch.equal(out, x.argsort())
+    """
+    run_python(tmp_path, script, OCL_DSL_INTERPRET=interpret)
