@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -108,6 +109,30 @@ def intel(arguments: list[str]) -> None:
         check = "import ocl_dsl; assert 'Intel' in ocl_dsl.devices()[0].spec.platform"
         run(python(), "-c", check, **only_intel)
         run(python(), *(arguments or (*_PYTEST, "-m", "kernels")), **only_intel, OCL_DSL_DEVICE="0")
+
+
+@task
+def postgres(arguments: list[str]) -> None:
+    """share a search through a PostgreSQL that is started on loopback, and stopped again"""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
+    if programs is None:
+        raise SystemExit("Install this first: sudo apt install postgresql")
+    # PostgreSQL refuses to run as root.
+    as_user = ("runuser", "-u", "postgres", "--") if os.geteuid() == 0 else ()
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+        probe.close()
+        if as_user:
+            shutil.chown(folder, "postgres")
+        control = (*as_user, programs / "pg_ctl", "--silent", "-D", f"{folder}/data")
+        run(*control, "init", "-o", "--username=tuner --auth=trust --encoding=UTF8")
+        run(*control, "start", "-l", f"{folder}/log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}")
+        try:
+            url = f"postgresql+psycopg://tuner@127.0.0.1:{port}/postgres"
+            run(python(), "-m", "pytest", "tests/cli/test_storage.py", "--storage", url, *arguments)
+        finally:
+            run(*control, "stop", "-m", "fast")
 
 
 @task

@@ -47,7 +47,7 @@ class Benchmark:
         call = workload.call(self._device)
         if self._tuning_seconds:
             call.tune(self._tuning_seconds)
-        return call.kernel.choose(call.request())
+        return call.kernel.choose(call.request()).values
 
     def gemm(self, m: int, n: int, k: int) -> None:
         workload = workloads.gemm_workload(m, n, k)

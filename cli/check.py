@@ -11,16 +11,15 @@ from typing import Any
 import click
 
 import ocl_dsl
-from ocl_dsl.autotune.bench import Bench
+from ocl_dsl.runtime.compiled import driver_arguments
 from ocl_dsl.runtime.device import Device
 from ops_library.checks import TOLERANCES, Check, Checks, relative_error
 from ops_library.workloads import STANDARD, Workload
 
 Entry = dict[str, Any]
-_SAMPLES = 5
 
 
-def check_device(device: Device, output: Path) -> bool:
+def check_device(device: Device, output: Path, *, to_stderr: bool) -> bool:
     """Return whether everything passed. The file is kept current, in case a driver crashes."""
     results: dict[str, Entry] = {}
     report = {
@@ -34,7 +33,8 @@ def check_device(device: Device, output: Path) -> bool:
         **{name: partial(_compare, check) for name, check in Checks(device).all().items()},
         **{f"{x.op} {x.shape}": partial(_time, x, device) for x in STANDARD},
     }
-    click.echo(f"Checking device {device.index}, {device.name}")
+    say = partial(click.echo, err=to_stderr)
+    say(f"Checking device {device.index}, {device.name}")
     for name, step in steps.items():
         results[name] = {"status": "did not finish"}
         _write(output, report)
@@ -42,10 +42,10 @@ def check_device(device: Device, output: Path) -> bool:
             results[name] = step()
         except ocl_dsl.OclDslError as error:
             results[name] = {"status": "failed", "summary": str(error)}
-        click.echo(f"{results[name]['status']:7}{name}: {results[name]['summary']}")
+        say(f"{results[name]['status']:7}{name}: {results[name]['summary']}")
     _write(output, report)
     failures = sum(entry["status"] != "ok" for entry in results.values())
-    click.echo(f"{len(results) - failures} ok, {failures} not. Attach {output} to your report.")
+    say(f"{len(results) - failures} ok, {failures} not. Attach {output} to your report.")
     return not failures
 
 
@@ -66,13 +66,12 @@ def _compare(check: Check) -> Entry:
 
 
 def _time(workload: Workload, device: Device) -> Entry:
-    call, bench = workload.call(device), Bench(device)
+    call = workload.call(device)
     request = call.request()
-    config = call.kernel.choose(request)
+    config = call.kernel.choose(request).values
     launch, runtime = request.prepare(config)
-    run, _ = bench.first_run(launch, runtime, check=False)
-    batch = bench.batch_size(run)
-    seconds = min(bench.sample(run, batch) for _ in range(_SAMPLES))
+    run = partial(launch.enqueue, driver_arguments(runtime))
+    seconds = ocl_dsl.testing.do_bench(run, return_mode="min") / 1e3
     return {
         "status": "ok",
         "summary": f"{workload.work / seconds / 1e9:.1f} {workload.unit}",

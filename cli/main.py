@@ -1,65 +1,209 @@
-"""Parses `ocl-tune`'s arguments, and turns our errors into one message and an exit code."""
+"""The commands of `ocl-tune`."""
 
+import math
+import sys
+import time
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import click
 
 import ocl_dsl
+from cli import output, parsing, show, tune
 from cli.check import check_device
-from cli.tune import tune_library
-from ocl_dsl.runtime.device import get_device
+from cli.parsing import device_option, inheriting, json_option, op_option, output_option
+from cli.selection import Selection, find_device
+from ocl_dsl.autotune.keys import database
+from ocl_dsl.runtime import binaries, drivers
+from tuning_db import Database
 
-_device_option = click.option(
-    "--device",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="The device's number, as in ocl:N.  [default: OCL_DSL_DEVICE, or 0]",
+Ops = tuple[str, ...]
+
+
+@click.group(
+    cls=parsing.Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-class _Command(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except ocl_dsl.OclDslError as error:
-            raise click.ClickException(str(error)) from None
-
-
-@click.group(cls=_Command, invoke_without_command=True)
-@_device_option
+@device_option
+@op_option
 @click.option(
     "--budget",
     type=click.FloatRange(min=0, min_open=True),
     default=120,
     show_default=True,
     metavar="SECONDS",
-    help="About how long to search. A later run carries on from this one's trials.",
+    help="How long to search. A later run carries on from this one's trials.",
 )
+@click.option(
+    "--storage",
+    metavar="URL",
+    help="Share the search with machines that have the same device, through Optuna's storage: "
+    "postgresql+psycopg://user@host/database, say.",
+)
+@json_option
 @click.version_option(ocl_dsl.__version__, prog_name="ocl-tune")
-@click.pass_context
-def main(context: click.Context, device: int | None, budget: float) -> None:
-    """Tune the library's ops for an OpenCL device, and store the winners."""
-    if not budget < float("inf"):
+def main(device: str | None, ops: Ops, budget: float, storage: str | None, as_json: bool) -> None:
+    """Tune the library's ops for an OpenCL device, and store the winners.
+
+    Shapes that your programs ran untuned come first, by their share of the work, and then the
+    standard ones. The device is OCL_DSL_DEVICE, or 0, unless you name one. The ops are conv2d,
+    elementwise and gemm.
+    """
+    started = time.monotonic()
+    if not math.isfinite(budget):
         raise click.BadParameter("must be a finite number", param_hint="--budget")
-    context.obj = device
-    if context.invoked_subcommand is None:
-        tune_library(get_device(device), budget)
+    if click.get_current_context().invoked_subcommand:
+        return
+    if unknown := set(ops).difference(tune.OPS):
+        message = f"there is no op {min(unknown)!r}; choose from {', '.join(tune.OPS)}"
+        raise click.BadParameter(message, param_hint="--op")
+    chosen, shared = find_device(device), None
+    if storage is not None:
+        from ocl_dsl.autotune.sharing import Storage
+
+        shared = Storage(storage)
+    if not as_json:
+        click.echo(f"Tuning device {chosen.index}, {chosen.name}, for about {budget:g} s")
+    results, left = tune.tune_library(chosen, budget, ops or tune.OPS, shared, started)
+    if as_json:
+        output.print_json({"device": chosen.name, **tune.as_json(results, left)})
+    else:
+        tune.print_results(results, left)
+    if not results:
+        raise click.ClickException("no shape could be tuned")
 
 
 @main.command()
-@_device_option
-@click.option(
-    "--output",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    default="ocl-dsl-check.json",
-    show_default=True,
-    help="The file to write.",
-)
-@click.pass_context
-def check(context: click.Context, device: int | None, output: Path) -> None:
+@json_option
+@inheriting
+def devices(as_json: bool) -> None:
+    """List the OpenCL devices, or say what to install."""
+    found = ocl_dsl.devices()
+    if as_json:
+        output.print_json(list(map(show.device_as_json, found)))
+    elif found:
+        show.print_devices(found)
+    if not found:
+        click.echo(f"No OpenCL device was found. {drivers.install_advice()}", err=True)
+        sys.exit(1)
+
+
+@main.command("show")
+@device_option
+@op_option
+@json_option
+@inheriting
+def show_results(device: str | None, ops: Ops, as_json: bool) -> None:
+    """List the stored winners, and the shapes that ran untuned."""
+    selection = Selection(device, ops)
+    if as_json:
+        output.print_json(show.as_json(selection.entries(), selection.misses()))
+    else:
+        show.print_entries(selection.entries(), selection.misses())
+
+
+@main.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@output_option("ocl-dsl-report.html")
+@device_option
+@op_option
+@json_option
+@inheriting
+def report(file: Path | None, output: Path, device: str | None, ops: Ops, as_json: bool) -> None:
+    """Write one HTML page with plots of the stored results."""
+    from cli.report import render
+
+    parsing.write_file(file or output, render(Selection(device, ops).entries()))
+    _done(as_json, f"Wrote {file or output}", file=str(file or output))
+
+
+@main.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@output_option("-")
+@device_option
+@op_option
+@json_option
+@inheriting
+def export(file: Path | None, output: Path, device: str | None, ops: Ops, as_json: bool) -> None:
+    """Write the stored results as JSON, to FILE or to standard output."""
+    from tuning_db import exchange
+
+    entries, target = Selection(device, ops).entries(), file or output
+    _on_disk()
+    if str(target) == "-":
+        click.echo(exchange.dumps(entries), nl=False)
+    else:
+        parsing.write_file(target, exchange.dumps(entries))
+        _done(as_json, f"Wrote {len(entries)} searches to {target}", searches=len(entries))
+
+
+@main.command("import")
+@click.argument("file", type=click.File("rb"))
+@json_option
+@inheriting
+def import_results(file: BinaryIO, as_json: bool) -> None:
+    """Merge an export, keeping the faster of two results.
+
+    The whole file is checked first, and nothing is taken from one with a fault.
+    """
+    from tuning_db import exchange
+
+    try:
+        entries = exchange.loads(file.read(exchange.MAX_BYTES + 1))
+    except exchange.InvalidExport as error:
+        raise click.ClickException(f"{file.name} cannot be imported: {error}") from None
+    taken = _on_disk().merge(entries)
+    _on_disk()
+    message = f"Merged {len(entries)} searches, and took {taken} of their winners"
+    _done(as_json, message, searches=len(entries), winners_taken=taken)
+
+
+@main.command()
+@device_option
+@op_option
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@json_option
+@inheriting
+def clear(device: str | None, ops: Ops, yes: bool, as_json: bool) -> None:
+    """Delete stored results and, unless narrowed, compiled kernels."""
+    selection = Selection(device, ops)
+    problems = [entry.problem for entry in selection.entries()]
+    if (
+        problems
+        and not yes
+        and sys.stdin.isatty()
+        and not click.confirm(f"Delete {len(problems)} searches?", err=True)
+    ):
+        return
+    _on_disk().remove(problems, selection.misses())
+    _on_disk()
+    kernels = binaries.trim(0) if device is None and not ops else 0
+    message = f"Deleted {len(problems)} searches and {kernels} compiled kernels"
+    _done(as_json, message, searches=len(problems), kernels=kernels)
+
+
+@main.command()
+@device_option
+@output_option("ocl-dsl-check.json")
+@json_option
+@inheriting
+def check(device: str | None, output: Path, as_json: bool) -> None:
     """Check and time kernels on a device, and write a file to attach to a report."""
-    if not output.resolve().parent.is_dir():
-        raise click.BadParameter(f"there is no folder {output.parent}", param_hint="--output")
-    if not check_device(get_device(context.obj if device is None else device), output):
-        context.exit(1)
+    passed = check_device(find_device(device), output, to_stderr=as_json)
+    if as_json:
+        click.echo(output.read_text(encoding="utf-8"))
+    sys.exit(0 if passed else 1)
+
+
+def _on_disk() -> Database:
+    if reason := database().unusable:
+        raise click.ClickException(reason)
+    return database()
+
+
+def _done(as_json: bool, message: str, **facts: object) -> None:
+    if as_json:
+        output.print_json(facts)
+    else:
+        click.echo(message)

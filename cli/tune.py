@@ -1,44 +1,146 @@
-"""Tunes the standard workloads within a budget, and prints the speeds."""
+"""Tunes what the user's programs ran untuned, then the standard shapes, within a budget."""
 
+import dataclasses
+import functools
 import time
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
+import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.table import Table
 
-from ocl_dsl.autotune.keys import database
+from cli import output
+from cli.selection import is_stale
+from ocl_dsl.autotune import keys
+from ocl_dsl.autotune.search import NotTuned, Outcome
+from ocl_dsl.errors import CompilationError, OutOfResources
 from ocl_dsl.runtime.device import Device
-from ops_library.workloads import STANDARD
+from ops_library import recipes
+from ops_library.workloads import STANDARD, Workload
+from tuning_db import Label, Miss
+
+if TYPE_CHECKING:
+    from ocl_dsl.autotune.sharing import Storage
+
+OPS = tuple(sorted({workload.op for workload in STANDARD}))
+_MISSES_SHARE = 0.8
+_USEFUL_SECONDS = 8.0
+"""With less, a search gets little further than its default."""
+_LEAST_SECONDS = 2.0
+_CANNOT_RUN = (NotTuned, CompilationError, OutOfResources, LookupError, AttributeError, TypeError)
+"""The last three are a recipe that this version of the library cannot follow."""
 
 
-def tune_library(device: Device, budget: float) -> None:
-    console = Console(markup=False, highlight=False, soft_wrap=True)
-    console.print(f"Tuning device {device.index}, {device.name}, for about {budget:g} s")
-    table = Table("op", "shape", box=None)
-    for heading in ("default", "tuned", "unit", "gain", "trials"):
-        table.add_column(heading, justify="right")
-    deadline, shares = time.monotonic() + budget, sum(workload.share for workload in STANDARD)
-    columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
-    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("", total=shares)
-        for workload in STANDARD:
-            if table.row_count and time.monotonic() > deadline:
-                break
-            progress.update(task, description=f"{workload.op} {workload.shape}")
-            call = workload.call(device)
-            outcome = call.tune((deadline - time.monotonic()) * workload.share / shares)
-            shares -= workload.share
-            progress.advance(task, workload.share)
-            speeds = (workload.work / x / 1e9 for x in (outcome.default_seconds, outcome.seconds))
-            gain = f"{outcome.default_seconds / outcome.seconds:.2f}x"
-            cells = (
-                *(f"{speed:.1f}" for speed in speeds),
-                workload.unit,
-                gain,
-                str(outcome.trials),
-            )
-            table.add_row(workload.op, workload.shape, *cells)
-    Console(markup=False, width=None if console.is_terminal else 120).print(table)
-    if skipped := len(STANDARD) - table.row_count:
-        console.print(f"The budget ran out before {skipped} more shapes; raise --budget for them.")
-    console.print(f"Winners are stored in {database().path}")
+@dataclass(frozen=True)
+class Task:
+    workload: Workload
+    miss: Miss | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    label: Label
+    outcome: Outcome
+    was_missed: bool
+
+
+def tune_library(
+    device: Device, budget: float, ops: Sequence[str], storage: "Storage | None", started: float
+) -> tuple[list[Result], int]:
+    """Return the results, and how many shapes were left for another run."""
+    missed, standard = _missed(device, ops), _standard(device, ops)
+    results: list[Result] = []
+    console = Console(stderr=True)
+    columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as progress:
+        bar = progress.add_task("", total=budget)
+        share = _MISSES_SHARE if budget > 2 * _USEFUL_SECONDS else 1
+        for tasks, end in ((missed, started + budget * share), (standard, started + budget)):
+            while tasks and (end - time.monotonic() > _LEAST_SECONDS or not results):
+                seconds, task = _next_share(tasks, end - time.monotonic()), tasks.pop(0)
+                description = output.printable(f"{task.workload.op} {task.workload.shape}")
+                progress.update(bar, description=description, completed=time.monotonic() - started)
+                results += _tune(task, device, seconds, storage)
+    return results, len(missed) + len(standard)
+
+
+def _next_share(tasks: list[Task], seconds: float) -> float:
+    """The first task's part, among as many tasks as can each have a useful time."""
+    count = max(min(int(seconds / _USEFUL_SECONDS), len(tasks)), 1)
+    shares = [task.workload.share for task in tasks[:count]]
+    spare = seconds - count * _USEFUL_SECONDS
+    return _USEFUL_SECONDS + spare * (shares[0] / sum(shares) if sum(shares) else 1 / count)
+
+
+def _tune(task: Task, device: Device, seconds: float, storage: "Storage | None") -> list[Result]:
+    deadline, results = time.monotonic() + seconds, []
+    try:
+        call = task.workload.call(device)
+        outcome = call.tune(deadline - time.monotonic(), storage)
+        results.append(Result(call.label, outcome, task.miss is not None))
+    except _CANNOT_RUN as error:
+        if not task.miss and not isinstance(error, NotTuned | OutOfResources):
+            raise
+        warnings.warn(f"{task.workload.op} {task.workload.shape} is skipped: {error}", stacklevel=2)
+    if task.miss:
+        keys.database().remove(misses=[task.miss])
+    return results
+
+
+def _missed(device: Device, ops: Sequence[str]) -> list[Task]:
+    tasks = []
+    for miss in keys.database().misses():
+        if miss.device == keys.device_key(device) and miss.label.op in ops:
+            call = functools.partial(recipes.follow, miss.recipe)
+            workload = Workload(**dataclasses.asdict(miss.label), share=miss.cost, call=call)
+            tasks.append(Task(workload, miss))
+    return tasks
+
+
+def _standard(device: Device, ops: Sequence[str]) -> list[Task]:
+    """Shapes that have no winner yet come first, so that short runs add up."""
+    trials = Counter[str]()
+    for entry in keys.database().entries():
+        label, is_here = (
+            entry.winner and entry.winner.label,
+            entry.problem.device == keys.device_key(device),
+        )
+        if label and is_here and not is_stale(entry):
+            trials[label.shape] += len(entry.trials)
+    wanted = [workload for workload in STANDARD if workload.op in ops]
+    return [Task(workload) for workload in sorted(wanted, key=lambda x: trials[x.shape] / x.share)]
+
+
+def print_results(results: Sequence[Result], left: int) -> None:
+    rows = [
+        (
+            x.label.op,
+            x.label.shape,
+            *output.speeds(x.label, x.outcome.default_seconds, x.outcome.seconds),
+            x.outcome.trials,
+            "your programs" if x.was_missed else "standard",
+        )
+        for x in results
+    ]
+    numeric = (*output.SPEED_HEADINGS, "trials")
+    output.print_table(("op", "shape", *numeric, "from"), rows, numeric)
+    if left:
+        click.echo(f"The budget ran out before {left} more shapes; run again, or raise --budget.")
+    database = keys.database()
+    click.echo(
+        "Nothing was saved." if database.unusable else f"Winners are stored in {database.path}"
+    )
+
+
+def as_json(results: Sequence[Result], left: int) -> dict[str, Any]:
+    listed = [
+        dataclasses.asdict(x.label) | dataclasses.asdict(x.outcome) | {"was_missed": x.was_missed}
+        for x in results
+    ]
+    return {"results": listed, "shapes_left": left}

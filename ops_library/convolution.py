@@ -14,11 +14,12 @@ from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import Shape, computed_as
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
-from ops_library import plans
+from ops_library import plans, recipes
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
 from ops_library.operands import Group, output, require_arrays
 from ops_library.tiles import product_space
+from tuning_db import Label
 
 Pair = tuple[int, int]
 
@@ -93,6 +94,7 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
 _tuned = Autotuner(conv2d_kernel, _space, ["M", "N", "K", "groups"], library=True)
 
 
+@recipes.planner
 def plan_conv2d(
     operands: Sequence[Any], stride: Pair, padding: Pair, dilation: Pair, groups: int
 ) -> plans.Call:
@@ -129,7 +131,10 @@ def plan_conv2d(
     def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:
         return cdiv(m, meta["BLOCK_M"]), cdiv(n, meta["BLOCK_N"]), groups
 
-    return plans.Call(_tuned, grid, arguments)
+    shape = f"{'x'.join(map(str, x.shape))}, {filters} of {height}x{width}"
+    shape += f", stride {max(stride)}" * (max(stride) > 1) + f", {groups} groups" * (groups > 1)
+    label = Label("conv2d", f"{shape} {x.dtype}", 2.0 * out.size * k, "GFLOP/s")
+    return plans.Call(_tuned, grid, arguments, label)
 
 
 def _is_integer(value: Any, least: int) -> bool:

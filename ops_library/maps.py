@@ -19,9 +19,10 @@ from ocl_dsl.ir.types import DType, computed_as
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array, dtype_of
 from ocl_dsl.runtime.binding import Scalar
-from ops_library import functions, plans
+from ops_library import functions, plans, recipes
 from ops_library.hosting import accepts_numpy
 from ops_library.operands import Group, broadcast_shapes, offset_of, output
+from tuning_db import Label
 
 _ROW_LENGTHS = (4, 16, 64, 256, 1024)
 
@@ -81,6 +82,7 @@ def _merged_axes(arrays: list[Array]) -> list[tuple[int, list[int]]]:
     return merged or [(1, [1] * len(arrays))]
 
 
+@recipes.planner
 def plan_map(operands: Sequence[Any], function: DslFunction, common: DType) -> plans.Call:
     arrays = [x.broadcast_to(operands[0].shape) for x in operands if isinstance(x, Array)]
     (width, inner), *outer = _merged_axes(arrays)
@@ -109,7 +111,9 @@ def plan_map(operands: Sequence[Any], function: DslFunction, common: DType) -> p
         columns = min(row_length or meta["BLOCK"], meta["BLOCK"])
         return cdiv(width, columns), cdiv(height, meta["BLOCK"] // columns)
 
-    return plans.Call(_tuned, grid, arguments)
+    shape = f"{function.__name__} {'x'.join(map(str, (*outer_sizes[::-1], width)))} {common}"
+    moved = sum(x.size * x.dtype.itemsize for x in operands if isinstance(x, Array))
+    return plans.Call(_tuned, grid, arguments, Label("elementwise", shape, float(moved), "GB/s"))
 
 
 def apply(

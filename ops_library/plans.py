@@ -2,15 +2,21 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.search import Outcome
-from ocl_dsl.autotune.tuner import Autotuner, Request
+from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.ir.types import DType, int32, int64
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import ALIGNMENT, WIDE_ELEMENTS, Scalar
 from ocl_dsl.runtime.compiled import CompiledKernel, driver_arguments, pointer_arguments
+from ops_library import misses
+from tuning_db import Label
+
+if TYPE_CHECKING:
+    from ocl_dsl.autotune.sharing import Storage
 
 Operand = Array | Scalar | None
 _MAX_PLANS = 4096
@@ -23,12 +29,13 @@ class Call:
     kernel: Autotuner
     grid: Callable[[Mapping[str, Any]], tuple[int, ...]]
     arguments: dict[str, Any]
+    label: Label
 
     def request(self) -> Request:
-        return Request(self.kernel, self.grid, self.arguments)
+        return Request(self.kernel, self.grid, self.arguments, label=self.label)
 
-    def tune(self, budget: float) -> Outcome:
-        return self.kernel.search(self.request(), budget)
+    def tune(self, budget: float, storage: "Storage | None" = None) -> Outcome:
+        return self.kernel.search(self.request(), budget, storage=storage)
 
     def compile(self, spec: DeviceSpec, **overrides: Any) -> CompiledKernel:
         """Compile the default configuration for a device that need not be present."""
@@ -37,9 +44,16 @@ class Call:
 
 
 class _Plan:
-    def __init__(self, call: Call, operands: Sequence[Operand]) -> None:
+    def __init__(
+        self, planner: Callable[..., Call], operands: Sequence[Operand], settings: Sequence[Any]
+    ) -> None:
+        call = planner(operands, *settings)
         request = call.request()
-        self._launch, runtime = request.prepare(call.kernel.choose(request), trial=False)
+        choice = call.kernel.choose(request)
+        self._launch, runtime = request.prepare(choice.values)
+        self._tally = misses.Tally()
+        if not choice.is_tuned:
+            self._tally = misses.tally(request.problem, call.label, planner, operands, settings)
         self._template: list[Any] = []
         self._sources: list[tuple[int, int]] = []
         for value in runtime:
@@ -62,6 +76,7 @@ class _Plan:
             else:
                 arguments[position] = operand.value
         self._launch.enqueue(arguments)
+        self._tally.calls += 1
 
 
 def _supplies(operand: Operand, value: Array | Scalar) -> bool:
@@ -91,7 +106,7 @@ def run(
     if plan is None or (recheck and not plan.is_current()):
         if len(_plans) >= _MAX_PLANS:
             _plans.clear()
-        plan = _plans[key] = _Plan(planner(operands, *settings), operands)
+        plan = _plans[key] = _Plan(planner, operands, settings)
     plan.run(operands)
 
 

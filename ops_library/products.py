@@ -16,11 +16,12 @@ from ocl_dsl.ir.types import DType, computed_as, int1, int32
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
-from ops_library import plans
+from ops_library import plans, recipes
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
 from ops_library.operands import Group, broadcast_shapes, offset_of, output, require_arrays
 from ops_library.tiles import product_space
+from tuning_db import Label
 
 
 @ocl_dsl.kernel
@@ -65,6 +66,7 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
 _tuned = Autotuner(gemm_kernel, _space, ["M", "N", "K", "batch_sizes"], library=True)
 
 
+@recipes.planner
 def plan_gemm(operands: Sequence[Any]) -> plans.Call:
     out, a, b, c, bias, alpha, beta = operands
     batch = out.shape[:-2]
@@ -88,7 +90,10 @@ def plan_gemm(operands: Sequence[Any]) -> plans.Call:
     def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:
         return cdiv(n, meta["BLOCK_N"]), cdiv(m, meta["BLOCK_M"]), math.prod(batch)
 
-    return plans.Call(_tuned, grid, arguments)
+    layout = "".join("NT"[x.strides[-1] != 1] for x in (a, b))
+    shape = f"{'x'.join(map(str, (*batch, m, n, k)))} {layout} {a.dtype}"
+    label = Label("gemm", shape, 2.0 * out.size * k, "GFLOP/s")
+    return plans.Call(_tuned, grid, arguments, label)
 
 
 def summed_as(dtype: DType) -> DType:

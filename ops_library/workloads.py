@@ -5,8 +5,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from ocl_dsl.ir.types import DType, Shape, computed_as, float32
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
@@ -16,6 +14,7 @@ from ops_library.convolution import conv2d_shape, plan_conv2d
 from ops_library.maps import plan_map
 from ops_library.plans import Call
 from ops_library.products import plan_gemm
+from ops_library.recipes import random_array
 
 
 @dataclass(frozen=True)
@@ -30,18 +29,13 @@ class Workload:
     call: Callable[[Device], Call]
 
 
-def _random(shape: Shape, device: Device, dtype: DType = float32) -> Array:
-    numbers = np.random.default_rng(0).random(shape, np.float32) - 0.5
-    return Array.from_numpy(numbers, device, dtype)
-
-
 def gemm_workload(
     m: int, n: int, k: int, *, linear: bool = False, dtype: DType = float32
 ) -> Workload:
     """With `linear`, as in torch's Linear layer: B is a transposed view, and a row is added."""
 
     def call(device: Device) -> Call:
-        random = functools.partial(_random, device=device, dtype=dtype)
+        random = functools.partial(random_array, device=device, dtype=dtype)
         b = random((n, k)).transposed() if linear else random((k, n))
         alpha, beta = (Scalar(1.0, computed_as(dtype)) for _ in range(2))
         c, scale = (random((n,)), beta) if linear else (None, None)
@@ -49,7 +43,9 @@ def gemm_workload(
             (Array.empty((m, n), dtype, device), random((m, k)), b, c, None, alpha, scale)
         )
 
-    return Workload("gemm", f"{m}x{n}x{k}" + " linear" * linear, 2 * m * n * k, "GFLOP/s", 4, call)
+    return Workload(
+        "gemm", f"{m}x{n}x{k} N{'NT'[linear]} {dtype}", 2 * m * n * k, "GFLOP/s", 4, call
+    )
 
 
 def conv_workload(image: Shape, filters: int, window: int, stride: int = 1) -> Workload:
@@ -58,22 +54,33 @@ def conv_workload(image: Shape, filters: int, window: int, stride: int = 1) -> W
 
     def call(device: Device) -> Call:
         out = Array.empty(shape, float32, device)
-        return plan_conv2d((out, _random(image, device), _random(weight, device), None), *steps, 1)
+        return plan_conv2d(
+            (
+                out,
+                random_array(image, device, float32),
+                random_array(weight, device, float32),
+                None,
+            ),
+            *steps,
+            1,
+        )
 
     label = f"{'x'.join(map(str, image))}, {filters} of {window}x{window}"
     label += f", stride {stride}" * (stride > 1)
-    return Workload("conv2d", label, 2 * math.prod(shape + weight[1:]), "GFLOP/s", 4, call)
+    return Workload(
+        "conv2d", f"{label} float32", 2 * math.prod(shape + weight[1:]), "GFLOP/s", 4, call
+    )
 
 
 def add_workload(size: int) -> Workload:
     def call(device: Device) -> Call:
         operands = [
             Array.empty((size,), float32, device),
-            *(_random((size,), device) for _ in "xy"),
+            *(random_array((size,), device, float32) for _ in "xy"),
         ]
         return plan_map(operands, functions.add, float32)
 
-    return Workload("elementwise", f"add {size}", 12 * size, "GB/s", 1, call)
+    return Workload("elementwise", f"add {size} float32", 12 * size, "GB/s", 1, call)
 
 
 STANDARD = (

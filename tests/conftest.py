@@ -12,6 +12,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--schedule", choices=["cpu", "gpu"], help="run kernel tests under one schedule"
     )
+    parser.addoption("--storage", help="the URL of an empty database for the shared search")
     parser.addoption("--programs", type=int, default=24, help="how many random programs to try")
 
 

@@ -10,19 +10,31 @@ class Problem:
 
     device: str
     kernel: str
-    version: str
-    """Changes with the compiler, the schedule and the kernel's source."""
     variant: str
     """Types, untuned constants and the class of the strides."""
+    toolchain: str
+    """The driver, the compiler and the schedule."""
+    source: str
+    """A hash of the kernel with all that it calls or reads."""
     sizes: tuple[int, ...]
     """The integer key arguments, in buckets."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a library op's search ran, for people. `work` per second, in billions, is `unit`."""
+
+    op: str
+    shape: str
+    work: float
+    unit: str
 
 
 @dataclass(frozen=True)
 class Trial:
     config: dict[str, Any]
     status: str
-    """`ok`, or why the candidate cannot win: `failed` to build or run, or `wrong`."""
+    """`ok`, or why it cannot win: `failed`, `oversized`, `crashed`, `hung` or `wrong`."""
     seconds: float | None = None
     detail: str = ""
 
@@ -34,3 +46,27 @@ class Winner:
     """Identifies the candidates that it was chosen from."""
     seconds: float
     default_seconds: float
+    label: Label | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """All that is known of one problem. Trials are in the order they were made."""
+
+    problem: Problem
+    winner: Winner | None
+    trials: list[Trial]
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A library op that ran without a winner of its own."""
+
+    device: str
+    bucket: str
+    """Equal for calls that would share a winner."""
+    label: Label
+    recipe: dict[str, Any]
+    """How the op library can make such a call again."""
+    cost: float
+    """Of all such calls so far, in float operations or their equivalent."""

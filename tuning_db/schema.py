@@ -2,46 +2,53 @@
 
 import sqlite3
 
-MIGRATIONS = [
+MIGRATIONS: list[tuple[str, ...]] = [
     (
         """CREATE TABLE problems (
             id INTEGER PRIMARY KEY,
-            device TEXT NOT NULL, kernel TEXT NOT NULL, version TEXT NOT NULL,
-            variant TEXT NOT NULL, sizes TEXT NOT NULL,
-            UNIQUE (device, kernel, version, variant, sizes))""",
+            device TEXT NOT NULL, kernel TEXT NOT NULL, variant TEXT NOT NULL,
+            toolchain TEXT NOT NULL, source TEXT NOT NULL, sizes TEXT NOT NULL,
+            UNIQUE (device, kernel, variant, toolchain, source, sizes))""",
         """CREATE TABLE trials (
-            problem INTEGER NOT NULL REFERENCES problems,
+            id INTEGER PRIMARY KEY,
+            problem INTEGER NOT NULL REFERENCES problems ON DELETE CASCADE,
             config TEXT NOT NULL, status TEXT NOT NULL, seconds REAL, detail TEXT NOT NULL,
-            PRIMARY KEY (problem, config))""",
+            UNIQUE (problem, config))""",
         """CREATE TABLE winners (
-            problem INTEGER PRIMARY KEY REFERENCES problems,
+            problem INTEGER PRIMARY KEY REFERENCES problems ON DELETE CASCADE,
             config TEXT NOT NULL, space TEXT NOT NULL,
-            seconds REAL NOT NULL, default_seconds REAL NOT NULL)""",
+            seconds REAL NOT NULL, default_seconds REAL NOT NULL, label TEXT)""",
+        """CREATE TABLE misses (
+            device TEXT NOT NULL, bucket TEXT NOT NULL,
+            label TEXT NOT NULL, recipe TEXT NOT NULL, cost REAL NOT NULL,
+            PRIMARY KEY (device, bucket))""",
+        """CREATE TABLE peaks (
+            device TEXT NOT NULL, unit TEXT NOT NULL, rate REAL NOT NULL,
+            PRIMARY KEY (device, unit))""",
     ),
 ]
-VERSION = len(MIGRATIONS)
 
 
 class NewerFormat(sqlite3.DatabaseError):
     pass
 
 
-def _version(connection: sqlite3.Connection) -> int:
+def version_of(connection: sqlite3.Connection) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
-    if version > VERSION:
+    if version > len(MIGRATIONS):
         raise NewerFormat(
-            f"its format is version {version}, and this ocl-dsl reads up to {VERSION}"
+            f"its format is version {version}, and this ocl-dsl reads up to {len(MIGRATIONS)}"
         )
     return version
 
 
 def migrate(connection: sqlite3.Connection) -> None:
-    if _version(connection) == VERSION:
+    if version_of(connection) == len(MIGRATIONS):
         return
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         # Another process may have migrated while this one waited for the lock.
-        for statements in MIGRATIONS[_version(connection) :]:
+        for statements in MIGRATIONS[version_of(connection) :]:
             for statement in statements:
                 connection.execute(statement)
-        connection.execute(f"PRAGMA user_version = {VERSION}")
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

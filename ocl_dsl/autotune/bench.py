@@ -1,101 +1,114 @@
-"""Runs candidates on copies of the buffers that they write, checks them and times them."""
+"""Runs jobs on copies of their buffers, checks them and times them. It lives in the worker."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
+from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots, contents
 from ocl_dsl.ir import numerics, types
 from ocl_dsl.ir.types import DType
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.compiled import Launch, driver_arguments
-from ocl_dsl.runtime.device import Buffer, Device
+from ocl_dsl.runtime.device import Buffer, get_device
+from ocl_dsl.runtime.executable import Executable, KernelImage
 
-Run = Callable[[], object]
-
-_SAMPLE_SECONDS = 2e-3
-"""Shorter kernels are timed in batches, so that the clock and the queue do not decide."""
-_MAX_BATCH = 200
 _TOLERANCES = {types.float16: 2e-2, types.bfloat16: 5e-2, types.float32: 1e-3, types.float64: 1e-9}
 """Relative to an element plus the typical one: candidates may sum in different orders."""
 _POISON = np.array([0xFF], np.uint8)
 
 
 class Bench:
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, device_index: int) -> None:
+        self._device = get_device(device_index)
+        self._executables: dict[KernelImage, Executable] = {}
+        self._originals: list[Buffer] = []
         self._copies: dict[int, Buffer] = {}
-        self._baseline: dict[int, NDArray[Any]] | None = None
+        self._baseline: dict[int, NDArray[np.uint8]] | None = None
 
-    def first_run(self, launch: Launch, runtime: Sequence[Any], *, check: bool) -> tuple[Run, bool]:
-        """Run once from the caller's data, and say whether that agrees with the first candidate."""
-        numbers: dict[int, int] = {}
+    def load(self, snapshots: Snapshots) -> None:
+        self._originals, self._copies = [], {}
+        for data in snapshots:
+            self._originals.append(self._device.allocate(data.nbytes))
+            self._device.upload(self._originals[-1], 0, data)
 
-        def number(array: Array) -> int:
-            """Hooks can make each trial upload its host arrays afresh, to other buffers."""
-            return numbers.setdefault(int(array.buffer.memory.int_ptr), len(numbers))
+    def release(self) -> None:
+        self.load([])
+        self._device.pool.free_held()
 
-        keys = [number(x) if isinstance(x, Array) else -1 for x in runtime]
-        written = {keys[i]: runtime[i] for i in launch.compiled.written}
-        read = {keys[i] for i in launch.compiled.read}
-        for key, array in written.items():
-            self._reset(key, array.buffer, poison=key not in read)
-        on_copies = [
-            x._replace(buffer=self._copies[key]) if key in written else x
-            for key, x in zip(keys, runtime, strict=True)
-        ]
-        arguments = driver_arguments(on_copies)
-        launch.enqueue(arguments)
+    def build(self, image: KernelImage) -> None:
+        if image not in self._executables:
+            self._executables[image] = Executable(image, self._device)
+
+    def first_run(self, job: Job, check: bool) -> bool:
+        """Run once from the caller's data, and say whether that agrees with the first job."""
+        self._reset(job, poison=True)
+        self._launcher(job)()
         self._device.synchronize()
-        return lambda: launch.enqueue(arguments), not check or self._agrees(written)
-
-    def _reset(self, key: int, original: Buffer, *, poison: bool) -> None:
-        """Poison shows up a candidate that leaves part of an output unwritten."""
-        if key not in self._copies:
-            self._copies[key] = self._device.allocate(original.nbytes)
-        queue, copy = self._device.queue, self._copies[key].memory
-        if original.nbytes and poison:
-            cl.enqueue_fill_buffer(queue, copy, _POISON, 0, original.nbytes).wait()
-        else:
-            self._device.copy(original, 0, self._copies[key], 0, original.nbytes)
-            self._device.synchronize()
-
-    def _agrees(self, written: dict[int, Array]) -> bool:
-        outputs = {}
-        for key, array in written.items():
-            stored = np.empty(array.buffer.nbytes // array.dtype.itemsize, array.dtype.numpy)
-            self._device.download(self._copies[key], 0, stored)
-            outputs[key] = stored
-        if self._baseline is None:
-            self._baseline = outputs
+        if not check:
             return True
-        expected = self._baseline
-        return outputs.keys() == expected.keys() and all(
-            _close(outputs[key], expected[key], array.dtype) for key, array in written.items()
+        outputs = {number: contents(self._copies[number]) for number in job.written}
+        expected = self._baseline = outputs if self._baseline is None else self._baseline
+        return (
+            all(
+                _close(outputs[number], self._output(expected, number), dtype)
+                for number, dtype in job.written.items()
+            )
+            and expected.keys() <= outputs.keys()
         )
 
-    def batch_size(self, run: Run) -> int:
-        return min(int(_SAMPLE_SECONDS / max(self.sample(run, 1), 1e-6)) + 1, _MAX_BATCH)
+    def _output(self, outputs: dict[int, NDArray[np.uint8]], number: int) -> NDArray[np.uint8]:
+        return outputs[number] if number in outputs else contents(self._originals[number])
 
-    def sample(self, run: Run, batch: int) -> float:
+    def sample(self, job: Job, batch: int) -> float:
         """Seconds for each launch, by the host's clock: some drivers' own timers are unreliable."""
-        started = time.perf_counter()
-        for _ in range(batch):
-            run()
+        # A kernel that reads what it writes could, on its own output, overflow or leave its bounds.
+        in_place = not job.read.isdisjoint(job.written)
+        total = 0.0
+        for launches in [1] * batch if in_place else [batch]:
+            if in_place or not job.written.keys() <= self._copies.keys():
+                self._reset(job, poison=False)
+            launch, started = self._launcher(job), time.perf_counter()
+            for _ in range(launches):
+                launch()
+            self._device.synchronize()
+            total += time.perf_counter() - started
+        return total / batch
+
+    def _launcher(self, job: Job) -> Callable[[], object]:
+        self.build(job.image)
+        executable = self._executables[job.image]
+        buffers = dict(enumerate(self._originals)) | {x: self._copies[x] for x in job.written}
+        arguments = [
+            buffers[x.number].memory if isinstance(x, BufferNumber) else x for x in job.arguments
+        ]
+        return lambda: executable.enqueue(arguments, job.grid, job.per_launch)
+
+    def _reset(self, job: Job, *, poison: bool) -> None:
+        """Poison shows up a candidate that leaves part of an output unwritten."""
+        for number in job.written:
+            original = self._originals[number]
+            if number not in self._copies:
+                self._copies[number] = self._device.allocate(original.nbytes)
+            copy = self._copies[number]
+            if original.nbytes and poison and number not in job.read:
+                cl.enqueue_fill_buffer(self._device.queue, copy.memory, _POISON, 0, original.nbytes)
+            else:
+                self._device.copy(original, 0, copy, 0, original.nbytes)
         self._device.synchronize()
-        return (time.perf_counter() - started) / batch
 
 
 def _close(stored: NDArray[Any], expected: NDArray[Any], dtype: DType) -> bool:
-    if np.array_equal(stored.view(np.uint8), expected.view(np.uint8)):
+    if np.array_equal(stored, expected):
         return True
     if dtype not in _TOLERANCES:
         return False
     with np.errstate(all="ignore"):
-        got, want = (numerics.from_memory(x, dtype) for x in (stored, expected))
+        whole = len(stored) - len(stored) % dtype.itemsize
+        got, want = (
+            numerics.from_memory(x[:whole].view(dtype.numpy), dtype) for x in (stored, expected)
+        )
         finite = np.abs(want[np.isfinite(want)])
         typical, tolerance = np.median(finite) if finite.size else 0, _TOLERANCES[dtype]
         return bool(np.allclose(got, want, tolerance, tolerance * typical, equal_nan=True))

@@ -1,9 +1,12 @@
 """`@ocl_dsl.autotune`."""
 
+import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ocl_dsl import testing
+from ocl_dsl.autotune.hooks import Hooks, timer_from
 from ocl_dsl.autotune.listed import ListedConfigs
 from ocl_dsl.autotune.space import Config, Constraint, SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
@@ -13,17 +16,6 @@ from ocl_dsl.errors import ArgumentError
 from ocl_dsl.runtime.heuristics import Heuristics
 from ocl_dsl.runtime.launcher import Kernel
 
-_UNNEEDED = {
-    "pre_hook",
-    "post_hook",
-    "warmup",
-    "rep",
-    "use_cuda_graph",
-    "do_bench",
-    "cache_results",
-}
-"""Triton's options for protecting data during trials, timing them and keeping the result."""
-
 
 def autotune(
     configs: Sequence[Config] | None = None,
@@ -31,11 +23,17 @@ def autotune(
     prune_configs_by: Mapping[str, Any] | None = None,
     reset_to_zero: Sequence[str] | None = None,
     restore_value: Sequence[str] | None = None,
+    pre_hook: Callable[..., Any] | None = None,
+    post_hook: Callable[..., Any] | None = None,
+    warmup: float | None = None,
+    rep: float | None = None,
+    use_cuda_graph: bool = False,
+    do_bench: Callable[..., Any] | None = None,
+    cache_results: bool = True,
     *,
     space: Mapping[str, Sequence[Any]] | None = None,
     constraints: Constraint | Sequence[Constraint] = (),
     check: bool = True,
-    **unneeded: Any,
 ) -> Callable[[Kernel | Heuristics], Autotuner]:
     """Choose a kernel's fastest configuration for each device, and remember it.
 
@@ -44,11 +42,9 @@ def autotune(
     `constraints` gets a dict of the arguments and a candidate, and returns whether to allow it.
     A candidate that computes something else than the first is skipped, unless `check` is False.
 
-    Arguments in `reset_to_zero` are zeroed before every launch. Trials run on copies, so
-    `restore_value` has nothing to do.
+    The other arguments are Triton's. Trials run on copies and results are always kept, so
+    `restore_value`, `use_cuda_graph` and `cache_results` have nothing to do.
     """
-    if unknown := unneeded.keys() - _UNNEEDED:
-        raise ArgumentError(f"autotune has no option {min(unknown)}")
     if (configs is None) == (space is None):
         raise ArgumentError("autotune takes either configs=[Config(...)] or space={name: choices}")
     if not all(isinstance(config, Config) for config in configs or ()):
@@ -60,6 +56,11 @@ def autotune(
         raise ArgumentError("autotune has nothing to choose from")
     tests = [constraints] if callable(constraints) else list(constraints)
     names = [key] if isinstance(key, str) else list(key or ())
+    durations = {name: x for name, x in (("warmup", warmup), ("rep", rep)) if x is not None}
+    if durations and not do_bench:
+        do_bench = functools.partial(testing.do_bench, **durations)  # type: ignore[arg-type]
+    timer = timer_from(do_bench) if do_bench else None
+    hooks = Hooks(reset_to_zero or (), pre_hook, post_hook, timer)
 
     def decorate(fn: Kernel | Heuristics) -> Autotuner:
         kernel = fn
@@ -84,9 +85,7 @@ def autotune(
                 lambda x: all(test({**arguments, **x}) for test in tests),
             )
 
-        return Autotuner(
-            fn, space_for, names, check=check, listed=listed, zeroed=reset_to_zero or ()
-        )
+        return Autotuner(fn, space_for, names, check=check, listed=listed, hooks=hooks)
 
     return decorate
 

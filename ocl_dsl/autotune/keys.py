@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -44,18 +45,33 @@ def bucketed(values: Mapping[str, Any], key: Sequence[str]) -> tuple[Any, ...]:
     )
 
 
+def device_key(device: Device) -> str:
+    return f"{normalised_name(device.spec.name)}, {device.spec.compute_units} units"
+
+
+def toolchain(device: Device) -> str:
+    return (
+        f"driver {device.spec.driver}, compiler {_compiler_version()}, {device.schedule} schedule"
+    )
+
+
 def problem_for(
     kernel: DslFunction, device: Device, types: Mapping[str, Any], buckets: tuple[Any, ...]
 ) -> Problem:
-    spec = device.spec
     exact = [repr(x) for x in buckets if type(x) is not int]
     return Problem(
-        device=f"{normalised_name(spec.name)}, {spec.compute_units} units, driver {spec.driver}",
+        device=device_key(device),
         kernel=kernel.__name__,
-        version=f"{_compiler_version()}-{device.schedule}-{kernel.fingerprint()}",
         variant=" ".join([*(f"{name}={_describe(x)}" for name, x in types.items()), *exact]),
+        toolchain=toolchain(device),
+        source=kernel.fingerprint(),
         sizes=tuple(x for x in buckets if type(x) is int),
     )
+
+
+def distance(a: Sequence[int], b: Sequence[int]) -> int:
+    """How many doublings, over all sizes, lie between two buckets."""
+    return sum(abs(x.bit_length() - y.bit_length()) for x, y in zip(a, b, strict=False))
 
 
 def _describe(argument: Any) -> str:
@@ -67,4 +83,5 @@ def _describe(argument: Any) -> str:
         return f"{argument.__name__}:{argument.fingerprint()}"
     if isinstance(argument, tuple):
         return f"({','.join(map(_describe, argument))})"
-    return repr(argument)
+    # A default repr holds an address, which no other process would have.
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(argument))

@@ -1,30 +1,43 @@
 """One search: try candidates within a budget, then time the finalists against the default."""
 
 import contextlib
+import itertools
 import math
+import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ocl_dsl import settings
-from ocl_dsl.autotune.bench import Bench, Run
-from ocl_dsl.autotune.keys import database
-from ocl_dsl.autotune.space import SearchSpace, Values, identity, stored_form
+from ocl_dsl.autotune import keys
+from ocl_dsl.autotune.measuring import Measurer
+from ocl_dsl.autotune.remote import NoWorker, OutOfTime
+from ocl_dsl.autotune.request import Request
+from ocl_dsl.autotune.space import Values, identity, stored_form
+from ocl_dsl.autotune.worker import WorkerLost
 from ocl_dsl.errors import OclDslError
-from ocl_dsl.runtime.compiled import Launch
-from ocl_dsl.runtime.device import Device
-from tuning_db import Problem, Trial, Winner
+from tuning_db import Trial, Winner
 
-Prepare = Callable[[Values], tuple[Launch, list[Any]]]
+if TYPE_CHECKING:
+    from ocl_dsl.autotune.sharing import Storage
 
-_SAMPLES = 3
-_HOPELESS = 2.0
-"""A candidate this many times slower than the best gets no second sample."""
+_SEEDS = 3
+_LOST = ("crashed", "hung")
+_BASELINE_ATTEMPTS = 100
 _FINALISTS = 3
-_FINAL_ROUNDS = 7
+_FINAL_ROUNDS = (3, 15)
+"""The fewest, and the most if there is time."""
+_CONTENDER = 1.25
+"""Only a candidate within this factor of the fastest can turn out to be faster."""
 _NOISE = 0.02
+_OVERRUN = 0.08
+"""The part of its budget by which a search lets its last trial run over."""
+
+
+class NotTuned(OclDslError):
+    """No candidate could be timed, through no fault that is known to be the kernel's."""
 
 
 @dataclass(frozen=True)
@@ -36,109 +49,184 @@ class Outcome:
 
 
 class Search:
-    def __init__(
-        self, problem: Problem, space: SearchSpace, device: Device, prepare: Prepare, check: bool
-    ) -> None:
-        self._problem, self._space, self._prepare, self._check = problem, space, prepare, check
-        self._bench = Bench(device)
+    def __init__(self, request: Request, storage: "Storage | None" = None) -> None:
+        self._problem, self._space, self._label = request.problem, request.space, request.label
+        self._check, self._measurer = request.tuner.check, Measurer(request)
+        self._shared = storage.search_of(self._problem) if storage else None
+        self._database = keys.database()
+        self._previous = self._database.winner(self._problem)
         self._seconds: dict[str, float] = {}
         self._values: dict[str, Values] = {}
-        self._runs: dict[str, Run] = {}
-        self._by_code: dict[tuple[str, Any], str] = {}
-        self._errors: list[OclDslError] = []
+        self._statuses: dict[str, str] = {}
+        self._new: set[str] = set()
+        self._durations: list[float] = []
 
     def run(self, budget: float, max_trials: float = math.inf) -> Outcome:
         """The default is tried however small the budget is."""
-        deadline, longest = time.monotonic() + budget, 0.0
-        default = self._establish_baseline()
-        self._recall()
-        for count, values in enumerate(self._proposals()):
-            started = time.monotonic()
-            if count >= max_trials or started + longest / 2 > deadline:
-                break
-            self._try(values)
-            longest = max(longest, time.monotonic() - started)
-        outcome = self._final(default)
-        record = Winner(
-            stored_form(outcome.config),
-            self._space.digest(),
-            outcome.seconds,
-            outcome.default_seconds,
-        )
-        database().set_winner(self._problem, record)
+        deadline = time.monotonic() + budget
+        try:
+            for trial in self._database.trials(self._problem):
+                self._recall(trial)
+            # Trials that led to no winner are an unfinished search's, which this one completes.
+            max_trials -= 0 if self._previous else len(self._seconds)
+            default = self._establish_baseline()
+            self._explore(deadline, budget * _OVERRUN, max_trials)
+            outcome = self._final(default, deadline)
+        except NoWorker as error:
+            raise NotTuned(f"{self._problem.kernel} cannot be tuned: {error}") from error
+        finally:
+            self._measurer.bench.close()
+        if math.isfinite(outcome.seconds) and math.isfinite(outcome.default_seconds):
+            times, config = (outcome.seconds, outcome.default_seconds), stored_form(outcome.config)
+            winner = Winner(config, self._space.digest(), *times, self._label)
+            self._database.set_winner(self._problem, winner)
         return outcome
 
-    def _establish_baseline(self) -> str:
+    def _recall(self, trial: Trial) -> bool:
+        values = self._space.find(trial.config)
+        applies = self._check or trial.status != "wrong"
+        if values is None or not applies or identity(values) in self._statuses:
+            return False
+        self._note(values, trial)
+        return True
+
+    def _note(self, values: Values, trial: Trial) -> None:
+        key = identity(values)
+        self._values[key], self._statuses[key] = values, trial.status
+        self._seconds[key] = trial.seconds or math.inf
+
+    def _establish_baseline(self) -> Values:
         """The first candidate that runs is the default, which the others must agree with."""
         self._space.default()
-        for attempt, values in enumerate(self._space.candidates()):
-            self._try(values)
-            if identity(values) in self._runs:
-                return identity(values)
-            if attempt > 100 + len(self._space.listed):
-                break
-        raise self._errors[0]
+        attempts = _BASELINE_ATTEMPTS + len(self._space.listed)
+        candidates = list(itertools.islice(self._space.candidates(), attempts))
+        for values in sorted(candidates, key=lambda x: self._statuses.get(identity(x)) in _LOST):
+            if self._try(values).status == "ok":
+                return values
+        name, errors = self._problem.kernel, self._measurer.errors
+        if any(isinstance(x, WorkerLost) and x.status == "hung" for x in errors):
+            raise NotTuned(f"{name} cannot be tuned: no configuration finished in time")
+        if isinstance(errors[0], WorkerLost):
+            raise OclDslError(
+                f"{name} crashes with every configuration ({errors[0]}); "
+                "run it with OCL_DSL_CHECK=1 to look for an access out of bounds"
+            )
+        raise errors[0]
 
-    def _recall(self) -> None:
-        for trial in database().trials(self._problem):
-            values = self._space.find(trial.config)
-            if values is not None and (trial.status == "ok" or self._check):
-                self._values.setdefault(identity(values), values)
-                self._seconds.setdefault(identity(values), trial.seconds or math.inf)
+    def _explore(self, deadline: float, overrun: float, max_trials: float) -> None:
+        self._measurer.bench.deadline = deadline + overrun
+        proposals = self._proposals()
+        with contextlib.suppress(OutOfTime):
+            while len(self._new) < max_trials and time.monotonic() + self._needed() < deadline:
+                if (values := next(proposals, None)) is None:
+                    break
+                if self._shared is None:
+                    self._try(values)
+                elif self._shared.claim(values):
+                    trial = None
+                    try:
+                        trial = self._try(values)
+                    finally:
+                        self._shared.report(trial)
+        self._measurer.bench.deadline = math.inf
+        self._catch_up()
+
+    def _needed(self) -> float:
+        """About how long one more trial and the final would take."""
+        typical = statistics.median(self._durations[1:] or [self._durations[0] / 2])
+        finalists = self._finalists()
+        unbuilt = sum(not self._measurer.has_run(self._values[key]) for key in finalists)
+        sampling = (_FINALISTS + 1) * _FINAL_ROUNDS[0] * min(self._seconds.values())
+        return typical * (0.75 + unbuilt / 2) + sampling
+
+    def _catch_up(self) -> None:
+        for trial in self._shared.finished() if self._shared else ():
+            if self._recall(trial):
+                self._database.add_trial(self._problem, trial)
 
     def _proposals(self) -> Iterator[Values]:
-        near = [self._space.find(x.config) for x in database().winners(self._problem).values()]
-        for values in (*filter(self._space.allows, self._space.listed), *filter(None, near)):
+        listed = filter(self._space.allows, self._space.listed)
+        self._catch_up()
+        for values in itertools.chain(self._seeds(), listed):
             if identity(values) not in self._seconds:
                 yield values
+                self._catch_up()
         if self._space.choices:
             from ocl_dsl.autotune.proposals import propose
 
-            yield from propose(self._space, self._seconds)
+            for values in propose(self._space, self._seconds, seed=None if self._shared else 0):
+                yield values
+                self._catch_up()
 
-    def _try(self, values: Values) -> None:
-        key = identity(values)
-        try:
-            trial = self._measure(key, values)
-        except OclDslError as error:
-            self._errors.append(error)
-            trial = Trial(stored_form(values), "failed", detail=str(error))
-        self._values[key], self._seconds[key] = values, trial.seconds or math.inf
-        database().add_trial(self._problem, trial)
-        result = f"{trial.seconds * 1e3:.3f} ms" if trial.seconds else trial.status
-        settings.debug(settings.COMPILES, f"tried {self._problem.kernel} {key}: {result}")
+    def _seeds(self) -> list[Values]:
+        """The nearest shapes' winners, from any version of the kernel, compiler and driver."""
+        own, seeds = self._problem, dict[str, Values]()
+        related = self._database.related_winners(own)
+        related.sort(
+            key=lambda x: (x[0].variant != own.variant, keys.distance(x[0].sizes, own.sizes))
+        )
+        for _, winner in related:
+            if len(seeds) < _SEEDS and (values := self._space.find(winner.config)) is not None:
+                seeds[identity(values)] = values
+        return list(seeds.values())
 
-    def _measure(self, key: str, values: Values) -> Trial:
-        launch, runtime = self._prepare(values)
-        twin = self._by_code.setdefault((launch.compiled.source, launch.grid), key)
-        if twin != key and twin in self._runs:
-            return Trial(stored_form(values), "ok", self._seconds[twin])
-        run, agrees = self._bench.first_run(launch, runtime, check=self._check)
-        if not agrees:
-            warnings.warn(
-                f"{self._problem.kernel} computes something else with {values} than with its first "
-                "configuration, so that one is skipped. If the output rightly depends on the "
-                "configuration, pass check=False to autotune.",
-                stacklevel=2,
-            )
-            return Trial(stored_form(values), "wrong")
-        self._runs[key], batch = run, self._bench.batch_size(run)
-        samples = [self._bench.sample(run, batch)]
-        if samples[0] < _HOPELESS * min(self._seconds.values(), default=math.inf):
-            samples += [self._bench.sample(run, batch) for _ in range(_SAMPLES - 1)]
-        return Trial(stored_form(values), "ok", max(min(samples), 1e-9))
+    def _try(self, values: Values) -> Trial:
+        key, started = identity(values), time.monotonic()
+        recalled = self._seconds[key] if self._statuses.get(key) == "ok" else None
+        best = min(self._seconds.values(), default=math.inf)
+        trial = self._measurer.trial(values, best, recalled)
+        self._durations.append(time.monotonic() - started)
+        if key not in self._statuses:
+            self._new.add(key)
+        self._note(values, trial)
+        if not recalled or trial.status != "ok":
+            self._database.add_trial(self._problem, trial)
+            result = f"{trial.seconds * 1e3:.3f} ms" if trial.seconds else trial.status
+            settings.debug(settings.COMPILES, f"tried {self._problem.kernel} {key}: {result}")
+        return trial
 
-    def _final(self, default: str) -> Outcome:
-        """Interleaved, so that a busy moment does not pick the winner."""
+    def _finalists(self) -> list[str]:
         ranked = sorted(self._seconds, key=self._seconds.__getitem__)[:_FINALISTS]
-        for key in ranked:
-            if key not in self._runs and math.isfinite(self._seconds[key]):
-                with contextlib.suppress(OclDslError):
-                    self._measure(key, self._values[key])
-        runs = {key: self._runs[key] for key in (default, *ranked) if key in self._runs}
-        batch, best = self._bench.batch_size(runs[default]), dict.fromkeys(runs, math.inf)
-        for _ in range(_FINAL_ROUNDS):
-            for key, run in runs.items():
-                best[key] = min(best[key], self._bench.sample(run, batch))
-        winner = min(best, key=lambda key: best[key] * (1 if key == default else 1 + _NOISE))
-        return Outcome(self._values[winner], best[winner], best[default], len(self._seconds))
+        return [x for x in ranked if self._seconds[x] <= _CONTENDER * self._seconds[ranked[0]]]
+
+    def _final(self, default: Values, deadline: float) -> Outcome:
+        previous = self._previous
+        holder = self._space.find(previous.config) if previous else None
+        holder = holder if holder and self._statuses.get(identity(holder), "ok") == "ok" else None
+        is_comparable = previous and previous.label == self._label
+        if previous and holder and is_comparable and self._is_unchallenged(holder):
+            return Outcome(holder, previous.seconds, previous.default_seconds, len(self._seconds))
+        finalists = [self._values[key] for key in self._finalists()]
+        field: dict[tuple[object, ...], Values] = {}
+        for values in (default, *([holder] if holder else []), *finalists):
+            if self._measurer.has_run(values) or self._try(values).status == "ok":
+                field.setdefault(self._measurer.code(values), values)
+        contenders = list(field.values())
+        times = self._race(contenders, deadline)
+        best = min(range(len(times)), key=lambda i: times[i] * (1 + _NOISE * (i > 0)))
+        return Outcome(contenders[best], times[best], times[0], len(self._seconds))
+
+    def _is_unchallenged(self, holder: Values) -> bool:
+        finalists = self._finalists()
+        return (
+            identity(holder) in finalists and self._new.isdisjoint(finalists) and not self._shared
+        )
+
+    def _race(self, contenders: list[Values], deadline: float) -> list[float]:
+        """Interleaved, so that a busy moment does not pick the winner."""
+        fewest, most = _FINAL_ROUNDS
+        samples: list[list[float]] = [[] for _ in contenders]
+        lost: set[int] = set()
+        for turn in range(most):
+            if turn >= fewest and time.monotonic() > deadline:
+                break
+            for number in set(range(len(contenders))) - lost:
+                try:
+                    samples[number].append(self._measurer.sample(contenders[number]))
+                except OclDslError as error:
+                    lost.add(number)
+                    warnings.warn(
+                        f"{contenders[number]} failed when timed again: {error}", stacklevel=2
+                    )
+        # One lucky sample should not decide either, so the second fastest counts.
+        return [math.inf if i in lost else sorted(x)[1] for i, x in enumerate(samples)]

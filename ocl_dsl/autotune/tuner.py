@@ -1,24 +1,28 @@
 """A kernel whose configuration is looked up, or searched for, when it is launched."""
 
+import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ocl_dsl import settings
 from ocl_dsl.autotune import keys
+from ocl_dsl.autotune.hooks import Hooks
 from ocl_dsl.autotune.listed import ListedConfigs
-from ocl_dsl.autotune.search import Outcome, Search
+from ocl_dsl.autotune.request import Request
+from ocl_dsl.autotune.search import NotTuned, Outcome, Search
 from ocl_dsl.autotune.space import Config, SearchSpace, Values
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.errors import ArgumentError
+from ocl_dsl.errors import ArgumentError, CompilationError, DeviceError, OutOfResources
 from ocl_dsl.frontend.source import WrapsFunction
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.binding import Arguments, Signature
-from ocl_dsl.runtime.compiled import Launch
+from ocl_dsl.runtime.compiled import CompiledKernel
 from ocl_dsl.runtime.heuristics import Heuristics
-from ocl_dsl.runtime.launchable import Launchable, resolve_grid
+from ocl_dsl.runtime.launchable import Launchable
 from ocl_dsl.runtime.launcher import Kernel
-from tuning_db import Problem
+
+if TYPE_CHECKING:
+    from ocl_dsl.autotune.sharing import Storage
 
 SpaceFor = Callable[[DeviceSpec, str, Mapping[str, Any]], SearchSpace]
 """Gives the space for a device, a schedule and a launch's arguments by name."""
@@ -28,6 +32,13 @@ _LAUNCH_TRIALS = 40
 _NO_DEVICE = DeviceSpec("the interpreter", kind="cpu")
 _NEAR = 3
 """How many doublings, over all sizes, another shape's winner may be away."""
+_FALLBACKS = 40
+
+
+class Choice(NamedTuple):
+    values: Values
+    is_tuned: bool
+    compiled: CompiledKernel
 
 
 class Autotuner(WrapsFunction, Launchable):
@@ -45,31 +56,38 @@ class Autotuner(WrapsFunction, Launchable):
         check: bool = True,
         library: bool = False,
         listed: ListedConfigs | None = None,
-        zeroed: Sequence[str] = (),
+        hooks: Hooks | None = None,
     ) -> None:
         """A `library` kernel does not search on a miss, and may use a near shape's winner."""
         self.fn, self.__name__, self.arg_names = fn, fn.__name__, fn.arg_names
         self.kernel: Kernel = self.function
-        self._listed, self._zeroed = listed or ListedConfigs((), (), {}), zeroed
+        self.space_for, self.key, self.check = space_for, tuple(key), check
+        self.hooks = hooks or Hooks()
+        self._listed, self._library = listed or ListedConfigs((), (), {}), library
         self.configs = self._listed.configs
-        self.space_for = space_for
         self.best_config: Config | None = None
-        self._key, self._check, self._library = tuple(key), check, library
-        self._chosen: dict[Hashable, Values] = {}
+        self._chosen: dict[Hashable, Choice] = {}
 
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
         if settings.interpret():
             space = self.space_for(_NO_DEVICE, "cpu", self.kernel.with_defaults(named))
-            values, bound = self._chosen_for(named, space.default()), None
+            values, bound = space.default(), None
+            _refuse_tuned_names(named, values)
         else:
             request = Request(self, grid, named, may_search=not warmup)
-            values = self.choose(request)
-            bound = None if self.changes_arguments(values) else request.arguments
+            values = self.choose(request).values
+            changed = self.changes_arguments(values) or self.hooks.before_trial
+            bound = None if changed else request.arguments
+        self.best_config = self._listed.config(values)
         named = self.completed(named, values, hooks=not warmup)
-        return self.kernel.launch(grid, named, warmup=warmup, arguments=bound, before=self.zero)
+        zero = self.hooks.zero
+        return self.kernel.launch(grid, named, warmup=warmup, arguments=bound, before=zero)
+
+    def has_hook(self, values: Values) -> bool:
+        return self._listed.config(values).pre_hook is not None
 
     def changes_arguments(self, values: Values) -> bool:
-        return self.fn is not self.kernel or self._listed.config(values).pre_hook is not None
+        return self.fn is not self.kernel or self.has_hook(values)
 
     def completed(self, given: Mapping[str, Any], values: Values, *, hooks: bool) -> dict[str, Any]:
         """The arguments of a launch with a configuration, after its hook and any heuristics."""
@@ -80,100 +98,81 @@ class Autotuner(WrapsFunction, Launchable):
             named, inner = inner.completed(named), inner.fn
         return named
 
-    def zero(self, arguments: Arguments) -> None:
-        for name in self._zeroed:
-            if isinstance(array := arguments.values.get(name), Array):
-                array.zero()
+    def choose(self, request: Request) -> Choice:
+        """The database is asked once for each signature."""
+        device = request.device
+        memo = (device, device.schedule, request.may_search, request.signature.key, request.buckets)
+        choice = self._chosen.get(memo)
+        if not (choice and request.space.has(choice.values) and choice.compiled.is_current()):
+            choice = self._chosen[memo] = self._first_that_builds(request)
+        return choice
 
-    def choose(self, request: "Request") -> Values:
-        memo = (request.device, request.device.schedule, request.signature.key, request.buckets)
-        values = self._chosen.get(memo)
-        if values is None or not request.space.has(values):
-            values = self._look_up_or_search(request)
-            if request.may_search:
-                self._chosen[memo] = values
-        return self._chosen_for(request.given, values)
+    def _first_that_builds(self, request: Request) -> Choice:
+        """A winner may not suit every shape of its bucket, nor a default every device."""
+        errors, default = [], request.space.default()
+        _refuse_tuned_names(request.given, default)
+        untuned = itertools.islice(request.space.candidates(), _FALLBACKS)
+        for values, is_tuned in itertools.chain(
+            self._preferred(request), ((x, False) for x in untuned)
+        ):
+            _refuse_tuned_names(request.given, values)
+            try:
+                compiled = request.prepare(values)[0].compiled
+            except (CompilationError, DeviceError, OutOfResources) as error:
+                errors.append(error)
+                continue
+            how = "stored winner" if is_tuned else "not tuned; using"
+            settings.debug(settings.COMPILES, f"{self.__name__}: {how} {values}")
+            return Choice(values, is_tuned, compiled)
+        raise errors[0]
 
-    def _chosen_for(self, given: Mapping[str, Any], values: Values) -> Values:
-        if twice := given.keys() & values.keys():
-            raise ArgumentError(f"{min(twice)} is tuned, so it cannot also be passed")
-        self.best_config = self._listed.config(values)
-        return values
-
-    def _look_up_or_search(self, request: "Request") -> Values:
-        space, default = request.space, request.space.default()
-        if (len(space.listed) == 1 and not space.choices) or request.given.keys() & default.keys():
-            return default
-        problem, name = request.problem(), self.fn.__name__
-        winners = keys.database().winners(problem)
+    def _preferred(self, request: Request) -> Iterator[tuple[Values, bool]]:
+        space = request.space
+        if len(space.listed) == 1 and not space.choices:
+            return
         searches = settings.tune() == "on" or (settings.tune() is None and not self._library)
         searches &= request.may_search
-        exact = winners.get(problem.sizes)
-        current = exact and (self._library or not searches or exact.space == space.digest())
-        if exact and current and (values := space.find(exact.config)) is not None:
-            settings.debug(settings.COMPILES, f"{name}: stored winner {values}")
-            return values
-        if searches and 0 not in request.grid_for(default):
-            if not space.choices:
-                return self.search(request, math.inf).config
-            return self.search(request, _LAUNCH_BUDGET_SECONDS, _LAUNCH_TRIALS).config
-        for sizes in sorted(winners, key=lambda sizes: _distance(sizes, problem.sizes)):
-            near = self._library and _distance(sizes, problem.sizes) <= _NEAR
-            if near and (values := space.find(winners[sizes].config)) is not None:
-                settings.debug(settings.COMPILES, f"{name}: winner of sizes {sizes}, {values}")
-                return values
-        settings.debug(settings.COMPILES, f"{name}: not tuned for {problem.sizes}; using {default}")
-        return default
+        stored = keys.database().winner(request.problem)
+        current = stored and (self._library or not searches or stored.space == space.digest())
+        if stored and current and (values := space.find(stored.config)) is not None:
+            yield values, True
+        if searches and not request.is_empty(space.default()):
+            yield from self._searched(request)
+        if self._library:
+            winners, own = keys.database().winners(request.problem), request.problem.sizes
+            for distance, sizes in sorted((keys.distance(x, own), x) for x in winners):
+                if distance <= _NEAR and (values := space.find(winners[sizes].config)) is not None:
+                    yield values, False
 
-    def search(self, request: "Request", budget: float, max_trials: float = math.inf) -> Outcome:
+    def _searched(self, request: Request) -> Iterator[tuple[Values, bool]]:
+        limits = (_LAUNCH_BUDGET_SECONDS, _LAUNCH_TRIALS) if request.space.choices else (math.inf,)
+        try:
+            values = self.search(request, *limits).config
+        except NotTuned as error:
+            warnings.warn(f"{error}; it runs untuned", stacklevel=2)
+        else:
+            yield values, True
+
+    def search(
+        self,
+        request: Request,
+        budget: float,
+        max_trials: float = math.inf,
+        *,
+        storage: "Storage | None" = None,
+    ) -> Outcome:
         """Search now, and store the winner."""
         for array in request.arguments.pyopencl_arrays:
             array.finish()
-        search = Search(
-            request.problem(), request.space, request.device, request.prepare, self._check
-        )
-        outcome = search.run(budget, max_trials)
+        outcome = Search(request, storage).run(budget, max_trials)
+        if self.hooks.before_trial:
+            named = self.completed(request.given, outcome.config, hooks=False)
+            self.hooks.before_trial(named, reset_only=True)
         self._chosen.clear()
         Autotuner.searches_run += 1
         return outcome
 
 
-class Request:
-    """One launch of an autotuned kernel, before its configuration is known."""
-
-    def __init__(
-        self, tuner: Autotuner, grid: Any, given: Mapping[str, Any], *, may_search: bool = True
-    ) -> None:
-        kernel = self._kernel = tuner.kernel
-        # Trials are not checked, and the checked build is for kernels that may crash.
-        self.may_search = may_search and not kernel.is_checked(given)
-        self._tuner = tuner
-        self._grid, self.given = grid, given
-        self.arguments = Arguments(given, kernel.constant_parameters)
-        assert self.arguments.device is not None
-        self.device = self.arguments.device
-        self.space = tuner.space_for(
-            self.device.spec, self.device.schedule, kernel.with_defaults(given)
-        )
-        ordered = dict(sorted(self.arguments.values.items()))
-        self.signature = Signature(kernel, ordered, kernel.unspecialised, False)
-        self.buckets = keys.bucketed(kernel.with_defaults(ordered), tuner._key)
-
-    def problem(self) -> Problem:
-        return keys.problem_for(self._kernel, self.device, self.signature.types, self.buckets)
-
-    def grid_for(self, values: Values) -> tuple[int, int, int]:
-        return resolve_grid(self._grid, self._tuner.completed(self.given, values, hooks=False))
-
-    def prepare(self, values: Values, *, trial: bool = True) -> tuple[Launch, list[Any]]:
-        named = self._tuner.completed(self.given, values, hooks=True)
-        changed = self._tuner.changes_arguments(values)
-        arguments = self._kernel.bind(named) if changed else self.arguments
-        grid = resolve_grid(self._grid, named)
-        launch, signature = self._kernel.prepare(grid, arguments, named, trial=trial)
-        self._tuner.zero(arguments)
-        return launch, launch.compiled.with_retyped(signature.runtime)
-
-
-def _distance(a: tuple[int, ...], b: tuple[int, ...]) -> int:
-    return sum(abs(x.bit_length() - y.bit_length()) for x, y in zip(a, b, strict=False))
+def _refuse_tuned_names(given: Mapping[str, Any], values: Values) -> None:
+    if twice := given.keys() & values.keys():
+        raise ArgumentError(f"{min(twice)} is tuned, so it cannot also be passed")

@@ -24,6 +24,8 @@ def look_up(owner: Any, name: str) -> Any:
         return _of_tile(owner, name)
     if isinstance(owner, int | float) and name == "to":
         return BoundMethod(METHODS[name], owner)
+    if isinstance(owner, DType) and name == "name":
+        return owner.short_name
     is_ours = isinstance(owner, ModuleType) and owner.__name__.startswith("ocl_dsl.")
     if is_ours or isinstance(owner, int | float | str | tuple | DType | PointerType | BlockType):
         found = getattr(owner, name, UNDEFINED)

@@ -10,6 +10,7 @@ from ocl_dsl.ir.types import int1, int32, int64
 PASSED = int64.highest
 """What a slot of the report holds until its assertion fails."""
 _OVERFLOWING = ("add", "sub", "mul")
+_FOLLOWED = (*_OVERFLOWING, "broadcast", "reshape", "permute")
 
 
 def _before_each(function: Function, insert: Callable[[Builder, Op], None]) -> None:
@@ -26,28 +27,56 @@ def _before_each(function: Function, insert: Callable[[Builder, Op], None]) -> N
 
 
 def assert_no_overflow(function: Function) -> None:
-    """Fail where int32 arithmetic has wrapped and is then widened, as every offset is."""
+    """Fail where int32 arithmetic has wrapped and is then widened, as every offset is.
+
+    What only makes offsets is tested at its accesses, where a mask may excuse it.
+    """
+    as_numbers = _used_as_numbers(function)
 
     def insert(ir: Builder, op: Op) -> None:
-        if op.opcode == "cast" and op.result.dtype is int64 and op.operands[0].dtype is int32:
-            exact = _exact(ir, op.operands[0], {})
-            if exact is not None:
-                wrapped = ir.binary("ne", exact, ir.cast(op.operands[0], int64))
-                message = "{} overflowed int32; cast an operand with .to(tl.int64) first"
-                ir.emit("assert", [wrapped, exact], message=message)
+        if op.opcode in nodes.ACCESSES:
+            value, mask = op.operands[:2]
+        elif _widens(op) and op.result in as_numbers:
+            value, mask = op.operands[0], ir.const(True, int1)
+        else:
+            return
+        if (exact := _exact(ir, value, {})) is not None:
+            wrapped = ir.binary("and", ir.binary("ne", exact, ir.cast(value, int64)), mask)
+            message = "{} overflowed int32; cast an operand with .to(tl.int64) first"
+            ir.emit("assert", [wrapped, exact], message=message)
 
     _before_each(function, insert)
 
 
+def _widens(op: Op) -> bool:
+    return op.opcode == "cast" and op.result.dtype is int64 and op.operands[0].dtype is int32
+
+
+def _used_as_numbers(function: Function) -> set[Value]:
+    used: set[Value] = set()
+    ops = list(function.body.walk())
+    used.update(value for op in ops for block in op.blocks for value in block.yields)
+    for op in reversed(ops):
+        if op.opcode in nodes.ACCESSES:
+            used.update(op.operands[1:])
+        elif op.opcode in _FOLLOWED:
+            used.update(op.operands if op.result in used else ())
+        elif op.opcode not in nodes.COMPARISONS or all(x.constant is None for x in op.operands):
+            used.update(op.operands)
+    return used
+
+
 def _exact(ir: Builder, value: Value, seen: dict[Value, Value | None]) -> Value | None:
-    """The value computed in 64 bits, or None if it cannot have wrapped."""
+    """The value computed in 64 bits throughout, or None if it cannot have wrapped."""
     op = value.op
-    if op is None or op.opcode not in (*_OVERFLOWING, "broadcast", "reshape", "permute"):
+    if op and _widens(op):
+        return _exact(ir, op.operands[0], seen)
+    if op is None or op.opcode not in _FOLLOWED:
         return None
     if value not in seen:
         wide = [_exact(ir, operand, seen) for operand in op.operands]
         seen[value] = None
-        if op.opcode in _OVERFLOWING or any(wide):
+        if (op.opcode in _OVERFLOWING and value.dtype is int32) or any(wide):
             operands = [w or ir.cast(x, int64) for w, x in zip(wide, op.operands, strict=True)]
             seen[value] = ir.value(op.opcode, operands, int64, value.shape, **op.attrs)
     return seen[value]

@@ -18,6 +18,11 @@ from ocl_dsl.runtime import drivers
 from ocl_dsl.runtime.device import Device
 
 _DIGEST_BYTES = 32
+MAX_CACHE_BYTES = 512 << 20
+
+
+def folder() -> Path:
+    return settings.cache_dir() / "kernels"
 
 
 class Build:
@@ -26,9 +31,7 @@ class Build:
     def __init__(self, device: Device, name: str, source: str, options: tuple[str, ...]) -> None:
         source, spec = without_comments(source), device.spec
         identity = "\n".join([spec.platform, spec.name, spec.driver, *options, source])
-        self._path = (
-            settings.cache_dir() / "kernels" / hashlib.sha256(identity.encode()).hexdigest()
-        )
+        self._path = folder() / hashlib.sha256(identity.encode()).hexdigest()
         self._device = device
         self._unsaved: Any = None
         context, started = device.queue.context, time.perf_counter()
@@ -50,6 +53,22 @@ class Build:
         if program is not None:
             with contextlib.suppress(cl.Error, OSError):
                 _write(self._path, program.binaries[program.devices.index(self._device.handle)])
+                trim(MAX_CACHE_BYTES)
+
+
+def trim(limit: int) -> int:
+    """Delete the binaries that have gone longest without use, and return how many."""
+    files = []
+    for path in folder().glob("*"):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            files.append((status.st_mtime, status.st_size, path))
+    total, deleted = sum(size for _, size, _ in files), 0
+    for _, size, path in sorted(files):
+        if total > limit or not limit:
+            path.unlink(missing_ok=True)
+            total, deleted = total - size, deleted + 1
+    return deleted
 
 
 def _reason(error: Exception) -> str:
@@ -70,6 +89,8 @@ def _read(path: Path) -> bytes | None:
         stored = path.read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
     digest, binary = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
     return binary if hashlib.sha256(binary).digest() == digest else None
 

@@ -119,12 +119,12 @@ class Kernel(DslFunction, Launchable):
         arguments: Arguments,
         named: Mapping[str, Any],
         *,
-        trial: bool = False,
+        build: Callable[[CompiledKernel], object] | None = None,
         checked: bool = False,
     ) -> tuple[Launch, Signature]:
         """Compile and build. `named` supplies the schedule's knobs and missing arguments.
 
-        The binary of a tuning `trial` is not kept on disk.
+        `build` stands in for building in this process, and nothing is then kept.
         """
         device = arguments.device
         assert device is not None
@@ -133,22 +133,29 @@ class Kernel(DslFunction, Launchable):
         signature = Signature(self, values, self.unspecialised, schedule == "gpu")
         key = (device, schedule, options, checked, signature.key)
         compiled = self._compiled.get(key)
-        if compiled is None or not compiled.is_current():
-            compiled = self._compiled[key] = self._build(signature, device, options, checked)
+        if build:
+            compiled = self._fitted(signature, device, options, checked, build)
+        elif compiled is None or not compiled.is_current():
+            compiled = self._compiled[key] = self._fitted(
+                signature, device, options, checked, lambda x: x.executable(device).build.save()
+            )
             knobs = {name: named[name] for name in (named.keys() - values.keys()) & OPTION_NAMES}
             compiled.launcher = lambda grid: functools.partial(self[grid], **knobs)
-        if not trial:
-            compiled.executable(device).build.save()
         return Launch(compiled, device, grid, signature.runtime), signature
 
-    def _build(
-        self, signature: Signature, device: Device, options: ScheduleOptions, checked: bool
+    def _fitted(
+        self,
+        signature: Signature,
+        device: Device,
+        options: ScheduleOptions,
+        checked: bool,
+        build: Callable[[CompiledKernel], object],
     ) -> CompiledKernel:
         spec, schedule = device.spec, device.schedule
         while True:
             compiled = compile_kernel(self, signature, spec, schedule, options, checked=checked)
             try:
-                compiled.executable(device)
+                build(compiled)
             except OutOfResources as error:
                 # The driver allows this kernel a smaller group than it allows the device.
                 if options.group_size or error.limit < 1:
@@ -188,7 +195,9 @@ class Kernel(DslFunction, Launchable):
         extra = named.keys() - values.keys() - _NOT_KNOBS
         if unknown := extra - OPTION_NAMES:
             raise ArgumentError(f"{self.__name__} has no parameter {min(unknown)}")
-        return values, _options(**{name: named[name] for name in extra})
+        knobs = {name: named[name] for name in extra}
+        hashable = all(isinstance(knob, Hashable) for knob in knobs.values())
+        return values, (_options if hashable else ScheduleOptions)(**knobs)
 
 
 _options = functools.lru_cache(maxsize=1024)(ScheduleOptions)

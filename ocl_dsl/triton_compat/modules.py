@@ -8,7 +8,6 @@ from typing import Any
 from ocl_dsl import integers, language, testing
 from ocl_dsl.autotune.decorator import autotune
 from ocl_dsl.autotune.space import Config
-from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.errors import CompilationError, FailedCheck, OclDslError, OutOfResources
 from ocl_dsl.frontend.constants import ConstexprFunction
 from ocl_dsl.language import extra
@@ -38,7 +37,7 @@ _JIT = {
 }
 _TUNING = {
     "autotune": autotune,
-    "Autotuner": Autotuner,
+    "Autotuner": stand_ins.TritonAutotuner,
     "Config": Config,
     "heuristics": heuristics,
     "Heuristics": Heuristics,

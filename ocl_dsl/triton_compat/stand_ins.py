@@ -7,6 +7,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from ocl_dsl import settings
+from ocl_dsl.autotune.decorator import autotune
+from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, OclDslError
 from ocl_dsl.ir.types import DTYPES, DType
@@ -64,6 +66,25 @@ class Driver:
             "max_num_regs": _NOMINAL_REGISTER_FILE,
             "warpSize": _WARP_SIZE,
         }
+
+
+class TritonAutotuner(Autotuner):
+    """With Triton's constructor, for libraries that subclass it. A launch does not call `run`."""
+
+    def __init__(
+        self,
+        fn: Any,
+        arg_names: Any,
+        configs: Any,
+        key: Any,
+        reset_to_zero: Any = None,
+        restore_value: Any = None,
+        **options: Any,
+    ) -> None:
+        vars(self).update(vars(autotune(configs, key, reset_to_zero=reset_to_zero, **options)(fn)))
+        self.base_fn, self.keys, self.cache = self.kernel.fn, key, dict[Any, Any]()
+        self.reset_to_zero, self.restore_value = reset_to_zero or [], restore_value or []
+        self.user_defined_pre_hook = self.user_defined_post_hook = False
 
 
 def _metadata(kernel: Any) -> SimpleNamespace:

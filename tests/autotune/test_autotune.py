@@ -1,14 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl import Config
-from ocl_dsl.autotune.bench import Bench
-from ocl_dsl.autotune.proposals import propose
-from ocl_dsl.autotune.space import SearchSpace, identity
+from ocl_dsl.autotune import keys
+from ocl_dsl.autotune.remote import RemoteBench
 from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.executable import Executable
 from tests.support import poisoned
+from tuning_db import Database, Winner
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -31,20 +34,6 @@ def blocks(*sizes):
     return [Config({"BLOCK": size}) for size in sizes]
 
 
-@pytest.fixture
-def tried(monkeypatch):
-    """Records each candidate's run, and fakes the clock: fewer programs are faster."""
-    grids, first_run = [], Bench.first_run
-
-    def record(self, launch, runtime, *, check):
-        grids.append(launch.grid[0])
-        return lambda: launch.grid[0], first_run(self, launch, runtime, check=check)[1]
-
-    monkeypatch.setattr(Bench, "first_run", record)
-    monkeypatch.setattr(Bench, "sample", lambda self, run, batch: run() * 1e-3)
-    return grids
-
-
 def test_tuning_an_in_place_kernel_applies_it_once(schedule):
     tuned = ocl_dsl.autotune(space={"BLOCK": [32, 64]}, key=["n"])(double)
     assert launch(tuned) == launch(tuned)
@@ -59,11 +48,14 @@ def test_the_winner_is_stored_for_a_bucket_of_sizes(tried):
     assert len(tried) == 3
 
 
-def test_a_new_config_starts_a_search_that_reuses_earlier_trials(tried):
+def test_a_new_config_starts_a_search_that_reuses_earlier_trials(tried, timed):
     launch(ocl_dsl.autotune(blocks(50, 4, 25, 34), ["n"])(double))
     tried.clear()
     assert launch(ocl_dsl.autotune(blocks(50, 4, 25, 34, 100), ["n"])(double)) == {"BLOCK": 100}
     assert 25 not in tried
+    timed.clear()
+    launch(ocl_dsl.autotune(blocks(50, 4, 25, 34, 100, 10), ["n"])(double))
+    assert set(timed) == {10}
 
 
 def test_a_wrong_candidate_cannot_win(tried):
@@ -109,15 +101,6 @@ def test_tune_off_takes_the_first_config(tried, monkeypatch):
     assert (launch(ocl_dsl.autotune(blocks(16, 64))(double)), tried) == ({"BLOCK": 16}, [])
 
 
-def test_proposals_cover_a_space_exactly_once():
-    space = SearchSpace({"a": [1, 2, 4], "b": ["x", None]}, allows=lambda x: x["a"] != 2)
-    seconds, seen = {}, []
-    for values in propose(space, seconds):
-        seconds[identity(values)] = values["a"] if values["b"] else float("inf")
-        seen.append(identity(values))
-    assert sorted(seen) == sorted(map(identity, space.candidates()))
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -136,3 +119,72 @@ def test_bad_declarations_are_named(options, message):
 def test_a_tuned_name_cannot_be_passed():
     with pytest.raises(ocl_dsl.OclDslError, match="BLOCK is tuned"):
         ocl_dsl.autotune(blocks(4, 8))(double)[(1,)](poisoned(4), 4, BLOCK=4)
+
+
+def statuses():
+    (entry,) = keys.database().entries()
+    return [trial.status for trial in entry.trials]
+
+
+def test_configs_with_the_same_code_are_run_once(tried, monkeypatch):
+    monkeypatch.setenv("OCL_DSL_SCHEDULE", "cpu")
+    launch(ocl_dsl.autotune(space={"BLOCK": [50], "num_warps": [1, 2, 4]})(double))
+    assert (tried, statuses()) == ([2], ["ok"] * 3)
+
+
+def test_a_time_of_zero_does_not_win(monkeypatch):
+    monkeypatch.setattr(RemoteBench, "sample", lambda self, job, batch: (job.grid[0] - 1) * 1e-3)
+    assert launch(ocl_dsl.autotune(blocks(25, 100, 50))(double)) == {"BLOCK": 50}
+    assert statuses() == ["ok", "failed", "ok"]
+
+
+def test_a_lucky_trial_loses_the_final(tried, monkeypatch):
+    lucky = iter([1e-3] * 3)
+
+    def sample(self, job, batch):
+        return 4e-3 if job.grid[0] == 4 else next(lucky, 5e-3) * 3.5
+
+    monkeypatch.setattr(RemoteBench, "sample", sample)
+    assert launch(ocl_dsl.autotune(blocks(25, 50))(double)) == {"BLOCK": 25}
+
+
+def test_a_candidate_that_would_spill_is_not_built(tried, monkeypatch):
+    @ocl_dsl.kernel
+    def reverse(x, n, BLOCK: tl.constexpr):
+        i = tl.arange(0, BLOCK)
+        tl.store(x + i, tl.load(x + n - 1 - i, i < n), i < n)
+
+    monkeypatch.setenv("OCL_DSL_SCHEDULE", "gpu")
+    ocl_dsl.autotune(blocks(8, 1 << 19))(reverse)[(1,)](np.zeros(8, np.float32), 8)
+    assert (tried, statuses()) == ([1], ["ok", "oversized"])
+
+
+def test_a_stored_winner_that_no_longer_builds_is_passed_over(tried, monkeypatch):
+    configs = [Config({"BLOCK": 16}), Config({"BLOCK": 256, "group_size": 64})]
+    monkeypatch.setenv("OCL_DSL_SCHEDULE", "gpu")
+    assert launch(ocl_dsl.autotune(configs)(double))["BLOCK"] == 256
+    monkeypatch.setenv("OCL_DSL_TUNE", "off")
+    monkeypatch.setattr(Executable, "group_size_limit", lambda self: 32)
+    monkeypatch.setattr("ocl_dsl.runtime.compiled._executable", Executable)
+    assert launch(ocl_dsl.autotune(configs)(ocl_dsl.kernel(double))) == {"BLOCK": 16}
+
+
+@pytest.mark.parametrize("changed", ["toolchain", "source"])
+def test_a_stale_winner_is_never_served_but_is_tried_first(tried, changed):
+    launch(ocl_dsl.autotune(blocks(10, 20), ["n"])(double))
+    (entry,) = keys.database().entries()
+    keys.database().remove([entry.problem])
+    old = replace(entry.problem, **{changed: "older"})
+    keys.database().set_winner(old, Winner({"BLOCK": 25}, entry.winner.space, 1e-9, 1.0))
+    tried.clear()
+    assert launch(ocl_dsl.autotune(blocks(10, 20, 50, 25), ["n"])(double)) == {"BLOCK": 50}
+    assert tried == [10, 4, 5, 2]
+
+
+def test_the_database_is_asked_once_for_each_signature(tried, monkeypatch):
+    launch(ocl_dsl.autotune(blocks(16, 64), ["n"])(double))
+    asked, winner = [], Database.winner
+    monkeypatch.setattr(Database, "winner", lambda self, x: asked.append(x) or winner(self, x))
+    tuned = ocl_dsl.autotune(blocks(16, 64), ["n"])(double)
+    assert [launch(tuned, n) for n in (100, 100, 77, 128)] == [{"BLOCK": 64}] * 4
+    assert len(asked) == 1

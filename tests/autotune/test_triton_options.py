@@ -1,5 +1,7 @@
 """Heuristics, hooks, pruning and zeroing."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -46,6 +48,33 @@ def test_a_hook_runs_before_each_launch_and_its_changes_arrive():
     for _ in range(2):
         tuned[grid](X, out, 120)
         assert out[0] == X.sum() + 1
+
+
+def test_a_losing_configs_hook_leaves_no_trace(timed):
+    def spoil(named):
+        named["x"][:] = named["x"][::-1].copy()
+
+    x, out = X.copy(), np.zeros(1, np.float32)
+    ocl_dsl.autotune([Config({"BLOCK": 8}, pre_hook=spoil), CONFIGS[1]])(total)[grid](x, out, 120)
+    assert (x.tolist(), out[0]) == (X.tolist(), X.sum())
+
+
+def test_trial_hooks_and_a_timer_of_ones_own():
+    calls, durations = [], itertools.chain([2.0, 1.9], itertools.cycle([2.0, 1.0]))
+
+    def before(named, reset_only=False):
+        calls.append("reset" if reset_only else named["BLOCK"])
+        named["out"][:] = 0
+
+    def do_bench(call, quantiles):
+        call()
+        return [next(durations)] * len(quantiles)
+
+    hooks = {"pre_hook": before, "post_hook": lambda named, exception: calls.append("after")}
+    tuned, out = ocl_dsl.autotune(CONFIGS[::-1], do_bench=do_bench, **hooks)(total), X[5:6].copy()
+    tuned[grid](X, out, 120)
+    assert calls == [60, "after", 32, "after", "reset"]
+    assert (out[0], tuned.best_config) == (X.sum(), CONFIGS[0])
 
 
 def test_heuristics_under_autotune_see_the_configuration():

@@ -156,7 +156,8 @@ class ProgramWriter:
             case "reduce" if len(shape) < 3 and math.prod(shape) * extent <= 1100:
                 axis = self.random.randint(0, len(shape))
                 whole = part((*shape[:axis], extent, *shape[axis:]))
-                return f"tl.{self.random.choice(['sum', 'max', 'min', 'argmax', 'xor_sum'])}({whole}, {axis})"
+                function = self.random.choice(["sum", "max", "min", "argmax", "xor_sum"])
+                return f"tl.{function}({whole}, {axis})"
             case "broadcast" if shape:
                 axis = self.random.randrange(len(shape))
                 smaller = part(shape[:axis] + shape[axis + 1 :])

@@ -1,7 +1,10 @@
+import os
+
 import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
+from ocl_dsl.runtime import binaries
 from tests.support import poisoned, run_python
 
 SCALE = 2
@@ -58,3 +61,12 @@ def test_an_unwritable_cache_does_not_stop_a_launch(tmp_path):
 def test_each_debug_level_adds_its_output(tmp_path, level, text):
     assert text in run_python(tmp_path, LAUNCH, OCL_DSL_DEBUG=str(level)).stderr
     assert text not in run_python(tmp_path, LAUNCH, OCL_DSL_DEBUG=str(level - 1)).stderr
+
+
+def test_the_binary_cache_drops_what_has_gone_longest_without_use(empty_cache):
+    binaries.folder().mkdir(parents=True)
+    for age, name in enumerate(["new", "old", "oldest"]):
+        (binaries.folder() / name).write_bytes(bytes(100))
+        os.utime(binaries.folder() / name, (0, 1000 - age))
+    assert binaries.trim(250) == 1
+    assert {file.name for file in binaries.folder().iterdir()} == {"new", "old"}

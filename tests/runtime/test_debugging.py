@@ -67,6 +67,19 @@ def test_offsets_wrap_as_in_triton_and_the_checked_build_says_so(schedule, monke
     assert apply("row * step", like, **operands) == 0
 
 
+def test_an_overflow_counts_only_in_lanes_that_are_used(everywhere):
+    source = """
+        @kernel
+        def far(x, step, n):
+            tl.store(x + tl.arange(0, 9) * step, 1, tl.arange(0, 9) < n)
+    """
+    far, x = kernel_from(source), poisoned(1)
+    far[(1,)](x, 2**29, 1)
+    assert x[0] == 1
+    with pytest.raises(ocl_dsl.OclDslError, match=f"{2**31} overflowed int32"):
+        far[(1,)](x, 2**29, 9)
+
+
 @pytest.mark.parametrize(
     "statement", ["tl.device_assert(x > 0, 'x {is} small', i < n)", "assert (x > 0) | (i >= n), S"]
 )
@@ -80,7 +93,7 @@ def test_assertions_fail_only_where_they_apply(everywhere, statement):
     """
     positive, data = kernel_from(source, S="x {is} small"), np.int32([1, 1, 0])
     positive[(1,)](data, 2)
-    with pytest.raises(ocl_dsl.OclDslError, match=":6: assertion failed: x {is} small"):
+    with pytest.raises(ocl_dsl.OclDslError, match=r":6: assertion failed: x \{is\} small"):
         positive[(1,)](data, 3)
 
 

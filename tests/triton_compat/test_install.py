@@ -32,6 +32,13 @@ def test_a_file_written_for_triton_runs_beside_torch(tmp_path):
         assert (device.type, bits.item()) == ("ocl", 127)
         assert compiled.n_regs and compiled.metadata.shared
 
+        class Logged(triton.runtime.Autotuner):
+            pass
+
+        logged = Logged(squash.fn, squash.arg_names, squash.configs, ["n"], None, None, rep=1)
+        logged[(1,)](y, bits, 50)
+        assert (logged.base_fn.__name__, bits.item()) == ("squash", 63)
+
         # torch's optimisers import its compiler, which looks into any triton that it finds.
         weight = torch.ones(2, requires_grad=True)
         weight.sum().backward()

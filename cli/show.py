@@ -1,0 +1,72 @@
+"""Lists devices and stored results."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from cli import output
+from cli.selection import is_stale, op_of
+from ocl_dsl.runtime.device import Device
+from tuning_db import Entry, Miss
+
+_MISSES_SHOWN = 10
+
+
+def device_as_json(device: Device) -> dict[str, Any]:
+    return {"index": device.index, **dataclasses.asdict(device.spec)}
+
+
+def print_devices(devices: Sequence[Device]) -> None:
+    rows = [
+        (x.index, x.name, x.spec.kind, x.spec.compute_units, x.spec.family, x.spec.driver)
+        for x in devices
+    ]
+    output.print_table(("number", "name", "kind", "units", "family", "driver"), rows, ["units"])
+
+
+def shape_of(entry: Entry) -> str:
+    if label := entry.winner and entry.winner.label:
+        return label.shape
+    sizes = "x".join(map(str, entry.problem.sizes))
+    return f"up to {sizes}" if sizes else "any size"
+
+
+def config_of(entry: Entry) -> str:
+    if entry.winner is None:
+        return "unfinished"
+    return " ".join(f"{name}={value}" for name, value in entry.winner.config.items())
+
+
+def as_json(entries: Sequence[Entry], misses: Sequence[Miss]) -> dict[str, Any]:
+    return {
+        "entries": [
+            dataclasses.asdict(x) | {"trials": len(x.trials), "stale": is_stale(x)} for x in entries
+        ],
+        "untuned": [
+            {"device": x.device, "cost": x.cost, **dataclasses.asdict(x.label)} for x in misses
+        ],
+    }
+
+
+def print_entries(entries: Sequence[Entry], misses: Sequence[Miss]) -> None:
+    numeric = (*output.SPEED_HEADINGS, "trials")
+    for device in dict.fromkeys(entry.problem.device for entry in entries):
+        click.echo(output.printable(device))
+        rows = [_row(entry) for entry in entries if entry.problem.device == device]
+        output.print_table(("op", "shape", *numeric, "winner"), rows, numeric)
+    if not entries:
+        click.echo("Nothing has been tuned.")
+    if misses:
+        total = sum(miss.cost for miss in misses) or 1
+        click.echo(f"\n{len(misses)} shapes ran untuned; `ocl-tune` takes them first.")
+        shown = [(x.label.op, x.label.shape, f"{x.cost / total:.0%}") for x in misses]
+        output.print_table(("op", "shape", "work"), shown[:_MISSES_SHOWN], ["work"])
+
+
+def _row(entry: Entry) -> tuple[Any, ...]:
+    x = entry.winner
+    speeds = output.speeds(x.label, x.default_seconds, x.seconds) if x else ("",) * 4
+    winner = "(stale) " * is_stale(entry) + config_of(entry)
+    return op_of(entry), shape_of(entry), *speeds, len(entry.trials), winner

@@ -1,0 +1,71 @@
+"""A launch as plain data, which a process without the kernel's source can run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocl_dsl.codegen.syntax import without_comments
+from ocl_dsl.ir.types import DType
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.binding import number_of
+from ocl_dsl.runtime.compiled import Launch, pointer_arguments
+from ocl_dsl.runtime.device import Buffer
+from ocl_dsl.runtime.executable import Grid, KernelImage
+
+Snapshots = Sequence[NDArray[np.uint8]]
+"""The contents of a launch's buffers, in the order that its arguments first use them."""
+
+
+class BufferNumber(NamedTuple):
+    number: int
+
+
+@dataclass(frozen=True)
+class Job:
+    image: KernelImage
+    grid: Grid
+    per_launch: int
+    arguments: tuple[Any, ...]
+    written: dict[int, DType]
+    read: frozenset[int]
+
+    @staticmethod
+    def of(launch: Launch, runtime: Sequence[Any]) -> "Job":
+        numbers = {key: number for number, key in enumerate(_buffers(runtime))}
+        arguments: list[Any] = []
+        for x in runtime:
+            if isinstance(x, Array):
+                arguments += [BufferNumber(numbers[_key(x)]), *pointer_arguments(x)[1:]]
+            else:
+                arguments.append(number_of(x))
+        kernel = launch.compiled
+        written = {numbers[_key(runtime[i])]: runtime[i].dtype for i in kernel.written}
+        read = frozenset(numbers[_key(runtime[i])] for i in kernel.read)
+        image = KernelImage.of(kernel.program)
+        return Job(image, launch.grid, launch.per_launch, tuple(arguments), written, read)
+
+    @property
+    def code(self) -> tuple[Any, ...]:
+        """Equal for configurations that come to the same launch."""
+        return without_comments(self.image.source), self.grid, self.arguments
+
+
+def snapshots(runtime: Sequence[Any]) -> Snapshots:
+    return list(map(contents, _buffers(runtime).values()))
+
+
+def contents(buffer: Buffer) -> NDArray[np.uint8]:
+    data = np.empty(buffer.nbytes, np.uint8)
+    buffer.device.download(buffer, 0, data)
+    return data
+
+
+def _buffers(runtime: Sequence[Any]) -> dict[int, Buffer]:
+    return {_key(x): x.buffer for x in runtime if isinstance(x, Array)}
+
+
+def _key(array: Array) -> int:
+    return int(array.buffer.memory.int_ptr)

@@ -1,0 +1,120 @@
+"""A bench in a worker process, which is replaced whenever a candidate takes it down."""
+
+import contextlib
+import math
+import time
+from typing import Any
+
+from ocl_dsl.autotune.jobs import Job, Snapshots
+from ocl_dsl.autotune.worker import Worker, WorkerLost
+from ocl_dsl.errors import OclDslError
+from ocl_dsl.runtime.device import Device, devices
+from ocl_dsl.runtime.executable import KernelImage
+
+SETUP_SECONDS = 120.0
+FIRST_RUN_SECONDS = 30.0
+"""Some drivers finish compiling at the first launch."""
+LEAST_PATIENCE_SECONDS = 5.0
+_PATIENCE = 10
+"""A candidate has hung once it takes this many times what the first one took to build and run."""
+
+_spare: list[Worker] = []
+
+
+class OutOfTime(Exception):
+    """The budget ended during a trial, which says nothing of the candidate."""
+
+
+class NoWorker(Exception):
+    """A worker cannot be started, or cannot hold a copy of the data."""
+
+
+class RemoteBench:
+    def __init__(self, device: Device, check: bool) -> None:
+        self.deadline = math.inf
+        self._index = next((x.index for x in devices() if x.handle == device.handle), None)
+        self._check = check
+        self._worker: Worker | None = None
+        self._data: Snapshots = ()
+        self._baseline: tuple[Job, Snapshots] | None = None
+        self._patience = FIRST_RUN_SECONDS
+        self._build_seconds = 0.0
+        self._is_fresh = True
+
+    def build(self, image: KernelImage) -> None:
+        self._start()
+        started = time.monotonic()
+        self._call("build", image, limit=SETUP_SECONDS)
+        self._build_seconds = time.monotonic() - started
+
+    def first_run(self, job: Job, data: Snapshots) -> bool:
+        """Whether the job agrees with the first one that ran."""
+        self._start()
+        if data is not self._data:
+            self._load(data)
+        was_fresh, self._is_fresh, started = self._is_fresh, False, time.monotonic()
+        try:
+            agrees = bool(self._call("first_run", job, self._check, limit=self._patience))
+        except WorkerLost as error:
+            # An earlier candidate may have damaged the worker's memory.
+            if was_fresh or error.status == "hung":
+                raise
+            return self.first_run(job, data)
+        if self._baseline is None:
+            self._baseline, taken = (job, data), self._build_seconds + time.monotonic() - started
+            self._patience = LEAST_PATIENCE_SECONDS + _PATIENCE * taken
+        if not agrees:
+            self._load(data)  # It may have written over its inputs too.
+        return agrees
+
+    def sample(self, job: Job, batch: int) -> float:
+        self._start()
+        return float(self._call("sample", job, batch, limit=self._patience * 2))
+
+    def close(self) -> None:
+        self.deadline = math.inf
+        if self._worker:
+            with contextlib.suppress(OclDslError):
+                self._call("release", limit=LEAST_PATIENCE_SECONDS)
+                _spare.append(self._worker)
+
+    def _start(self) -> None:
+        if self._worker:
+            return
+        if self._index is None:
+            raise NoWorker("the device is not among ocl_dsl.devices()")
+        with contextlib.suppress(IndexError, WorkerLost):
+            self._worker = _spare.pop()
+            self._call("open", self._index, limit=SETUP_SECONDS)
+        try:
+            self._is_fresh = self._worker is None
+            if self._worker is None:
+                self._worker = Worker()
+                self._call("open", self._index, limit=SETUP_SECONDS)
+            data = self._data
+            if self._baseline:
+                self._load(self._baseline[1])
+                self._call("first_run", self._baseline[0], self._check, limit=SETUP_SECONDS)
+            if not self._baseline or data is not self._data:
+                self._load(data)
+        except (OSError, OclDslError) as error:
+            raise NoWorker(str(error)) from error
+
+    def _load(self, data: Snapshots) -> None:
+        self._data = data
+        try:
+            self._call("load", data, limit=SETUP_SECONDS)
+        except OclDslError as error:
+            raise NoWorker(str(error)) from error
+
+    def _call(self, method: str, *arguments: Any, limit: float) -> Any:
+        assert self._worker is not None
+        left = self.deadline - time.monotonic()
+        try:
+            return self._worker.call(method, *arguments, limit=min(limit, left))
+        except BaseException as error:
+            if isinstance(error, WorkerLost) or not isinstance(error, OclDslError):
+                self._worker = None
+            if isinstance(error, WorkerLost) and error.status == "hung" and left < limit:
+                raise OutOfTime from None
+            raise

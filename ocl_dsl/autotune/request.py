@@ -1,0 +1,108 @@
+"""One launch of an autotuned kernel, before its configuration is known."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from ocl_dsl.autotune import jobs, keys
+from ocl_dsl.autotune.jobs import Job, Snapshots
+from ocl_dsl.autotune.space import Values
+from ocl_dsl.runtime import host
+from ocl_dsl.runtime.binding import Arguments, Signature
+from ocl_dsl.runtime.compiled import CompiledKernel, Launch
+from ocl_dsl.runtime.launchable import resolve_grid
+from tuning_db import Label, Problem
+
+if TYPE_CHECKING:
+    from ocl_dsl.autotune.tuner import Autotuner
+
+Build = Callable[[CompiledKernel], object]
+
+
+class Request:
+    def __init__(
+        self,
+        tuner: "Autotuner",
+        grid: Any,
+        given: Mapping[str, Any],
+        *,
+        may_search: bool = True,
+        label: Label | None = None,
+    ) -> None:
+        kernel = tuner.kernel
+        self.tuner, self._grid, self.given = tuner, grid, given
+        self.label = label
+        self.checked = kernel.is_checked(given)
+        self.may_search = may_search and not self.checked
+        self.arguments = Arguments(given, kernel.constant_parameters)
+        assert self.arguments.device is not None
+        self.device = self.arguments.device
+        self.space = tuner.space_for(
+            self.device.spec, self.device.schedule, kernel.with_defaults(given)
+        )
+        ordered = dict(sorted(self.arguments.values.items()))
+        self.signature = Signature(kernel, ordered, kernel.unspecialised, False)
+        self.buckets = keys.bucketed(kernel.with_defaults(ordered), tuner.key)
+        self.snapshots: Snapshots = ()
+        """Of the caller's data, once a trial has needed them."""
+
+    @functools.cached_property
+    def problem(self) -> Problem:
+        return keys.problem_for(self.tuner.kernel, self.device, self.signature.types, self.buckets)
+
+    def is_empty(self, values: Values) -> bool:
+        return 0 in resolve_grid(self._grid, self.tuner.completed(self.given, values, hooks=False))
+
+    def prepare(self, values: Values) -> tuple[Launch, list[Any]]:
+        """Compile and build in this process."""
+        with self._data_protected(self.tuner.has_hook(values)):
+            named = self.tuner.completed(self.given, values, hooks=True)
+            return self._prepare(values, named, None)[:2]
+
+    def job(self, values: Values, build: Build) -> tuple[Job, Snapshots]:
+        """Compile for a trial, and take a copy of the data that it would start from."""
+        hooks = self.tuner.hooks
+        hooked = bool(self.tuner.has_hook(values) or hooks.before_trial or hooks.after_trial)
+        shared = self.snapshots and not hooked
+        with self._data_protected(hooked or bool(hooks.zeroed and not shared)):
+            named = self.tuner.completed(self.given, values, hooks=True)
+            if hooks.before_trial:
+                hooks.before_trial(named)
+            launch, runtime, arguments = self._prepare(values, named, build, rebind=hooked)
+            if not shared:
+                hooks.zero(arguments)
+            data = self.snapshots if shared else jobs.snapshots(runtime)
+            if hooks.after_trial:
+                hooks.after_trial(named, exception=None)
+        self.snapshots = self.snapshots if hooked else data
+        return Job.of(launch, runtime), data
+
+    def _prepare(
+        self, values: Values, named: dict[str, Any], build: Build | None, *, rebind: bool = False
+    ) -> tuple[Launch, list[Any], Arguments]:
+        kernel, changed = self.tuner.kernel, rebind or self.tuner.changes_arguments(values)
+        arguments, grid = (
+            kernel.bind(named) if changed else self.arguments,
+            resolve_grid(self._grid, named),
+        )
+        launch, signature = kernel.prepare(
+            grid, arguments, named, build=build, checked=self.checked
+        )
+        return launch, launch.compiled.with_retyped(signature.runtime), arguments
+
+    @contextmanager
+    def _data_protected(self, needed: bool) -> Iterator[None]:
+        """Undo whatever hooks do to the caller's arrays."""
+        buffers = (
+            {x.buffer for x in self.signature.runtime if hasattr(x, "buffer")} if needed else ()
+        )
+        saved = {buffer: jobs.contents(buffer) for buffer in buffers}
+        try:
+            yield
+        finally:
+            for buffer, data in saved.items():
+                self.device.upload(buffer, 0, data)
+            for source, mirror in self.arguments.mirrors.items() if needed else ():
+                if source.data.flags.writeable:
+                    host.copy_back(source, mirror)

@@ -1,0 +1,48 @@
+"""The worker process: it answers pickled calls on a `Bench`, over its standard streams."""
+
+import os
+import pickle
+import queue
+import threading
+from typing import Any, BinaryIO
+
+from ocl_dsl.autotune.bench import Bench
+from ocl_dsl.errors import DeviceError, OclDslError
+
+_IDLE_SECONDS = 20
+"""Between searches it waits this long for another, which saves starting the driver again."""
+
+
+def serve() -> None:
+    # A kernel or a driver that prints must not get in among the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    calls: queue.SimpleQueue[tuple[str, tuple[Any, ...]]] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(os.fdopen(0, "rb"), calls), daemon=True).start()
+    bench = None
+    while True:
+        try:
+            method, arguments = calls.get(timeout=None if bench else _IDLE_SECONDS)
+        except queue.Empty:
+            os._exit(0)
+        reply: Any = None
+        try:
+            if method == "open":
+                bench = Bench(*arguments)
+            else:
+                reply = getattr(bench, method)(*arguments)
+        except Exception as error:
+            reply = error if isinstance(error, OclDslError) else DeviceError(repr(error))
+        if method == "release":
+            bench = None
+        pickle.dump(reply, replies)
+        replies.flush()
+
+
+def _receive(stream: BinaryIO, calls: "queue.SimpleQueue[Any]") -> None:
+    """On its own thread, so that the parent's end stops even a kernel that hangs."""
+    try:
+        while True:
+            calls.put(pickle.load(stream))
+    finally:
+        os._exit(0)

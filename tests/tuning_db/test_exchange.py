@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+from tests.tuning_db.test_database import ENTRY, SAMPLES
+from tuning_db import exchange
+
+TEXT = json.dumps(json.loads(exchange.dumps([ENTRY])), indent=1, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("version", range(1, exchange.VERSION + 1))
+def test_every_format_opens_whole(version):
+    assert exchange.loads((SAMPLES / f"v{version}.json").read_bytes()) == [ENTRY]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_any_unicode_encoding_and_line_ending(encoding):
+    assert exchange.loads(TEXT.replace("\n", "\r\n").encode(encoding)) == [ENTRY]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version": 1', '"version": 99', "version 99"),
+        ('"ocl-dsl tuning"', '"other"', "format"),
+        ('"default_seconds": 1.0', '"default_seconds": NaN', "entries.0.winner.default_seconds"),
+        ('"default_seconds": 1.0', '"default_seconds": 0', "default_seconds"),
+        ('"default_seconds": 1.0', '"default_seconds": "1"', "default_seconds"),
+        ('"seconds": null', '"seconds": 1', "only if"),
+        ('"BLOCK": 8', '"BLOCK": [8]', "config.BLOCK"),
+        ('"abc"', r'"\ud800"', "JSON"),
+        ("128", "1" + "0" * 30, "sizes"),
+        ("128", "[" * 5000, "JSON"),
+        ('"trials"', '"tries"', "tries"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_a_fault_is_named(old, new, message):
+    assert old in TEXT
+    with pytest.raises(exchange.InvalidExport, match=message):
+        exchange.loads(TEXT.replace(old, new).encode())
+
+
+@pytest.mark.parametrize("data", [b"", b"[]", TEXT.encode()[:-9], TEXT.encode("latin-1")])
+def test_other_files_are_refused(data):
+    with pytest.raises(exchange.InvalidExport):
+        exchange.loads(data)

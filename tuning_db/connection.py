@@ -1,0 +1,131 @@
+"""A connection that outlives whatever happens to its file."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from tuning_db import schema
+
+T = TypeVar("T")
+_BUSY_SECONDS = 60
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+"""The last is a missing table or column."""
+_ATTEMPTS = 4
+
+
+class DatabaseWarning(UserWarning):
+    """The file was damaged and has been set aside, or cannot be used."""
+
+
+class DamagedValue(ValueError):
+    """SQLite does not notice damage inside a value."""
+
+
+class Connection:
+    """A damaged file is set aside. With any other that cannot be used, work goes on in memory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.unusable: str | None = None
+        """Why nothing is being saved, if that is so."""
+        self._lock = threading.Lock()
+        self._sqlite: sqlite3.Connection | None = None
+        self._identity: tuple[int, int] | None = None
+
+    def run(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
+        """Do `work` as one transaction. It starts over if the file has to be replaced."""
+        with self._lock:
+            for attempt in range(_ATTEMPTS):
+                try:
+                    return _transact(self._sqlite or self._open(), work, writes)
+                except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+                    raise
+                except (OSError, sqlite3.DatabaseError, DamagedValue, UnicodeError) as error:
+                    self._recover(error, give_up=attempt == _ATTEMPTS - 1)
+            return _transact(self._sqlite or self._open(), work, writes)
+
+    def _open(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._sqlite, self._identity = _connect(str(self.path)), _identity_of(self.path)
+        schema.migrate(self._sqlite)
+        return self._sqlite
+
+    def _recover(self, error: Exception, *, give_up: bool) -> None:
+        old, self._sqlite = self._sqlite, None
+        replaced = old is not None and self._identity != _identity_of(self.path)
+        with contextlib.closing(old or _connect(":memory:")) as previous:
+            if give_up or not (replaced or _is_damage(error)):
+                self._move_to_memory(error, previous)
+                return
+        try:
+            self._set_aside(error)
+        except OSError:
+            self._move_to_memory(error, None)
+
+    def _set_aside(self, error: Exception) -> None:
+        import filelock
+
+        with filelock.FileLock(f"{self.path}.lock", _BUSY_SECONDS):
+            # Another process may have done it, or the cache may have been cleared.
+            if self._identity != _identity_of(self.path):
+                return
+            aside = self.path.with_name(f"{self.path.name}.damaged-{time.time_ns()}")
+            with contextlib.suppress(FileNotFoundError):
+                Path(f"{self.path}-journal").rename(f"{aside}-journal")
+            self.path.rename(aside)
+        message = f"{self.path} is damaged ({error}); it is kept as {aside.name}"
+        warnings.warn(message, DatabaseWarning, stacklevel=2)
+
+    def _move_to_memory(self, error: Exception, previous: sqlite3.Connection | None) -> None:
+        self.unusable = f"{self.path} cannot be used ({error})"
+        message = f"{self.unusable}; tuning results will not be saved"
+        warnings.warn(message, DatabaseWarning, stacklevel=2)
+        self._sqlite = _connect(":memory:")
+        is_readable = _code(error) in (
+            sqlite3.SQLITE_READONLY,
+            sqlite3.SQLITE_FULL,
+            sqlite3.SQLITE_CANTOPEN,
+        )
+        if previous and is_readable:
+            with contextlib.suppress(sqlite3.Error):
+                previous.backup(self._sqlite)
+        schema.migrate(self._sqlite)
+
+
+def _connect(name: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(name, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.text_factory = bytes.decode
+    return connection
+
+
+def _transact(
+    connection: sqlite3.Connection, work: Callable[[sqlite3.Connection], T], writes: bool
+) -> T:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+        # A newer ocl-dsl may have migrated the file since it was opened.
+        schema.version_of(connection)
+        return work(connection)
+
+
+def _identity_of(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _code(error: Exception) -> int | None:
+    code: int | None = getattr(error, "sqlite_errorcode", None)
+    return code and code & 0xFF
+
+
+def _is_damage(error: Exception) -> bool:
+    return isinstance(error, DamagedValue | UnicodeError) or _code(error) in _DAMAGE
