@@ -107,8 +107,8 @@ def subscript(source: Tile | Pointer, index: Any) -> Tile | Pointer:
                 "unsupported tensor index: a tile can be indexed only with `:` and `None`; "
                 "select with tl.where or tl.gather"
             )
-        elif not remaining:
+        elif not remaining and source.shape:
             raise Mistake(f"too many indices for a tile of shape {list(source.shape)}")
-        else:
+        elif remaining:
             shape.append(remaining.pop(0))
     return reshape(source, (*shape, *remaining))
