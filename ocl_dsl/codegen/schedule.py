@@ -226,6 +226,10 @@ class Schedule(ABC):
     def _text(self, scalar: Value) -> str:
         return self.out.atom(self.scalars[scalar]).text
 
+    def loop_start(self, scalar: Value) -> str:
+        """The first value of a variable that a loop changes."""
+        return self._text(scalar)
+
     def _snapshot(self, value: Value, variable: Atom) -> None:
         divisor = self._divisors.get(value, 1)
         self.scalars[value] = self.out.snapshot(
@@ -236,7 +240,7 @@ class Schedule(ABC):
         out, body, home = self.out, op.blocks[0], self.plan.home
         tiles = [carry for carry in op.carries() if carry.param.shape]
         variables = {
-            carry: out.variable(carry.param.dtype, 1, self._text(carry.initial), carry.param.name)
+            carry: out.variable(carry.param.dtype, 1, self.loop_start(carry.initial), carry.param.name)
             for carry in op.carries()
             if not carry.param.shape
         }
@@ -271,7 +275,7 @@ class Schedule(ABC):
             yield depth
 
     def _loop_header(self, op: Op, name: str) -> str:
-        start, stop, step = map(self._text, op.operands[:3])
+        start, (stop, step) = self.loop_start(op.operands[0]), map(self._text, op.operands[1:3])
         upward, downward = f"{name} < {stop}", f"{name} > {stop}"
         direction = op.operands[2].constant
         if direction:

@@ -34,6 +34,10 @@ class DeviceSpec:
     """Whether the system may reset the device when one launch runs for long."""
 
     @property
+    def is_pocl(self) -> bool:
+        return self.platform.startswith("Portable Computing Language")
+
+    @property
     def has_float64(self) -> bool:
         return "cl_khr_fp64" in self.extensions
 

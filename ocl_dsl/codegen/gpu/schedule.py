@@ -99,7 +99,7 @@ class _GpuSchedule(Schedule):
 
     def finish(self) -> KernelProgram:
         sharing.insert_barriers(self.out.body)
-        if self.out.spec.platform.startswith("Portable Computing Language"):
+        if self.out.spec.is_pocl:
             sharing.close_regions(self.out.body)
         size = max((array.start + array.nbytes for _, array in self._local), default=0)
         declarations = [f"__local float4 arena[{cdiv(size, sharing.ALIGNMENT)}];"] * bool(size)
@@ -111,6 +111,12 @@ class _GpuSchedule(Schedule):
             self.attributes.append(f"intel_reqd_sub_group_size({self._sub_group_size})")
         resources = Resources(self._group.size, size, self._private_bytes, self.scratch_bytes)
         return self.assemble(resources, self._group.width, declarations)
+
+    def loop_start(self, scalar: Value) -> str:
+        """PoCL keeps one copy of a variable that all work-items agree on, and may then update it
+        once for each of them. A zero made from the id hides their agreement."""
+        start = super().loop_start(scalar)
+        return f"{start} - ({self._group.local_id} >> 16)" if self.out.spec.is_pocl else start
 
     def _group_width(self) -> int:
         """That of a product's layout. Only in a single row is the order of sub-groups certain."""
