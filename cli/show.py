@@ -60,7 +60,7 @@ def print_entries(entries: Sequence[Entry], misses: Sequence[Miss]) -> None:
         click.echo("Nothing has been tuned.")
     if misses:
         total = sum(miss.cost for miss in misses) or 1
-        click.echo(f"\n{len(misses)} shapes ran untuned; `ocl-tune` takes them first.")
+        click.echo(f"\nShapes that ran untuned, which `ocl-tune` takes first: {len(misses)}")
         shown = [(x.label.op, x.label.shape, f"{x.cost / total:.0%}") for x in misses]
         output.print_table(("op", "shape", "work"), shown[:_MISSES_SHOWN], ["work"])
 

@@ -240,7 +240,9 @@ class Schedule(ABC):
         out, body, home = self.out, op.blocks[0], self.plan.home
         tiles = [carry for carry in op.carries() if carry.param.shape]
         variables = {
-            carry: out.variable(carry.param.dtype, 1, self.loop_start(carry.initial), carry.param.name)
+            carry: out.variable(
+                carry.param.dtype, 1, self.loop_start(carry.initial), carry.param.name
+            )
             for carry in op.carries()
             if not carry.param.shape
         }

@@ -15,7 +15,7 @@ from ocl_dsl import settings
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import DeviceError, OutOfResources
 from ocl_dsl.integers import round_up
-from ocl_dsl.runtime import drivers
+from ocl_dsl.runtime import drivers, processors
 
 _SMALLEST_ALLOCATION = 64
 _STAGED_UPLOAD_LIMIT = 1 << 20
@@ -92,7 +92,12 @@ class Device:
                 # The pool would round the size up, past the limit.
                 memory = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)
                 return Buffer(self, memory, nbytes)
-            return Buffer(self, self.pool.allocate(size), nbytes)
+            if size < 2 * processors.HUGE_PAGE_BYTES or self.spec.kind != "cpu":
+                return Buffer(self, self.pool.allocate(size), nbytes)
+            before, pooled = self.pool.managed_bytes, self.pool.allocate(size)
+            if self.pool.managed_bytes > before:
+                processors.ask_for_huge_pages(self.queue, pooled, size)
+            return Buffer(self, pooled, nbytes)
         except cl.MemoryError:
             free = max(self.handle.global_mem_size - self.pool.active_bytes, 0)
             raise OutOfResources(nbytes, free, f"bytes of memory on {self.name}") from None
@@ -182,6 +187,7 @@ def devices() -> list[Device]:
     global _devices
     with _lock:
         if _devices is None:
+            processors.pin_pocl_threads()
             _devices = [Device(i, handle) for i, handle in enumerate(drivers.find_devices())]
         return list(_devices)
 
