@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import click
-from optuna.samplers import BaseSampler, GPSampler, TPESampler
+from optuna.samplers import BaseSampler, TPESampler
 
 from ocl_dsl.autotune.proposals import propose
 from ocl_dsl.autotune.space import SearchSpace, Values, identity
@@ -31,7 +31,6 @@ def _with(sampler: Callable[..., BaseSampler]) -> Strategy:
 STRATEGIES: dict[str, Strategy] = {
     "ours": propose,
     "multivariate TPE": _with(functools.partial(TPESampler, multivariate=True)),
-    "Gaussian process": _with(GPSampler),
     "random": at_random,
 }
 
