@@ -2,21 +2,16 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import NDArray
 
-from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots, contents
-from ocl_dsl.ir import numerics, types
-from ocl_dsl.ir.types import DType
+from ocl_dsl.autotune.comparing import POISON, Output, agrees
+from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots, View, contents
 from ocl_dsl.runtime.device import Buffer, get_device
 from ocl_dsl.runtime.executable import Executable, KernelImage
 
-_TOLERANCES = {types.float16: 2e-2, types.bfloat16: 5e-2, types.float32: 1e-3, types.float64: 1e-9}
-"""Relative to an element plus the typical one: candidates may sum in different orders."""
-_POISON = np.array([0xFF], np.uint8)
+_POISON = np.array([POISON], np.uint8)
 
 
 class Bench:
@@ -25,7 +20,7 @@ class Bench:
         self._executables: dict[KernelImage, Executable] = {}
         self._originals: list[Buffer] = []
         self._copies: dict[int, Buffer] = {}
-        self._baseline: dict[int, NDArray[np.uint8]] | None = None
+        self._baseline: dict[int, Output] | None = None
 
     def load(self, snapshots: Snapshots) -> None:
         self._originals, self._copies = [], {}
@@ -48,18 +43,18 @@ class Bench:
         self._device.synchronize()
         if not check:
             return True
-        outputs = {number: contents(self._copies[number]) for number in job.written}
+        outputs = {x: Output(contents(self._copies[x]), x not in job.read) for x in job.written}
         expected = self._baseline = outputs if self._baseline is None else self._baseline
-        return (
-            all(
-                _close(outputs[number], self._output(expected, number), dtype)
-                for number, dtype in job.written.items()
-            )
-            and expected.keys() <= outputs.keys()
+        return expected.keys() <= outputs.keys() and all(
+            self._agrees(number, outputs[number], expected.get(number), views)
+            for number, views in job.written.items()
         )
 
-    def _output(self, outputs: dict[int, NDArray[np.uint8]], number: int) -> NDArray[np.uint8]:
-        return outputs[number] if number in outputs else contents(self._originals[number])
+    def _agrees(self, number: int, got: Output, want: Output | None, views: list[View]) -> bool:
+        if want and np.array_equal(got.data, want.data):
+            return True
+        original = contents(self._originals[number])
+        return agrees(got, want or Output(original, False), original, views)
 
     def sample(self, job: Job, batch: int) -> float:
         """Seconds for each launch, by the host's clock: some drivers' own timers are unreliable."""
@@ -97,18 +92,3 @@ class Bench:
             else:
                 self._device.copy(original, 0, copy, 0, original.nbytes)
         self._device.synchronize()
-
-
-def _close(stored: NDArray[Any], expected: NDArray[Any], dtype: DType) -> bool:
-    if np.array_equal(stored, expected):
-        return True
-    if dtype not in _TOLERANCES:
-        return False
-    with np.errstate(all="ignore"):
-        whole = len(stored) - len(stored) % dtype.itemsize
-        got, want = (
-            numerics.from_memory(x[:whole].view(dtype.numpy), dtype) for x in (stored, expected)
-        )
-        finite = np.abs(want[np.isfinite(want)])
-        typical, tolerance = np.median(finite) if finite.size else 0, _TOLERANCES[dtype]
-        return bool(np.allclose(got, want, tolerance, tolerance * typical, equal_nan=True))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocl_dsl.codegen.syntax import without_comments
+from ocl_dsl.ir import nodes
 from ocl_dsl.ir.types import DType
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import number_of
@@ -23,13 +24,22 @@ class BufferNumber(NamedTuple):
     number: int
 
 
+class View(NamedTuple):
+    """An `Array` without its buffer."""
+
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: DType
+
+
 @dataclass(frozen=True)
 class Job:
     image: KernelImage
     grid: Grid
     per_launch: int
     arguments: tuple[Any, ...]
-    written: dict[int, DType]
+    written: dict[int, list[View]]
     read: frozenset[int]
 
     @staticmethod
@@ -42,7 +52,12 @@ class Job:
             else:
                 arguments.append(number_of(x))
         kernel = launch.compiled
-        written = {numbers[_key(runtime[i])]: runtime[i].dtype for i in kernel.written}
+        written: dict[int, list[View]] = {}
+        # `kernel.written` gives a cast pointer's argument, whose type is not the one stored.
+        targets = kernel.function.roots_of(*nodes.WRITES)
+        for parameter, x in zip(kernel.function.params, runtime, strict=True):
+            if any(parameter is target for target in targets):
+                written.setdefault(numbers[_key(x)], []).append(View(*x[1:]))
         read = frozenset(numbers[_key(runtime[i])] for i in kernel.read)
         image = KernelImage.of(kernel.program)
         return Job(image, launch.grid, launch.per_launch, tuple(arguments), written, read)

@@ -1,0 +1,80 @@
+"""Decides whether two runs left the same result in a buffer."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocl_dsl.autotune.jobs import View
+from ocl_dsl.ir import numerics, types
+from ocl_dsl.ir.types import DType
+
+POISON = 0xFF
+_TOLERANCES = {types.float16: 2e-2, types.bfloat16: 5e-2, types.float32: 1e-3, types.float64: 1e-9}
+"""Relative to an element plus the typical one: candidates may sum in different orders."""
+
+
+class Output(NamedTuple):
+    data: NDArray[np.uint8]
+    poisoned: bool
+    """Whether the run started from poison, rather than from the caller's data."""
+
+
+def agrees(got: Output, want: Output, original: NDArray[np.uint8], views: Sequence[View]) -> bool:
+    for dtype, chosen in _parts(len(original), views):
+        ours, theirs, before = (_bits(x, dtype)[chosen] for x in (got.data, want.data, original))
+        if got.poisoned != want.poisoned:
+            # One run left poison where it wrote nothing, and the other the caller's data.
+            marked = ours if got.poisoned else theirs
+            unwritten = (marked == np.iinfo(marked.dtype).max) & (ours != theirs)
+            filled = np.where(unwritten, before, marked)
+            ours, theirs = (filled, theirs) if got.poisoned else (ours, filled)
+        computed = _bits(want.data, dtype)[chosen]
+        computed = computed if want.poisoned else computed[computed != before]
+        if not _close(ours, theirs, computed, dtype):
+            return False
+    return True
+
+
+def _parts(nbytes: int, views: Sequence[View]) -> Iterator[tuple[DType, Any]]:
+    """Each type that was written, with an index of its elements.
+
+    Among several types, a view that starts later claims its elements from an earlier one, and
+    bytes that no view claims must be equal.
+    """
+    dtypes = list(dict.fromkeys(view.dtype for view in views))
+    if len(dtypes) == 1:
+        yield dtypes[0], slice(None)
+        return
+    owners = np.full(nbytes, -1, np.int8)
+    for offset, shape, strides, dtype in sorted(views, key=lambda x: x.offset * x.dtype.itemsize):
+        size = dtype.itemsize
+        if 0 not in shape and (offset + 1) * size <= nbytes:
+            steps = (*(stride * size for stride in strides), 1)
+            claimed = np.ndarray((*shape, size), np.int8, owners, offset * size, steps)
+            claimed[...] = dtypes.index(dtype)
+    rest = np.ones(nbytes, bool)
+    for number, dtype in enumerate(dtypes):
+        size = dtype.itemsize
+        chosen = (owners[: nbytes - nbytes % size].reshape(-1, size) == number).all(axis=1)
+        rest[: len(chosen) * size] &= ~np.repeat(chosen, size)
+        yield dtype, chosen
+    yield types.uint8, rest
+
+
+def _bits(data: NDArray[np.uint8], dtype: DType) -> NDArray[Any]:
+    return data[: len(data) - len(data) % dtype.itemsize].view(f"u{dtype.itemsize}")
+
+
+def _close(got: NDArray[Any], want: NDArray[Any], computed: NDArray[Any], dtype: DType) -> bool:
+    """Only what the kernel `computed` says how large its rounding errors may be."""
+    if dtype not in _TOLERANCES:
+        return np.array_equal(got, want)
+    with np.errstate(all="ignore"):
+        got, want, computed = (
+            numerics.from_memory(x.view(dtype.numpy), dtype) for x in (got, want, computed)
+        )
+        sizes = np.abs(computed[np.isfinite(computed)])
+        typical, tolerance = np.median(sizes) if sizes.size else 0, _TOLERANCES[dtype]
+        return bool(np.allclose(got, want, tolerance, tolerance * typical, equal_nan=True))
