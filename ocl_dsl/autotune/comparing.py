@@ -75,6 +75,6 @@ def _close(got: NDArray[Any], want: NDArray[Any], computed: NDArray[Any], dtype:
         got, want, computed = (
             numerics.from_memory(x.view(dtype.numpy), dtype) for x in (got, want, computed)
         )
-        sizes = np.abs(computed[np.isfinite(computed)])
+        sizes = np.abs(computed[np.isfinite(computed) & (computed != 0)])
         typical, tolerance = np.median(sizes) if sizes.size else 0, _TOLERANCES[dtype]
         return bool(np.allclose(got, want, tolerance, tolerance * typical, equal_nan=True))

@@ -70,3 +70,14 @@ def through_a_cast(raw, VALUE: tl.constexpr):
 def test_a_cast_pointer_is_compared_as_what_was_stored():
     raw = np.zeros(8, np.uint8)
     assert verdicts(through_a_cast, "VALUE", [1.0, 1.00001, 2.0], raw) == ["ok", "ok", "wrong"]
+
+
+@ocl_dsl.kernel
+def rectified(out, ERROR: tl.constexpr):
+    i = tl.arange(0, 16)
+    tl.store(out + i, tl.maximum(i - 12.0 + ERROR, 0.0))
+
+
+def test_a_mostly_zero_output_still_allows_for_rounding():
+    out = np.zeros(16, np.float32)
+    assert verdicts(rectified, "ERROR", [0.0, 1e-5, 0.1], out) == ["ok", "ok", "wrong"]
