@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ocl_dsl.autotune import jobs, keys
@@ -49,7 +50,8 @@ class Request:
 
     @functools.cached_property
     def problem(self) -> Problem:
-        return keys.problem_for(self.tuner.kernel, self.device, self.signature.types, self.buckets)
+        found = keys.problem_for(self.tuner.kernel, self.device, self.signature.types, self.buckets)
+        return found if self.tuner.check else replace(found, variant=f"{found.variant} unchecked")
 
     def is_empty(self, values: Values) -> bool:
         return 0 in resolve_grid(self._grid, self.tuner.completed(self.given, values, hooks=False))

@@ -51,7 +51,7 @@ class Outcome:
 class Search:
     def __init__(self, request: Request, storage: "Storage | None" = None) -> None:
         self._problem, self._space, self._label = request.problem, request.space, request.label
-        self._check, self._measurer = request.tuner.check, Measurer(request)
+        self._measurer = Measurer(request)
         self._shared = storage.search_of(self._problem) if storage else None
         self._database = keys.database()
         self._previous = self._database.winner(self._problem)
@@ -84,8 +84,7 @@ class Search:
 
     def _recall(self, trial: Trial) -> bool:
         values = self._space.find(trial.config)
-        applies = self._check or trial.status != "wrong"
-        if values is None or not applies or identity(values) in self._statuses:
+        if values is None or identity(values) in self._statuses:
             return False
         self._note(values, trial)
         return True

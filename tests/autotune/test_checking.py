@@ -6,6 +6,7 @@ import pytest
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl import Config
+from ocl_dsl.autotune.measuring import Measurer
 from tests.autotune.test_autotune import statuses
 
 pytestmark = [
@@ -81,3 +82,17 @@ def rectified(out, ERROR: tl.constexpr):
 def test_a_mostly_zero_output_still_allows_for_rounding():
     out = np.zeros(16, np.float32)
     assert verdicts(rectified, "ERROR", [0.0, 1e-5, 0.1], out) == ["ok", "ok", "wrong"]
+
+
+def test_what_won_unchecked_is_not_served_once_checked(monkeypatch):
+    def added(**options):
+        x = np.zeros(1, np.float32)
+        configs = [Config({"STEP": 1}), Config({"STEP": 2})]
+        ocl_dsl.autotune(configs, **options)(bump)[(1,)](x)
+        return x[0]
+
+    def sample(self, values):
+        return 1 / values["STEP"]
+
+    monkeypatch.setattr(Measurer, "sample", sample)
+    assert [added(check=False), added(), added(check=False)] == [2, 1, 2]
