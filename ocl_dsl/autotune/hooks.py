@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Arguments
 
@@ -27,6 +29,6 @@ class Hooks:
 def timer_from(do_bench: Callable[..., Any]) -> Timer:
     def timer(call: Callable[[], object]) -> float:
         found = do_bench(call, quantiles=(0.5, 0.2, 0.8))
-        return float(found[0] if isinstance(found, Sequence) else found) / 1e3
+        return float(np.ravel(found)[0]) / 1e3
 
     return timer

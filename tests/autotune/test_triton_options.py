@@ -8,6 +8,7 @@ import pytest
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl import Config
+from ocl_dsl.autotune.hooks import timer_from
 from ops_library import Array
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -126,3 +127,8 @@ def test_warmup_compiles_without_running_or_searching(empty_cache):
 def test_an_unknown_key_beside_configs_only_warns():
     with pytest.warns(UserWarning, match="no parameter M"):
         ocl_dsl.autotune(CONFIGS, ["M"])(total)
+
+
+@pytest.mark.parametrize("found", [2.0, (2.0, 1.0, 3.0), np.array([2.0, 1.0, 3.0])])
+def test_a_timer_may_give_a_number_or_any_kind_of_list(found):
+    assert timer_from(lambda call, quantiles: found)(list) == 2e-3
