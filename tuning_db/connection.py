@@ -45,7 +45,7 @@ class Connection:
                     return _transact(self._sqlite or self._open(), work, writes)
                 except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
                     raise
-                except (OSError, sqlite3.DatabaseError, DamagedValue, UnicodeError) as error:
+                except (OSError, sqlite3.DatabaseError, DamagedValue, UnicodeDecodeError) as error:
                     self._recover(error, give_up=attempt == _ATTEMPTS - 1)
             return _transact(self._sqlite or self._open(), work, writes)
 
@@ -128,4 +128,4 @@ def _code(error: Exception) -> int | None:
 
 
 def _is_damage(error: Exception) -> bool:
-    return isinstance(error, DamagedValue | UnicodeError) or _code(error) in _DAMAGE
+    return isinstance(error, DamagedValue | UnicodeDecodeError) or _code(error) in _DAMAGE

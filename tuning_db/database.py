@@ -140,7 +140,10 @@ def _put_trials(sql: Sql, problem: Problem, trials: Iterable[Trial]) -> None:
     sql.executemany(
         "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (problem, config) DO UPDATE "
         "SET status = excluded.status, seconds = excluded.seconds, detail = excluded.detail",
-        [(number, rows.text(x.config), x.status, x.seconds, x.detail) for x in trials],
+        [
+            (number, rows.text(x.config), x.status, x.seconds, rows.encodable(x.detail))
+            for x in trials
+        ],
     )
 
 

@@ -13,9 +13,14 @@ def text(value: Any) -> str | None:
     return None if value is None else json.dumps(plain, sort_keys=True)
 
 
+def encodable(words: str) -> str:
+    """A file name that is not UTF-8 reaches Python with surrogates, which SQLite refuses."""
+    return words.encode(errors="backslashreplace").decode()
+
+
 def key(problem: Problem) -> tuple[Any, ...]:
     family = (problem.device, problem.kernel, problem.variant, problem.toolchain, problem.source)
-    return *family, text(problem.sizes)
+    return *map(encodable, family), text(problem.sizes)
 
 
 def sizes(stored: Any) -> tuple[int, ...]:

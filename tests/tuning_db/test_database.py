@@ -130,3 +130,10 @@ def test_a_read_only_file_still_serves_its_winners(path, monkeypatch):
     with pytest.warns(DatabaseWarning, match="will not be saved"):
         database.add_misses([MISS])
     assert (database.winner(PROBLEM), database.misses()) == (WINNER, [MISS])
+
+
+def test_a_file_name_that_is_not_utf8_is_not_taken_for_damage(path):
+    database, problem = Database(path), replace(PROBLEM, variant="caf\udce9")
+    database.add_trial(problem, Trial({}, "failed", None, "caf\udce9/kernel.py:3"))
+    assert [x.detail for x in database.trials(problem)] == [r"caf\udce9/kernel.py:3"]
+    assert database.winner(PROBLEM) == WINNER
