@@ -16,8 +16,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from cli import output
 from cli.selection import is_stale
 from ocl_dsl.autotune import keys
-from ocl_dsl.autotune.search import NotTuned, Outcome
-from ocl_dsl.errors import CompilationError, OutOfResources
+from ocl_dsl.autotune.search import AlwaysCrashes, NotTuned, Outcome
+from ocl_dsl.errors import CompilationError, DeviceError, OutOfResources
 from ocl_dsl.runtime.device import Device
 from ops_library import recipes
 from ops_library.workloads import STANDARD, Workload
@@ -31,7 +31,8 @@ _MISSES_SHARE = 0.8
 _USEFUL_SECONDS = 8.0
 """With less, a search gets little further than its default."""
 _LEAST_SECONDS = 2.0
-_CANNOT_RUN = (NotTuned, CompilationError, OutOfResources, LookupError, AttributeError, TypeError)
+_NOT_HERE = (NotTuned, AlwaysCrashes, DeviceError, OutOfResources, MemoryError)
+_CANNOT_RUN = (*_NOT_HERE, CompilationError, LookupError, AttributeError, TypeError)
 """The last three are a recipe that this version of the library cannot follow."""
 
 
@@ -52,6 +53,7 @@ def tune_library(
     device: Device, budget: float, ops: Sequence[str], storage: "Storage | None", started: float
 ) -> tuple[list[Result], int]:
     """Return the results, and how many shapes were left for another run."""
+    device.queue.finish()  # A device that cannot be opened is one error, not one for each shape.
     missed, standard = _missed(device, ops), _standard(device, ops)
     results: list[Result] = []
     console = Console(stderr=True)
@@ -85,7 +87,7 @@ def _tune(task: Task, device: Device, seconds: float, storage: "Storage | None")
         outcome = call.tune(deadline - time.monotonic(), storage)
         results.append(Result(call.label, outcome, task.miss is not None))
     except _CANNOT_RUN as error:
-        if not task.miss and not isinstance(error, NotTuned | OutOfResources):
+        if not task.miss and not isinstance(error, _NOT_HERE):
             raise
         warnings.warn(f"{task.workload.op} {task.workload.shape} is skipped: {error}", stacklevel=2)
     if task.miss:

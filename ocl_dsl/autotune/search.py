@@ -40,6 +40,10 @@ class NotTuned(OclDslError):
     """No candidate could be timed, through no fault that is known to be the kernel's."""
 
 
+class AlwaysCrashes(OclDslError):
+    """Every candidate took the worker down."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     config: Values
@@ -106,7 +110,7 @@ class Search:
         if any(isinstance(x, WorkerLost) and x.status == "hung" for x in errors):
             raise NotTuned(f"{name} cannot be tuned: no configuration finished in time")
         if isinstance(errors[0], WorkerLost):
-            raise OclDslError(
+            raise AlwaysCrashes(
                 f"{name} crashes with every configuration ({errors[0]}); "
                 "run it with OCL_DSL_CHECK=1 to look for an access out of bounds"
             )

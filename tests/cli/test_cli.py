@@ -7,6 +7,9 @@ from click.testing import CliRunner
 
 from cli.main import main
 from ocl_dsl.autotune import keys
+from ocl_dsl.autotune.remote import RemoteBench
+from ocl_dsl.autotune.worker import WorkerLost
+from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.device import get_device
 from ops_library import checks, workloads
 from tests.support import run_python
@@ -151,3 +154,21 @@ def test_the_report_measures_the_peaks_of_a_device_that_is_here(tmp_path):
     invoke("report", tmp_path / "page.html")
     assert keys.database().peaks(here).keys() == {"GFLOP/s", "GB/s"}
     assert "(stale)" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("error", [WorkerLost("crashed", "abort"), DeviceError("no build")])
+def test_a_shape_that_the_driver_cannot_run_does_not_block_the_rest(monkeypatch, error):
+    def build(self, image):
+        if len(built) == 1:
+            raise error
+
+    def call(device):
+        built.append(device)
+        return add.call(device)
+
+    built, add = [], workloads.add_workload(64)
+    monkeypatch.setattr("cli.tune.STANDARD", [replace(add, call=call)] * 2)
+    monkeypatch.setattr(RemoteBench, "build", build)
+    result = CliRunner().invoke(main, ["--budget", "1", "--json"])
+    assert (result.exit_code, "is skipped" in result.stderr) == (0, True), result.output
+    assert len(json.loads(result.stdout)["results"]) == 1
