@@ -104,7 +104,7 @@ def show_results(device: str | None, ops: Ops, as_json: bool) -> None:
 
 
 @main.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@parsing.file_argument()
 @output_option("ocl-dsl-report.html")
 @device_option
 @op_option
@@ -119,7 +119,7 @@ def report(file: Path | None, output: Path, device: str | None, ops: Ops, as_jso
 
 
 @main.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@parsing.file_argument()
 @output_option("-")
 @device_option
 @op_option

@@ -34,8 +34,13 @@ def output_option(default: str) -> Callable[..., Any]:
     )
 
 
-def _in_a_folder(context: click.Context, option: click.Parameter, path: Path) -> Path:
-    if not path.resolve().parent.is_dir():
+def file_argument() -> Callable[..., Any]:
+    kind = click.Path(dir_okay=False, writable=True, path_type=Path)
+    return click.argument("file", type=kind, required=False, callback=_in_a_folder)
+
+
+def _in_a_folder(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    if path and not path.resolve().parent.is_dir():
         raise click.BadParameter(f"there is no folder {path.parent}")
     return path
 

@@ -56,6 +56,8 @@ def test_a_new_process_uses_the_winners_without_optuna_or_torch(small_workloads,
         (["--budget", "0"], "--budget"),
         (["--budget", "nan"], "--budget"),
         (["check", "--output", "no/such/folder.json"], "there is no folder"),
+        (["report", "no/such/folder.html"], "there is no folder"),
+        (["export", "no/such/folder.json"], "there is no folder"),
     ],
 )
 def test_bad_input_gets_a_message_and_a_failing_exit_code(arguments, message):
