@@ -1,6 +1,7 @@
 """The options that commands share, and how failures reach the user: one line and an exit code."""
 
 import functools
+import io
 import os
 import sys
 import tempfile
@@ -69,6 +70,9 @@ def write_file(path: Path, text: str) -> None:
 
 class Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A pipe on Windows has a code page, which cannot hold every name.
+            sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *rest, **more: _say("Warning", message)
             try:

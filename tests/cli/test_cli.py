@@ -174,3 +174,9 @@ def test_a_shape_that_the_driver_cannot_run_does_not_block_the_rest(monkeypatch,
     result = CliRunner().invoke(main, ["--budget", "1", "--json"])
     assert (result.exit_code, "is skipped" in result.stderr) == (0, True), result.output
     assert len(json.loads(result.stdout)["results"]) == 1
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped(tmp_path):
+    keys.database().merge([ENTRY])
+    source = "from cli.main import main; main(['show'])"
+    assert r"50\xd7100" in run_python(tmp_path, source, PYTHONIOENCODING="cp1251").stdout
