@@ -89,7 +89,7 @@ class Request:
             resolve_grid(self._grid, named),
         )
         launch, signature = kernel.prepare(
-            grid, arguments, named, build=build, checked=self.checked
+            grid, arguments, named, build=build, checked=self.checked and not build
         )
         return launch, launch.compiled.with_retyped(signature.runtime), arguments
 

@@ -180,3 +180,9 @@ def test_a_name_that_the_output_cannot_encode_is_escaped(tmp_path):
     keys.database().merge([ENTRY])
     source = "from cli.main import main; main(['show'])"
     assert r"50\xd7100" in run_python(tmp_path, source, PYTHONIOENCODING="cp1251").stdout
+
+
+def test_trials_are_plain_builds_even_when_launches_are_checked(monkeypatch):
+    monkeypatch.setenv("OCL_DSL_CHECK", "1")
+    monkeypatch.setattr("cli.tune.STANDARD", [workloads.add_workload(64)])
+    assert len(invoke("--budget", "1", "--json")["results"]) == 1
