@@ -71,13 +71,13 @@ def test_an_overflow_counts_only_in_lanes_that_are_used(everywhere):
     source = """
         @kernel
         def far(x, step, n):
-            tl.store(x + tl.arange(0, 9) * step, 1, tl.arange(0, 9) < n)
+            tl.store(x + tl.arange(0, 5) * step, 1, tl.arange(0, 5) < n)
     """
     far, x = kernel_from(source), poisoned(1)
     far[(1,)](x, 2**29, 1)
     assert x[0] == 1
     with pytest.raises(ocl_dsl.OclDslError, match=f"{2**31} overflowed int32"):
-        far[(1,)](x, 2**29, 9)
+        far[(1,)](x, 2**29, 5)
 
 
 @pytest.mark.parametrize(
