@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import internals, tensors
+from backend_bridge import current, internals, tensors
 from ocl_dsl.ir.types import int64, integer_type
 from ocl_dsl.runtime.array import Array, reach
 from ocl_dsl.runtime.host import bytes_at
@@ -34,15 +34,6 @@ def _span(array: Array) -> tuple[int, int]:
     return start, length
 
 
-def _is_dense(array: Array) -> bool:
-    expected = 1
-    for stride, extent in sorted(zip(array.strides, array.shape, strict=True)):
-        if extent > 1 and stride != expected:
-            return False
-        expected *= extent
-    return True
-
-
 def _same_layout(a: Tensor, b: Tensor) -> bool:
     lazy = any(x.is_conj() or x.is_neg() for x in (a, b))
     return (a.dtype, a.shape, a.stride()) == (b.dtype, b.shape, b.stride()) and not lazy
@@ -55,7 +46,7 @@ def to_host(source: Tensor, destination: Tensor | None = None) -> Tensor:
     if length > _SPARSE_VIEW_FACTOR * source.numel() * source.element_size() + _SMALL_BYTES:
         return to_host(source.contiguous(), destination)
     host = destination
-    if host is None or not (host.is_cpu and _same_layout(source, host) and _is_dense(bits)):
+    if host is None or not (host.is_cpu and _same_layout(source, host) and bits.is_dense):
         host = torch.empty_strided(source.shape, source.stride(), dtype=source.dtype, device="cpu")
     bits.device.download(bits.buffer, start, bytes_at(host, host.data_ptr(), length))
     return internals.with_lazy_bits(host, source)
@@ -63,7 +54,7 @@ def to_host(source: Tensor, destination: Tensor | None = None) -> Tensor:
 
 def _from_host(source: Tensor, target: Tensor) -> None:
     bits = _bits(target)
-    if not _is_dense(bits):
+    if not bits.is_dense:
         staging = tensors.empty(target.shape, target.dtype, bits.device)
         _from_host(source, internals.with_lazy_bits(staging, target))
         maps.copy(_bits(staging), bits)
@@ -77,12 +68,12 @@ def _from_host(source: Tensor, target: Tensor) -> None:
 
 
 def _within_device(source: Tensor, target: Tensor) -> None:
-    device, a, b = tensors.device_of(target.device), _bits(source), _bits(target)
+    device, a, b = current.device_of(target.device), _bits(source), _bits(target)
     same_laziness = (source.is_conj(), source.is_neg()) == (target.is_conj(), target.is_neg())
     convertible = all(
         tensors.computes(x.dtype, device) and not x.is_neg() for x in (source, target)
     )
-    if _same_layout(source, target) and _is_dense(a) and not a.may_overlap(b):
+    if _same_layout(source, target) and a.is_dense and not a.may_overlap(b):
         device.copy(a.buffer, _span(a)[0], b.buffer, *_span(b))
     elif source.dtype == target.dtype and same_laziness:
         maps.copy(a, b)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import copies, internals, memory, tensors
+from backend_bridge import copies, current, generators, internals, memory, tensors
 from ocl_dsl import settings
 from ocl_dsl.errors import OclDslError
 from ocl_dsl.runtime.device import Device
@@ -82,6 +82,8 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
             return hosts[id(value)]
         return torch.device("cpu") if isinstance(value, torch.device) else value
 
+    if named.get("generator") is None and any(x.name == "generator" for x in schema.arguments):
+        kwargs["generator"] = generators.default(device.index)
     results = call(op, *internals.map_leaves(on_cpu, (args, kwargs)))
 
     written = [x.name for x in schema.arguments if x.alias_info and x.alias_info.is_write]
@@ -109,7 +111,7 @@ def _device_for(named: dict[str, Any]) -> Device:
     ]
     if any(map(tensors.is_ocl, placed)):
         return tensors.common_device(placed)
-    return tensors.device_of(named["device"])
+    return current.device_of(named["device"])
 
 
 def _uploaded(host: Tensor, device: Device) -> Tensor:

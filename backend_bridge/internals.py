@@ -1,30 +1,109 @@
 """Every use of a private torch name. A new torch release can break nothing outside this file."""
 
 import ctypes
+import functools
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree, backend_registration
 
 from ocl_dsl.errors import OclDslError
 
+_NEEDED = (
+    "_C._acc.DeviceGuard",
+    "_C._construct_storage_from_data_pointer",
+    "_C._should_allow_numbers_as_tensors",
+    "_C._to_dlpack",
+    "_C._from_dlpack",
+    "_C._ImperativeEngine",
+    "_C._ExcludeDispatchKeyGuard",
+    "_C._DispatchOperatorHandle.redispatch_boxed",
+    "UntypedStorage._swap_data_ptr_",
+    "utils._pytree.tree_map",
+    "utils.backend_registration._setup_privateuseone_for_python_backend",
+)
+
+
+def _is_missing(path: str) -> bool:
+    return functools.reduce(lambda x, name: getattr(x, name, None), path.split("."), torch) is None
+
+
+if _missing := ", ".join(f"torch.{path}" for path in _NEEDED if _is_missing(path)):
+    raise OclDslError(
+        f"the ocl device needs {_missing}, which torch {torch.__version__} lacks. "
+        "It is known to work with torch 2.13 and 2.14"
+    )
+
 _C: Any = torch._C
 _CPU_KEYS = _C.DispatchKeySet(_C.DispatchKey.CPU)
+_AUTOCAST_KEYS = _C.DispatchKeySet(_C.DispatchKey.AutocastPrivateUse1)
 _DLPACK_PRIVATE_USE = 12
 
-map_leaves = _pytree.tree_map
-leaves = _pytree.tree_leaves
+DEVICE_KIND = _C._autograd.DeviceType.PrivateUse1
+DEVICE_NUMBER = int(DEVICE_KIND)
+
+map_leaves = torch.utils._pytree.tree_map
+leaves = torch.utils._pytree.tree_leaves
 
 
-def claim_private_use(name: str, module: ModuleType) -> None:
+def require_private_use_free() -> None:
     holder = _C._get_privateuse1_backend_name()
-    if holder != "privateuseone":
+    if holder != "privateuseone" or hasattr(torch, holder):
         raise OclDslError(f"torch has one slot for an outside device, and {holder!r} holds it")
-    backend_registration._setup_privateuseone_for_python_backend(name, module)
-    backend_registration.generate_methods_for_privateuse1_backend(False, False, False, True)
+
+
+def claim_private_use(name: str, module: ModuleType, type_query: Callable[[], Any]) -> None:
+    """A guard and hooks that were registered from C++ before this are kept."""
+    guard = type("Guard", (_C._acc.DeviceGuard,), {"type_": staticmethod(type_query)})()
+    registration = torch.utils.backend_registration
+    registration._setup_privateuseone_for_python_backend(name, module, device_guard=guard)
+    registration.generate_methods_for_privateuse1_backend(False, False, False, True)
+
+
+def cxx11_abi() -> int:
+    return int(_C._GLIBCXX_USE_CXX11_ABI)
+
+
+def wrap_run_backward(wrapper: Callable[..., Any]) -> None:
+    """Send each backward pass through `wrapper(run_backward, *args, **kwargs)`."""
+
+    class Engine(_C._ImperativeEngine):  # type: ignore[misc]
+        def run_backward(self, *args: Any, **kwargs: Any) -> Any:
+            return wrapper(super().run_backward, *args, **kwargs)
+
+    torch.autograd.Variable._execution_engine = Engine()
+
+
+def format_from_host(is_ours: Callable[[Tensor], bool]) -> None:
+    """Printing a tensor would otherwise run a dozen ops on the device to choose a width."""
+    module: Any = torch._tensor_str
+    choose = module._Formatter.__init__
+    module._Formatter.__init__ = lambda self, x: choose(self, x.cpu() if is_ours(x) else x)
+
+
+def answer_accelerator(**functions: Callable[..., Any]) -> None:
+    """Replace the functions behind `torch.accelerator`."""
+    for name, function in functions.items():
+        setattr(_C, f"_accelerator_{name}", function)
+
+
+def without_autocast() -> AbstractContextManager[None]:
+    context: AbstractContextManager[None] = _C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS)
+    return context
+
+
+@functools.cache
+def aten_op(name: str) -> Any:
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.aten, packet), overload or "default")
+
+
+def run_composite(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """torch's own implementation of an op in terms of others."""
+    return op._op_dk(_C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
 def storage_at(address: int, device: torch.device, nbytes: int) -> torch.UntypedStorage:
@@ -38,7 +117,7 @@ def swap_memory(a: Any, b: Any) -> None:
 
 def empty_template(index: int, dtype: torch.dtype) -> Tensor:
     """A tensor on a chosen device. Only DLPack can name one without an allocator."""
-    carrier = torch.empty(1, dtype=torch.uint8 if dtype.itemsize == 1 else dtype)
+    carrier = torch.empty(1, dtype=torch.uint8 if dtype.itemsize == 1 else dtype, device="cpu")
     capsule = _C._to_dlpack(carrier)
     contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import internals, tensors
+from backend_bridge import current, internals, tensors
 from ocl_dsl.integers import row_major_strides
 
 _aten = torch.ops.aten
@@ -28,7 +28,7 @@ def _empty_strided(
     size: Sequence[int], stride: Sequence[int], *, device: torch.device, dtype: Any = None, **_: Any
 ) -> Tensor:
     return tensors.empty(
-        size, dtype or torch.get_default_dtype(), tensors.device_of(device), stride
+        size, dtype or torch.get_default_dtype(), current.device_of(device), stride
     )
 
 
@@ -55,7 +55,7 @@ def _set_to_tensor(tensor: Tensor, source: Tensor) -> Tensor:
 
 
 def _set_to_nothing(tensor: Tensor) -> Tensor:
-    return _set_to_storage(tensor, tensors.new_storage(0, tensors.device_of(tensor.device)))
+    return _set_to_storage(tensor, tensors.new_storage(0, current.device_of(tensor.device)))
 
 
 def _resize(tensor: Tensor, size: Sequence[int], memory_format: Any = None) -> Tensor:
@@ -83,7 +83,7 @@ def fit_output(
 
 def _is_dense_pair(a: Tensor, b: Tensor) -> bool:
     """Whether `a.data = b` may keep `a`, which is how Module.to keeps tied weights tied."""
-    kinds = ("cpu", "cuda", tensors.DEVICE_TYPE)
+    kinds = ("cpu", "cuda", current.DEVICE_TYPE)
     return all(x.layout == torch.strided and x.device.type in kinds for x in (a, b))
 
 
@@ -95,6 +95,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "set_.source_Storage": _set_to_storage,
     "set_.source_Storage_storage_offset": _set,
     "set_.source_Tensor": _set_to_tensor,
+    "record_stream": lambda tensor, stream: None,
     "_has_compatible_shallow_copy_type": _is_dense_pair,
     **{name: internals.cpu_kernel(getattr(_aten, name).default) for name in (*_VIEWS, "is_set_to")},
 }

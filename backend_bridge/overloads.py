@@ -31,8 +31,7 @@ def _matching(packet_name: str, functional: Any) -> dict[str, Any]:
 
 
 def kernels_for(name: str, implementation: Implementation) -> dict[str, Kernel]:
-    packet, _, overload = name.partition(".")
-    functional = getattr(getattr(torch.ops.aten, packet), overload or "default")
+    packet, functional = name.partition(".")[0], internals.aten_op(name)
 
     def kernel(op: Any, in_place: bool) -> Kernel:
         out_name = next((x.name for x in internals.schema(op).arguments if x.is_out), None)

@@ -1,16 +1,28 @@
 """Puts the device's parts into torch."""
 
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import torch
 
 from backend_bridge import (
+    accelerator,
+    autocast,
+    backward,
     convolution,
     copies,
+    current,
     device_module,
     fallback,
+    generators,
     internals,
     memory,
+    pinning,
     pointwise,
     products,
+    recurrent,
+    sampling,
     storages,
     tensors,
 )
@@ -23,18 +35,40 @@ _libraries: list[torch.library.Library] = []
 
 
 def install() -> None:
-    internals.claim_private_use(tensors.DEVICE_TYPE, device_module)
+    internals.require_private_use_free()
+    backward.install()
+    current.install_native_guard()
+    type_query = backward.type_query(internals.DEVICE_KIND)
+    internals.claim_private_use(current.DEVICE_TYPE, device_module, type_query)
+    sys.modules["torch.ocl.amp"] = device_module.amp
+    current.select(current.index())
+    _register_ops()
+    accelerator.install()
+    generators.install()
+    storages.wrap_methods()
+    internals.format_from_host(tensors.is_ocl)
+    register_adapter(torch.Tensor, _as_argument)
+
+
+def _register_ops() -> None:
     aten, everything = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
     _libraries.extend([aten, everything])
-    for family in (memory, copies, pointwise, products, convolution):
-        for name, kernel in family.KERNELS.items():
-            aten.impl(name, kernel, "PrivateUse1")
-    # `_copy_from` resolves lazy conjugation and negation itself; torch's way would recurse.
-    for key in ("Conjugate", "Negative"):
-        aten.impl("_copy_from", torch.library.fallthrough_kernel, key)
+
+    def register(kernels: Mapping[str, Callable[..., Any]], *keys: str) -> None:
+        for name, kernel in kernels.items():
+            for key in keys:
+                aten.impl(name, kernel, key)
+
+    for family in (memory, copies, pointwise, products, convolution, sampling):
+        register(family.KERNELS, "PrivateUse1")
+    register(recurrent.COMPOSITES, "PrivateUse1", "AutogradPrivateUse1")
     everything.fallback(fallback.run_on_cpu, "PrivateUse1")
-    storages.wrap_constructors()
-    register_adapter(torch.Tensor, _as_argument)
+    register(autocast.KERNELS, "AutocastPrivateUse1")
+    everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+    # `_copy_from` resolves lazy conjugation and negation itself; torch's way would recurse.
+    register({"_copy_from": torch.library.fallthrough_kernel}, "Conjugate", "Negative")
+    if not current.has_native_guard():
+        register(pinning.CPU_KERNELS, "CPU")
 
 
 def _as_argument(tensor: torch.Tensor) -> Array | host.HostArray:

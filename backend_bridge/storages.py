@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
-from backend_bridge import tensors
+from backend_bridge import current, tensors
 
 
-def wrap_constructors() -> None:
+def wrap_methods() -> None:
     storage: Any = torch.UntypedStorage
     construct, new, resize = storage.__new__, storage.new, storage.resize_
 
@@ -17,7 +17,7 @@ def wrap_constructors() -> None:
             return construct(cls, *args, **kwargs)
         size, *rest = args or (0,)
         if isinstance(size, int) and not rest:
-            return tensors.new_storage(_checked(size), tensors.device_of(torch.device(device)))
+            return tensors.new_storage(_checked(size), current.device_of(torch.device(device)))
         return construct(cls, *args).to(device=torch.device(device))
 
     def new_anywhere(self: Any) -> Any:
@@ -34,7 +34,7 @@ def wrap_constructors() -> None:
 
 
 def _is_ours(device: torch.device) -> bool:
-    return device.type == tensors.DEVICE_TYPE
+    return device.type == current.DEVICE_TYPE
 
 
 def _checked(size: int) -> int:

@@ -13,14 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import internals
+from backend_bridge import current, internals
+from backend_bridge.current import DEVICE_TYPE, device_of
 from ocl_dsl.errors import ArgumentError, OutOfResources
 from ocl_dsl.integers import round_up, row_major_strides
 from ocl_dsl.ir.types import DTYPES, DType
 from ocl_dsl.runtime.array import Array, reach
-from ocl_dsl.runtime.device import Buffer, Device, get_device
+from ocl_dsl.runtime.device import Buffer, Device
 
-DEVICE_TYPE = "ocl"
 ELEMENT_TYPES: dict[torch.dtype, DType] = {
     getattr(torch, name): dtype for name, dtype in DTYPES.items() if name != "int1"
 }
@@ -29,17 +29,17 @@ _aten = torch.ops.aten
 _alias = internals.cpu_kernel(_aten._reshape_alias.default)
 place = internals.cpu_kernel(_aten.set_.source_Storage_storage_offset)
 
-_by_address: weakref.WeakValueDictionary[int, Buffer] = weakref.WeakValueDictionary()
+_by_address: dict[int, weakref.ref[Buffer]] = {}
 _address_lock = threading.Lock()
-_next_address = 1 << 56
+_next_address = _FIRST_ADDRESS = 1 << 56
 
 
 def is_ocl(value: Any) -> bool:
     return isinstance(value, Tensor) and value.device.type == DEVICE_TYPE
 
 
-def device_of(device: torch.device) -> Device:
-    return get_device(device.index or 0)
+def any_were_made() -> bool:
+    return _next_address > _FIRST_ADDRESS
 
 
 def new_storage(nbytes: int, device: Device) -> torch.UntypedStorage:
@@ -51,7 +51,8 @@ def new_storage(nbytes: int, device: Device) -> torch.UntypedStorage:
     with _address_lock:
         address = _next_address
         _next_address += round_up(nbytes + 1, 512)
-        _by_address[address] = buffer
+    # A callback written in Python would swallow a Ctrl-C that arrived while it ran.
+    _by_address[address] = weakref.ref(buffer, functools.partial(_by_address.pop, address))
     storage = internals.storage_at(address, _torch_device(device.index), nbytes)
     storage._ocl_buffer = buffer  # type: ignore[attr-defined]
     return storage
@@ -66,7 +67,7 @@ def buffer_of(storage: Any) -> Buffer:
     buffer: Buffer | None = getattr(storage, "_ocl_buffer", None)
     if buffer is None:
         # torch makes further storages over an address that it already has, when unpickling.
-        buffer = _by_address.get(storage.data_ptr())
+        buffer = _by_address.get(storage.data_ptr(), lambda: None)()
         if buffer is None and storage.nbytes():
             raise RuntimeError("this ocl storage has no device memory behind it")
         buffer = storage._ocl_buffer = buffer or device_of(storage.device).allocate(0)
@@ -95,9 +96,7 @@ def bytes_needed(size: Sequence[int], stride: Sequence[int], offset: int, itemsi
 
 @functools.cache
 def _template(index: int, dtype: torch.dtype, inference: bool) -> Tensor:
-    if index > 0:
-        # torch's guard for Python backends counts one device, so it has no thread for others.
-        torch.autograd.set_multithreading_enabled(False)
+    current.note_first_use()
     return internals.empty_template(index, dtype)
 
 

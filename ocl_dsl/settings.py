@@ -56,6 +56,14 @@ def fallback() -> str:
     return _choice("OCL_DSL_FALLBACK", ("warn", "error", "silent")) or "warn"
 
 
+def guard() -> bool:
+    return _choice("OCL_DSL_GUARD", ("0", "1")) != "0"
+
+
+def cpp_compiler() -> str:
+    return os.environ.get("CXX") or "c++"
+
+
 def debug_level() -> int:
     return _count("OCL_DSL_DEBUG")
 

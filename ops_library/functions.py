@@ -25,6 +25,11 @@ def add_scaled(x: tensor, y: tensor, alpha: tensor) -> tensor:
 
 
 @kernel
+def scaled_product(x: tensor, y: tensor, scale: tensor) -> tensor:
+    return x * y * scale
+
+
+@kernel
 def subtract(x: tensor, y: tensor) -> tensor:
     return x - y
 

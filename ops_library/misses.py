@@ -1,6 +1,7 @@
 """Counts the calls that run untuned, so that `ocl-tune` can take the costliest first."""
 
 import atexit
+import functools
 import json
 import threading
 import time
@@ -45,9 +46,7 @@ def tally(
     cost = float(label.work * _OPERATIONS_PER_UNIT[label.unit])
     miss = Miss(problem.device, bucket, label, recipe, cost)
     with _lock:
-        if not _tallies:
-            atexit.register(save)
-            threading.Thread(target=_keep_saving, daemon=True).start()
+        _start_saving()
         key = (keys.database(), f"{problem.device} {bucket} {label.shape}")
         return _tallies.setdefault(key, (miss, Tally()))[1]
 
@@ -63,6 +62,19 @@ def save() -> None:
                 pending.setdefault(database, []).append(replace(miss, cost=miss.cost * new))
         for database, listed in pending.items():
             database.add_misses(listed)
+
+
+def forget() -> None:
+    """Save the counters and drop them, when the plans that hold them have gone."""
+    save()
+    with _lock:
+        _tallies.clear()
+
+
+@functools.cache
+def _start_saving() -> None:
+    atexit.register(save)
+    threading.Thread(target=_keep_saving, daemon=True).start()
 
 
 def _keep_saving() -> None:

@@ -51,6 +51,7 @@ class _Plan:
         request = call.request()
         choice = call.kernel.choose(request)
         self._launch, runtime = request.prepare(choice.values)
+        self._launch.title = f"{call.label.op} {call.label.shape}"
         self._tally = misses.Tally()
         if not choice.is_tuned:
             self._tally = misses.tally(request.problem, call.label, planner, operands, settings)
@@ -106,6 +107,7 @@ def run(
     if plan is None or (recheck and not plan.is_current()):
         if len(_plans) >= _MAX_PLANS:
             _plans.clear()
+            misses.forget()
         plan = _plans[key] = _Plan(planner, operands, settings)
     plan.run(operands)
 

@@ -30,7 +30,7 @@ class Bench:
 
     def release(self) -> None:
         self.load([])
-        self._device.pool.free_held()
+        self._device.empty_cache()
 
     def build(self, image: KernelImage) -> None:
         if image not in self._executables:

@@ -88,6 +88,16 @@ class Array(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether the elements fill their stretch of memory exactly, in any order of axes."""
+        expected = 1
+        for stride, extent in sorted(zip(self.strides, self.shape, strict=True)):
+            if extent > 1 and stride != expected:
+                return False
+            expected *= extent
+        return True
+
     def view(self, shape: Sequence[int], strides: Sequence[int]) -> Array:
         return Array(self.buffer, self.offset, tuple(shape), tuple(strides), self.dtype)
 

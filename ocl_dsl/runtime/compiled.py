@@ -92,6 +92,8 @@ class Launch:
         self, compiled: CompiledKernel, device: Device, grid: Grid, runtime: Sequence[Any]
     ) -> None:
         self.compiled, self.device, self.grid = compiled, device, grid
+        self.title = compiled.function.name
+        """What profiles call it."""
         self.per_launch = math.prod(grid)
         self._timed = settings.debug_level() >= settings.LAUNCHES
         if device.spec.watchdog and self.per_launch > device.spec.compute_units:
@@ -104,10 +106,10 @@ class Launch:
             return []
         executable = self.compiled.executable(self.device)
         if not self._timed:
-            return executable.enqueue(arguments, self.grid, self.per_launch, wait_for)
+            return executable.enqueue(arguments, self.grid, self.per_launch, wait_for, self.title)
         self.device.synchronize()
         started = time.perf_counter()
-        events = executable.enqueue(arguments, self.grid, self.per_launch, wait_for)
+        events = executable.enqueue(arguments, self.grid, self.per_launch, wait_for, self.title)
         self.device.synchronize()
         seconds = time.perf_counter() - started
         if self.device.index is not None:

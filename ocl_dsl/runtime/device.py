@@ -1,6 +1,6 @@
 """A device with its one in-order queue and its pool of memory."""
 
-import functools
+import atexit
 import os
 import threading
 from collections import deque
@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
-from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from ocl_dsl import settings
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.errors import DeviceError, OutOfResources
-from ocl_dsl.integers import round_up
-from ocl_dsl.runtime import drivers, processors
+from ocl_dsl.errors import DeviceError
+from ocl_dsl.runtime import drivers, processors, timeline
+from ocl_dsl.runtime.pool import Pool
 
-_SMALLEST_ALLOCATION = 64
 _STAGED_UPLOAD_LIMIT = 1 << 20
 _LAUNCHES_PER_CHECKPOINT = 512
 
@@ -43,6 +41,7 @@ class Device:
         self.spec: DeviceSpec = drivers.read_spec(handle)
         self.lock = threading.RLock()
         self._queue = queue
+        self._pool: Pool | None = None
         self._uploads: deque[Any] = deque()
         self._launches = 0
         self._checkpoint: Any = None
@@ -76,31 +75,20 @@ class Device:
             advice = drivers.install_advice()
             raise DeviceError(f"{self.name} could not be opened: {error}\n{advice}") from error
 
-    @functools.cached_property
-    def pool(self) -> Any:
-        return MemoryPool(ImmediateAllocator(self.queue))
+    @property
+    def pool(self) -> Pool:
+        _refuse_forked_child()
+        if self._pool is None:
+            with self.lock:
+                self._pool = self._pool or Pool(self.queue, self.spec)
+        return self._pool
 
     def allocate(self, nbytes: int) -> Buffer:
-        _refuse_forked_child()
-        limit = self.spec.max_allocation
-        if nbytes > limit:
-            raise OutOfResources(nbytes, limit, f"bytes in one buffer on {self.name}")
-        # An atomic on a half float touches the whole word around it.
-        size = max(round_up(nbytes, 4), _SMALLEST_ALLOCATION)
-        try:
-            if self.pool.alloc_size(self.pool.bin_number(size)) > limit:
-                # The pool would round the size up, past the limit.
-                memory = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, size)
-                return Buffer(self, memory, nbytes)
-            if size < 2 * processors.HUGE_PAGE_BYTES or self.spec.kind != "cpu":
-                return Buffer(self, self.pool.allocate(size), nbytes)
-            before, pooled = self.pool.managed_bytes, self.pool.allocate(size)
-            if self.pool.managed_bytes > before:
-                processors.ask_for_huge_pages(self.queue, pooled, size)
-            return Buffer(self, pooled, nbytes)
-        except cl.MemoryError:
-            free = max(self.handle.global_mem_size - self.pool.active_bytes, 0)
-            raise OutOfResources(nbytes, free, f"bytes of memory on {self.name}") from None
+        return Buffer(self, self.pool.allocate(nbytes), nbytes)
+
+    def empty_cache(self) -> None:
+        if self._pool is not None:
+            self.pool.empty_cache()
 
     def upload(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
         """Copy contiguous host data to a byte offset. The caller may change it afterwards."""
@@ -111,17 +99,19 @@ class Device:
         event = cl.enqueue_copy(
             self.queue, buffer.memory, source, dst_offset=start, is_blocking=not staged
         )
+        self._record(event, "copy from the host")
         with self.lock:
             # The event owns the staged copy, and dropping it early would block until it is done.
             self._uploads.append(event)
-            while self._uploads and (len(self._uploads) > 64 or _is_complete(self._uploads[0])):
+            while self._uploads and (len(self._uploads) > 64 or is_complete(self._uploads[0])):
                 self._uploads.popleft().wait()
 
     def download(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
         """Fill contiguous host memory from a byte offset, once all earlier work is done."""
         if data.nbytes:
             target = data.reshape(-1).view(np.uint8)
-            cl.enqueue_copy(self.queue, target, buffer.memory, src_offset=start)
+            event = cl.enqueue_copy(self.queue, target, buffer.memory, src_offset=start)
+            self._record(event, "copy to the host")
 
     def copy(self, source: Buffer, start: int, target: Buffer, place: int, nbytes: int) -> None:
         """Copy between byte ranges that do not overlap."""
@@ -131,10 +121,24 @@ class Device:
                 "dst_offset": place,
                 "byte_count": nbytes,
             }
-            self.launched(cl.enqueue_copy(self.queue, target.memory, source.memory, **offsets))
+            event = cl.enqueue_copy(self.queue, target.memory, source.memory, **offsets)
+            self.launched(event, "copy")
 
-    def launched(self, event: Any) -> None:
+    def mark(self) -> Any:
+        """An event that ends after all earlier work. It is a copy, as not every marker is timed."""
+        memory = self.allocate(8).memory
+        event = cl.enqueue_copy(self.queue, memory, memory, dst_offset=4, byte_count=4)
+        self.queue.flush()
+        return event
+
+    def _record(self, event: Any, name: str) -> None:
+        if timeline.recording and self.index is not None:
+            for listener in tuple(timeline.recording):
+                listener.add(name, self.index, self.spec.timer_tick_ns * 1e-9, event)
+
+    def launched(self, event: Any, name: str) -> None:
         """Keep a loop that never synchronises from queueing without bound."""
+        self._record(event, name)
         self._launches += 1
         if self._launches % _LAUNCHES_PER_CHECKPOINT == 0:
             previous, self._checkpoint = self._checkpoint, event
@@ -151,7 +155,7 @@ class Device:
         return float(last.profile.end - first.profile.start) * self.spec.timer_tick_ns * 1e-9
 
 
-def _is_complete(event: Any) -> bool:
+def is_complete(event: Any) -> bool:
     return bool(event.command_execution_status == cl.command_execution_status.COMPLETE)
 
 
@@ -188,6 +192,7 @@ def devices() -> list[Device]:
     with _lock:
         if _devices is None:
             processors.pin_pocl_threads()
+            atexit.register(_finish_before_exit)
             _devices = [Device(i, handle) for i, handle in enumerate(drivers.find_devices())]
         return list(_devices)
 
@@ -196,6 +201,13 @@ def synchronize_all() -> None:
     """Wait for every device that has been used. It starts no driver."""
     for device in (*(_devices or ()), *_foreign.values()):
         device.synchronize()
+
+
+def _finish_before_exit() -> None:
+    """A driver's threads may still be compiling a kernel while the process unloads it."""
+    if not _forked:
+        for device in _devices or ():
+            device.synchronize()
 
 
 def get_device(index: int | None = None) -> Device:

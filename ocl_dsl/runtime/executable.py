@@ -79,7 +79,12 @@ class Executable:
         return int(self._kernel.get_work_group_info(query, self.device.handle))
 
     def enqueue(
-        self, arguments: Sequence[Any], grid: Grid, per_launch: int, wait_for: Any = None
+        self,
+        arguments: Sequence[Any],
+        grid: Grid,
+        per_launch: int,
+        wait_for: Any = None,
+        title: str = "",
     ) -> list[Any]:
         """Run the grid, `per_launch` programs at a time at the most, and return the events."""
         device, group, total = self.device, self._shape, grid[0] * grid[1] * grid[2]
@@ -100,7 +105,7 @@ class Executable:
                         f"{device.name} could not run {self._name}: {error}"
                     ) from error
                 events.append(event)
-                device.launched(event)
+                device.launched(event, title or self._name)
                 if wave < total:
                     queue.flush()
                     wait_for = [event]
