@@ -78,7 +78,7 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
     def on_cpu(value: Any) -> Any:
         if tensors.is_ocl(value):
             if id(value) not in hosts:
-                hosts[id(value)] = copies.to_host(value)
+                hosts[id(value)] = _downloaded(value)
             return hosts[id(value)]
         return torch.device("cpu") if isinstance(value, torch.device) else value
 
@@ -91,8 +91,7 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
     for name in (*written, *_UNDECLARED_OUTPUTS.get(schema.name, ())):
         for tensor in filter(tensors.is_ocl, internals.leaves(named.get(name))):
             host = hosts[id(tensor)]
-            memory.fit_output(tensor, host.shape, host.stride(), warn=False)
-            originals[id(host)] = copies.copy_from(host, tensor)
+            originals[id(host)] = _written_back(host, tensor, device)
 
     def on_device(value: Any) -> Any:
         if not isinstance(value, Tensor):
@@ -114,8 +113,24 @@ def _device_for(named: dict[str, Any]) -> Device:
     return current.device_of(named["device"])
 
 
+def _downloaded(tensor: Tensor) -> Tensor:
+    if tensor.is_sparse:
+        return internals.map_sparse(copies.to_host, tensor)
+    return copies.to_host(tensor)
+
+
+def _written_back(host: Tensor, tensor: Tensor, device: Device) -> Tensor:
+    if tensor.is_sparse:
+        tensor.sparse_resize_and_clear_(host.shape, host.sparse_dim(), host.dense_dim())
+        return tensor.copy_(_uploaded(host, device))
+    memory.fit_output(tensor, host.shape, host.stride(), warn=False)
+    return copies.copy_from(host, tensor)
+
+
 def _uploaded(host: Tensor, device: Device) -> Tensor:
-    if host.layout != torch.strided or host.is_quantized:
-        raise FallbackError("the ocl device holds only plain strided tensors")
+    if host.is_sparse:
+        return internals.map_sparse(lambda part: _uploaded(part, device), host)
+    if host.layout != torch.strided or host.is_quantized or host.is_nested:
+        raise FallbackError("the ocl device holds only plain strided and sparse COO tensors")
     stride = torch.empty_like(host, device="meta").stride()
     return copies.copy_from(host, tensors.empty(host.shape, host.dtype, device, stride))

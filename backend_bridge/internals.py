@@ -39,9 +39,11 @@ if _missing := ", ".join(f"torch.{path}" for path in _NEEDED if _is_missing(path
 
 _C: Any = torch._C
 _CPU_KEYS = _C.DispatchKeySet(_C.DispatchKey.CPU)
+_SPARSE_CPU_KEYS = _C.DispatchKeySet(_C.DispatchKey.SparseCPU)
 _AUTOCAST_KEYS = _C.DispatchKeySet(_C.DispatchKey.AutocastPrivateUse1)
 _DLPACK_PRIVATE_USE = 12
 
+BYTESWAP = "_byteswap"
 DEVICE_KIND = _C._autograd.DeviceType.PrivateUse1
 DEVICE_NUMBER = int(DEVICE_KIND)
 
@@ -128,10 +130,21 @@ def empty_template(index: int, dtype: torch.dtype) -> Tensor:
     return template if template.dtype == dtype else template.view(dtype)
 
 
-def cpu_kernel(op: Any) -> Callable[..., Any]:
+def cpu_kernel(op: Any, *, sparse: bool = False) -> Callable[..., Any]:
     """An op's CPU kernel, for ops that touch only a tensor's metadata."""
-    redispatch = op._handle.redispatch_boxed
-    return lambda *args, **kwargs: redispatch(_CPU_KEYS, *args, **kwargs)
+    return functools.partial(op._handle.redispatch_boxed, _SPARSE_CPU_KEYS if sparse else _CPU_KEYS)
+
+
+def ops_with_sparse_cpu_kernels() -> list[str]:
+    names = _C._dispatch_get_registrations_for_dispatch_key("SparseCPU")
+    return [name.removeprefix("aten::") for name in names if name.startswith("aten::")]
+
+
+def map_sparse(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
+    """A COO tensor like this one, over a function of its indices and of its values."""
+    indices, values = function(tensor._indices()), function(tensor._values())
+    options = {"is_coalesced": tensor.is_coalesced(), "check_invariants": False}
+    return torch.sparse_coo_tensor(indices, values, tensor.shape, device=values.device, **options)
 
 
 def schema(op: Any) -> Any:

@@ -95,6 +95,9 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "set_.source_Storage": _set_to_storage,
     "set_.source_Storage_storage_offset": _set,
     "set_.source_Tensor": _set_to_tensor,
+    "_efficientzerotensor": lambda size, **options: _empty(size, **options).zero_(),
+    # Otherwise nn.TransformerEncoder would make a nested tensor, which the device cannot hold.
+    "_nested_tensor_from_mask_left_aligned": lambda tensor, mask: False,
     "record_stream": lambda tensor, stream: None,
     "_has_compatible_shallow_copy_type": _is_dense_pair,
     **{name: internals.cpu_kernel(getattr(_aten, name).default) for name in (*_VIEWS, "is_set_to")},

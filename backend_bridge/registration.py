@@ -23,6 +23,7 @@ from backend_bridge import (
     products,
     recurrent,
     sampling,
+    sparse,
     storages,
     tensors,
 )
@@ -61,6 +62,7 @@ def _register_ops() -> None:
 
     for family in (memory, copies, pointwise, products, convolution, sampling):
         register(family.KERNELS, "PrivateUse1")
+    register(sparse.KERNELS, "SparsePrivateUse1")
     register(recurrent.COMPOSITES, "PrivateUse1", "AutogradPrivateUse1")
     everything.fallback(fallback.run_on_cpu, "PrivateUse1")
     register(autocast.KERNELS, "AutocastPrivateUse1")

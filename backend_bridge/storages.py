@@ -1,43 +1,69 @@
-"""Storage constructors for the device. torch's own would call an allocator that does not exist."""
+"""Storage methods that would call an allocator that does not exist, or read a made-up address."""
 
+import operator
 from typing import Any
 
 import torch
 
-from backend_bridge import current, tensors
+from backend_bridge import current, internals, tensors
+
+_STORAGE: Any = torch.UntypedStorage
+_construct = _STORAGE.__new__
+
+
+def _is_ours(device: Any) -> bool:
+    """A bare number stands for the accelerator."""
+    return device is not None and torch.device(device).type == current.DEVICE_TYPE
+
+
+def _checked(size: Any) -> int:
+    if operator.index(size) < 0:
+        raise RuntimeError(f"a storage cannot have {size} bytes")
+    return operator.index(size)
+
+
+def _construct_anywhere(cls: type, *args: Any, **kwargs: Any) -> Any:
+    if not _is_ours(kwargs.get("device")):
+        return _construct(cls, *args, **kwargs)
+    device = torch.device(kwargs.pop("device"))
+    if len(args) == 1 and isinstance(args[0], int) and not kwargs:
+        return tensors.new_storage(_checked(args[0]), current.device_of(device))
+    return _construct(cls, *args, **kwargs).to(device=device)
+
+
+def _new(storage: Any) -> Any:
+    return _STORAGE(0, device=storage.device)
+
+
+def _resize(storage: Any, size: int) -> Any:
+    tensors.resize_storage(storage, _checked(size))
+    return storage
+
+
+def _to(storage: Any, *, device: Any, non_blocking: bool = False) -> Any:
+    """torch's own would ask for pinned memory when `non_blocking`."""
+    return super(_STORAGE, storage).to(device=device)
+
+
+def _byteswap(storage: Any, element_size: int) -> None:
+    host = storage.cpu()
+    getattr(host, internals.BYTESWAP)(element_size)
+    storage.copy_(host)
+
+
+def _wrap(name: str, ours: Any) -> None:
+    torchs = getattr(_STORAGE, name)
+
+    def method(storage: Any, *args: Any, **kwargs: Any) -> Any:
+        return (ours if _is_ours(storage.device) else torchs)(storage, *args, **kwargs)
+
+    method.__name__, method.__doc__ = name, torchs.__doc__
+    setattr(_STORAGE, name, method)
 
 
 def wrap_methods() -> None:
-    storage: Any = torch.UntypedStorage
-    construct, new, resize = storage.__new__, storage.new, storage.resize_
-
-    def construct_anywhere(cls: type, *args: Any, **kwargs: Any) -> Any:
-        device = kwargs.get("device")
-        if not isinstance(device, str | torch.device) or not _is_ours(torch.device(device)):
-            return construct(cls, *args, **kwargs)
-        size, *rest = args or (0,)
-        if isinstance(size, int) and not rest:
-            return tensors.new_storage(_checked(size), current.device_of(torch.device(device)))
-        return construct(cls, *args).to(device=torch.device(device))
-
-    def new_anywhere(self: Any) -> Any:
-        return storage(0, device=self.device) if _is_ours(self.device) else new(self)
-
-    def resize_anywhere(self: Any, size: int) -> Any:
-        if not _is_ours(self.device):
-            return resize(self, size)
-        tensors.resize_storage(self, _checked(size))
-        return self
-
-    storage.__new__ = staticmethod(construct_anywhere)
-    storage.new, storage.resize_ = new_anywhere, resize_anywhere
-
-
-def _is_ours(device: torch.device) -> bool:
-    return device.type == current.DEVICE_TYPE
-
-
-def _checked(size: int) -> int:
-    if size < 0:
-        raise RuntimeError(f"a storage cannot have {size} bytes")
-    return size
+    _STORAGE.__new__ = staticmethod(_construct_anywhere)
+    methods = {"new": _new, "resize_": _resize, "to": _to, internals.BYTESWAP: _byteswap}
+    for name, ours in methods.items():
+        _wrap(name, ours)
+    _wrap("resizable", lambda storage: True)

@@ -34,6 +34,12 @@ _address_lock = threading.Lock()
 _next_address = _FIRST_ADDRESS = 1 << 56
 
 
+class _Resized(Buffer):
+    """A tensor that was made before its storage was resized may reach beyond the end."""
+
+    __slots__ = ()
+
+
 def is_ocl(value: Any) -> bool:
     return isinstance(value, Tensor) and value.device.type == DEVICE_TYPE
 
@@ -42,10 +48,10 @@ def any_were_made() -> bool:
     return _next_address > _FIRST_ADDRESS
 
 
-def new_storage(nbytes: int, device: Device) -> torch.UntypedStorage:
+def new_storage(nbytes: int, device: Device, kind: type[Buffer] = Buffer) -> torch.UntypedStorage:
     global _next_address
     try:
-        buffer = device.allocate(nbytes)
+        buffer = kind(device, device.pool.allocate(nbytes), nbytes)
     except OutOfResources as error:
         raise torch.OutOfMemoryError(str(error)) from None
     with _address_lock:
@@ -69,7 +75,7 @@ def buffer_of(storage: Any) -> Buffer:
         # torch makes further storages over an address that it already has, when unpickling.
         buffer = _by_address.get(storage.data_ptr(), lambda: None)()
         if buffer is None and storage.nbytes():
-            raise RuntimeError("this ocl storage has no device memory behind it")
+            raise RuntimeError("a slice of an ocl storage cannot be used; slice a tensor instead")
         buffer = storage._ocl_buffer = buffer or device_of(storage.device).allocate(0)
     return buffer
 
@@ -77,7 +83,7 @@ def buffer_of(storage: Any) -> Buffer:
 def resize_storage(storage: Any, nbytes: int) -> None:
     """Move a storage to a buffer of another size. Its views follow."""
     old = buffer_of(storage)
-    resized = new_storage(nbytes, old.device)
+    resized = new_storage(nbytes, old.device, _Resized)
     old.device.copy(old, 0, buffer_of(resized), 0, min(nbytes, storage.nbytes()))
     storage._ocl_buffer = buffer_of(resized)
     # torch swaps only between equal sizes, or with an empty storage.
@@ -122,9 +128,13 @@ def to_array(tensor: Tensor, dtype: DType | None = None) -> Array:
         tuple(tensor.shape),
         tensor.stride(),
     )
-    if not buffer.nbytes and tensor.numel():
-        raise RuntimeError("this tensor's storage has been resized to nothing")
-    return Array(buffer, int(tensor.storage_offset()), shape, strides, dtype)
+    offset = int(tensor.storage_offset())
+    if (
+        type(buffer) is _Resized
+        and bytes_needed(shape, strides, offset, tensor.itemsize) > buffer.nbytes
+    ):
+        raise RuntimeError("this tensor reaches beyond the end of its storage, which was resized")
+    return Array(buffer, offset, shape, strides, dtype)
 
 
 def computes(dtype: torch.dtype, device: Device) -> bool:

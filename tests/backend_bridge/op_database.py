@@ -41,7 +41,7 @@ def compare(op, sample):
     is_random = not torch.equal(state, torch.get_rng_state()) or uses_seed(op)
     got = op(*args, **kwargs)
     if is_random or op.name.startswith(UNDEFINED_VALUES):
-        got, want = ([(x.shape, x.dtype) for x in tree_leaves(y)] for y in (got, want))
+        got, want = ([(x.shape, x.dtype) for x in tensors_in(y)] for y in (got, want))
         assert got == want
     elif isinstance(want, str | torch.dtype | type(None)):
         assert got == want

@@ -1,0 +1,25 @@
+"""Sparse COO tensors. Their indices and values are on the device; arithmetic falls back."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from backend_bridge import fallback, internals
+
+_STRUCTURAL = """
+    _sparse_coo_tensor_with_dims _sparse_coo_tensor_with_dims_and_tensors empty.memory_format
+    empty_like clone copy_ copy_sparse_to_sparse_ zero_ sparse_resize_ sparse_resize_and_clear_
+    resize_as_sparse_ indices values _indices _values _nnz sparse_dim dense_dim _dimI _dimV
+    is_coalesced _coalesced_ permute unsqueeze _sparse_broadcast_to
+"""
+"""torch's kernels for these only rearrange dense tensors, wherever those are."""
+
+
+def _kernel(name: str) -> Callable[..., Any]:
+    op = internals.aten_op(name)
+    if name in _STRUCTURAL.split():
+        return internals.cpu_kernel(op, sparse=True)
+    return functools.partial(fallback.run_on_cpu, op)
+
+
+KERNELS = {name: _kernel(name) for name in internals.ops_with_sparse_cpu_kernels()}
