@@ -11,6 +11,7 @@ from ops_library import Array, functions, workloads
 from ops_library.convolution import plan_conv2d
 from ops_library.maps import plan_map
 from ops_library.products import plan_gemm, summed_as
+from ops_library.sampling import plan_sample
 from tests import kernels
 
 pytestmark = pytest.mark.tools
@@ -54,6 +55,11 @@ def broadcast_add(dtype):
     return plan_map(operands, functions.add, dtype)
 
 
+def sample(distribution, *parameters, dtype=tl.float32, word=tl.uint32):
+    scalars = [Scalar(1, x) for x in (tl.uint64, *parameters)]
+    return plan_sample((array(4096, dtype=dtype), *scalars), distribution, word)
+
+
 CALLS = {
     **{f"{x.op} {x.shape}": lambda x=x: x.call(get_device()) for x in workloads.STANDARD},
     **{f"gemm {x}": lambda x=x: gemm(x) for x in ("TN", "TT")},
@@ -62,6 +68,9 @@ CALLS = {
     "gemm batched": lambda: gemm("NN", (128, 64, 128), (8, 12)),
     "gemm skinny": lambda: gemm("NT", (1, 50257, 768)),
     "conv2d depthwise": depthwise_conv,
+    **{x: lambda x=x: sample(x, tl.float32, tl.float32) for x in ("uniform", "normal")},
+    **{x: lambda x=x: sample(x, tl.float32) for x in ("exponential", "bernoulli")},
+    "integers": lambda: sample("integers", tl.int64, tl.uint64, dtype=tl.int64, word=tl.uint64),
     **{f"broadcast {x}": lambda x=x: broadcast_add(x) for x in (tl.float16, tl.bfloat16, tl.int64)},
     **{
         name: lambda x=x: mapped(x)
