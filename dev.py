@@ -39,24 +39,27 @@ def run(*command: str | Path, **environment: str) -> None:
         raise SystemExit(status)
 
 
-def environment_with(name: str, *options: str) -> Path:
-    """The Python of a virtual environment that holds `requirements/NAME.txt`."""
-    folder, pins = ROOT / f".venv-{name}", ROOT / "requirements" / f"{name}.txt"
+def pinned(name: str) -> list[str]:
+    lines = (ROOT / "requirements" / f"{name}.txt").read_text().splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def environment_with(name: str, *packages: str) -> Path:
+    """The Python of a virtual environment, which is set up again when its packages change."""
+    folder = ROOT / f".venv-{name}"
     interpreter = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    stamp, wanted = (
-        folder / "installed.txt",
-        pins.read_text() + (ROOT / "pyproject.toml").read_text(),
-    )
+    stamp = folder / "installed.txt"
+    wanted = "\n".join([*packages, (ROOT / "pyproject.toml").read_text()])
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Setting up {folder.name}", flush=True)
         venv.create(folder, with_pip=True)
-        run(interpreter, "-m", "pip", "install", "--quiet", "-r", pins, *options)
+        run(interpreter, "-m", "pip", "install", "--quiet", *packages)
         stamp.write_text(wanted)
     return interpreter
 
 
 def python() -> Path:
-    return environment_with("dev", "--editable", ".")
+    return environment_with("dev", *pinned("dev"), "--editable", ".")
 
 
 def python_with_a_driver() -> Path:
@@ -101,7 +104,7 @@ def targets(arguments: list[str]) -> None:
 @task
 def intel(arguments: list[str]) -> None:
     """run the kernel tests on Intel's CPU runtime (Linux x86-64), or Python with these arguments"""
-    libraries = environment_with("intel").parents[1] / "lib"
+    libraries = environment_with("intel", *pinned("intel")).parents[1] / "lib"
     with tempfile.TemporaryDirectory() as vendors:
         # The runtime's own .icd file holds a wrong path.
         Path(vendors, "intel.icd").write_text(str(libraries / "libintelocl.so"))
@@ -109,6 +112,32 @@ def intel(arguments: list[str]) -> None:
         check = "import ocl_dsl; assert 'Intel' in ocl_dsl.devices()[0].spec.platform"
         run(python(), "-c", check, **only_intel)
         run(python(), *(arguments or (*_PYTEST, "-m", "kernels")), **only_intel, OCL_DSL_DEVICE="0")
+
+
+@task
+def torch(arguments: list[str]) -> None:
+    """test the ocl device, with and without its guard, on the torch version that is named first"""
+    if not arguments:
+        raise SystemExit("Name a version of torch, such as 2.14.1")
+    version, *options = arguments
+    others = [line for line in pinned("dev") if not line.startswith("torch==")]
+    interpreter = environment_with(f"torch-{version}", *others, f"torch=={version}")
+    for guard in ((), ("--no-guard",)):
+        run(interpreter, *_PYTEST, "tests/backend_bridge", *guard, *options)
+
+
+@task
+def endure(arguments: list[str]) -> None:
+    """press Ctrl-C 200 times, exit 100 times, and look for leaks over 20,000 training steps"""
+    check = ("-m", "tests.backend_bridge.endurance", *arguments)
+    run(python_with_a_driver(), *check, OCL_DSL_FALLBACK="silent")
+
+
+@task
+def opinfo(arguments: list[str]) -> None:
+    """compare the ocl device with the CPU on torch's own samples of its ops"""
+    check = ("-m", "tests.backend_bridge.op_database", *arguments)
+    run(python_with_a_driver(), *check, OCL_DSL_FALLBACK="silent")
 
 
 @task

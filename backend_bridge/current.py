@@ -18,15 +18,17 @@ _thread = threading.local()
 _native: ctypes.CDLL | None = None
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_int)
 def _synchronize(chosen: int) -> None:
     runtime.get_device(index() if chosen < 0 else chosen).synchronize()
+
+
+_synchronize_from_cpp = ctypes.CFUNCTYPE(None, ctypes.c_int)(_synchronize)
 
 
 def install_native_guard() -> None:
     global _native
     if _native := native_guard.load():
-        _native.ocl_install(_default, _synchronize)
+        _native.ocl_install(_default, _synchronize_from_cpp)
 
 
 def has_native_guard() -> bool:

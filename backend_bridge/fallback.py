@@ -1,8 +1,9 @@
 """Runs an op that has no kernel on the CPU, as OCL_DSL_FALLBACK allows."""
 
+import functools
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -83,6 +84,7 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
         return torch.device("cpu") if isinstance(value, torch.device) else value
 
     if named.get("generator") is None and any(x.name == "generator" for x in schema.arguments):
+        assert device.index is not None
         kwargs["generator"] = generators.default(device.index)
     results = call(op, *internals.map_leaves(on_cpu, (args, kwargs)))
 
@@ -99,6 +101,25 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
         return originals[id(value)] if id(value) in originals else _uploaded(value, device)
 
     return internals.map_leaves(on_device, results)
+
+
+def whole_op_kernels() -> dict[str, Callable[..., Any]]:
+    """For ops that torch would answer by making an output and calling their `out=` form.
+
+    That would copy the unset output to the CPU, and make some losses warn that it was resized.
+    Call this after registering the device's own kernels.
+    """
+
+    def family(name: str) -> str:
+        return name.partition(".")[0].rstrip("_")
+
+    def run(name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return run_on_cpu(internals.aten_op(name), *args, **kwargs)
+
+    ours = set(map(family, internals.ops_with_kernels("PrivateUse1")))
+    through_out = internals.ops_with_kernels("CompositeExplicitAutogradNonFunctional")
+    names = through_out & internals.ops_with_kernels("CPU")
+    return {name: functools.partial(run, name) for name in names if family(name) not in ours}
 
 
 def _device_for(named: dict[str, Any]) -> Device:

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import operator
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import ModuleType
@@ -28,7 +29,11 @@ _NEEDED = (
 
 
 def _is_missing(path: str) -> bool:
-    return functools.reduce(lambda x, name: getattr(x, name, None), path.split("."), torch) is None
+    try:
+        operator.attrgetter(path)(torch)
+    except AttributeError:
+        return True
+    return False
 
 
 if _missing := ", ".join(f"torch.{path}" for path in _NEEDED if _is_missing(path)):
@@ -135,15 +140,15 @@ def cpu_kernel(op: Any, *, sparse: bool = False) -> Callable[..., Any]:
     return functools.partial(op._handle.redispatch_boxed, _SPARSE_CPU_KEYS if sparse else _CPU_KEYS)
 
 
-def ops_with_sparse_cpu_kernels() -> list[str]:
-    names = _C._dispatch_get_registrations_for_dispatch_key("SparseCPU")
-    return [name.removeprefix("aten::") for name in names if name.startswith("aten::")]
+def ops_with_kernels(key: str) -> set[str]:
+    names = _C._dispatch_get_registrations_for_dispatch_key(key)
+    return {name.removeprefix("aten::") for name in names if name.startswith("aten::")}
 
 
 def map_sparse(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
     """A COO tensor like this one, over a function of its indices and of its values."""
     indices, values = function(tensor._indices()), function(tensor._values())
-    options = {"is_coalesced": tensor.is_coalesced(), "check_invariants": False}
+    options: dict[str, Any] = {"is_coalesced": tensor.is_coalesced(), "check_invariants": False}
     return torch.sparse_coo_tensor(indices, values, tensor.shape, device=values.device, **options)
 
 

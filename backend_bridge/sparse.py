@@ -22,4 +22,4 @@ def _kernel(name: str) -> Callable[..., Any]:
     return functools.partial(fallback.run_on_cpu, op)
 
 
-KERNELS = {name: _kernel(name) for name in internals.ops_with_sparse_cpu_kernels()}
+KERNELS = {name: _kernel(name) for name in internals.ops_with_kernels("SparseCPU")}

@@ -12,6 +12,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--schedule", choices=["cpu", "gpu"], help="run kernel tests under one schedule"
     )
+    parser.addoption("--no-guard", action="store_true", help="leave the native guard out")
     parser.addoption("--storage", help="the URL of an empty database for the shared search")
     parser.addoption("--programs", type=int, default=24, help="how many random programs to try")
 
@@ -29,11 +30,13 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_settings(tmp_path_factory):
+def private_settings(tmp_path_factory, pytestconfig):
     for name in [name for name in os.environ if name.startswith("OCL_DSL_")]:
         if name != "OCL_DSL_DEVICE":
             del os.environ[name]
     os.environ["OCL_DSL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    if pytestconfig.getoption("no_guard"):
+        os.environ["OCL_DSL_GUARD"] = "0"
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@ import importlib
 
 import pytest
 
+from ocl_dsl.runtime.binaries import Build
+
 
 @pytest.fixture(autouse=True)
 def native_only(monkeypatch):
@@ -9,8 +11,14 @@ def native_only(monkeypatch):
     importlib.import_module("backend_bridge")
     importlib.import_module("torch").manual_seed(0)
     monkeypatch.setenv("OCL_DSL_FALLBACK", "error")
+    monkeypatch.setattr(Build, "save", lambda build: None)  # PoCL would compile a second time.
 
 
 @pytest.fixture
 def fallback(monkeypatch):
     monkeypatch.setenv("OCL_DSL_FALLBACK", "silent")
+
+
+@pytest.fixture
+def has_guard():
+    return importlib.import_module("backend_bridge.current").has_native_guard()

@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 import backend_bridge  # noqa: F401
 
 UNDEFINED_VALUES = ("empty", "new_empty", "resize_")
+NEED_CSR = ("sparse.sampled_addmm", "sparse.mm")
 CUDA_ONLY = ("jiterator", "torch.ops.aten._efficient", "torch.ops.aten._flash", "torch._scaled")
 
 
@@ -30,6 +31,12 @@ def moved(value, storages):
     return view.set_(storage, value.storage_offset(), value.shape, value.stride())
 
 
+def run(op, args, kwargs):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        return op(*args, **kwargs), {str(warning.message)[:50] for warning in caught}
+
+
 def compare(op, sample):
     arguments, storages = ((sample.input, *sample.args), sample.kwargs), {}
     args, kwargs = tree_map(lambda x: moved(x, storages), arguments)
@@ -37,9 +44,10 @@ def compare(op, sample):
         args = (args[0], *arguments[0][1:])  # As on CUDA, its indices stay on the CPU.
 
     state = torch.get_rng_state()
-    want = op(*arguments[0], **arguments[1])
+    want, expected_warnings = run(op, *arguments)
     is_random = not torch.equal(state, torch.get_rng_state()) or uses_seed(op)
-    got = op(*args, **kwargs)
+    got, our_warnings = run(op, args, kwargs)
+    assert our_warnings <= expected_warnings, our_warnings
     if is_random or op.name.startswith(UNDEFINED_VALUES):
         got, want = ([(x.shape, x.dtype) for x in tensors_in(y)] for y in (got, want))
         assert got == want
@@ -69,7 +77,7 @@ def main():
     faulthandler.enable()
     warnings.simplefilter("ignore")
     ops = [op for op in op_db if torch.float32 in op.supported_dtypes("cpu")]
-    ops = [op for op in ops if not op.name.startswith(CUDA_ONLY)]
+    ops = [op for op in ops if not op.name.startswith(CUDA_ONLY + NEED_CSR)]
     ops = [op for op in ops if op.name in options.names or not options.names]
     ops = random.Random(0).sample(ops, options.ops) if options.ops else ops
     failures = 0

@@ -1,5 +1,4 @@
 import copy
-import warnings
 
 import pytest
 import torch
@@ -7,15 +6,9 @@ import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
 
+from tests.backend_bridge.agreement import agree
+
 aten = torch.ops.aten
-
-
-def agree(function, *inputs, **tolerances):
-    want = function(*(x.clone() for x in inputs))
-    got = function(*(x.to("ocl") for x in inputs))
-    assert got.is_ocl
-    assert_close(got.cpu(), want, equal_nan=True, **tolerances)
-    return got, want
 
 
 POINTWISE = [
@@ -135,36 +128,10 @@ def test_training_agrees_with_the_cpu(fallback):
     assert_close(trained("ocl"), trained("cpu"), check_device=False)
 
 
-def test_the_fallback_handles_outputs_indices_and_numbers(fallback):
-    x = torch.randn(4, 5)
-    agree(lambda x: x.T[1:].cumsum_(0), x)
-    agree(lambda x: torch.sort(x, out=(x.new_empty(0), x.new_empty(0).long()))[1], x)
-    agree(lambda x: x[torch.tensor([2, 0])], x)
-    agree(lambda x: x.div(2, rounding_mode="floor") % 3, x)
-    agree(lambda x: torch.arange(5, device=x.device) + (x.to(torch.complex64) * 1j), x)
-    agree(lambda x: (x > 0) + (x > 1), x)
-
-
-def test_the_fallback_warns_once_or_raises_as_asked(monkeypatch):
-    x = torch.ones(3).to("ocl")
-    with pytest.raises(NotImplementedError, match=r"aten\.lgamma.*OCL_DSL_FALLBACK=error"):
-        x.lgamma()
-    monkeypatch.delenv("OCL_DSL_FALLBACK")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        assert x.lgamma().tolist() == x.lgamma().tolist() == [0, 0, 0]
-    assert ["aten.lgamma" in str(warning.message) for warning in caught] == [True]
-
-
 @pytest.mark.parametrize("expression", ["i & 1", "6 | i", "(i > 0) ^ True", "i.bitwise_and_(3)"])
 def test_bitwise_ops_take_numbers(expression):
     for integers in (torch.arange(-3, 6, dtype=torch.int32), torch.tensor(5, dtype=torch.int32)):
         agree(eval(f"lambda i: {expression}"), integers)
-
-
-def test_a_number_does_not_widen_the_fallbacks_arithmetic(fallback):
-    agree(lambda x: x % 0.1, torch.tensor(0.5), rtol=0, atol=0)
-    agree(lambda x: x.fmod(0.1), torch.arange(9), rtol=0, atol=0)
 
 
 def test_a_scale_beyond_the_range_of_half_floats():

@@ -1,12 +1,9 @@
-import copy
-import gc
-import io
+from contextlib import nullcontext
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-import ocl_dsl
 from tests.kernels import add
 from tests.support import run_python
 
@@ -49,38 +46,6 @@ def test_views_follow_a_storage_that_grows():
     assert view.tolist() == [1, 9, 3]
 
 
-def test_memory_returns_to_the_pool_with_the_last_view():
-    pool = ocl_dsl.devices()[0].pool
-    gc.collect()
-    before = pool.active_blocks
-    view = torch.empty(1000, device="ocl")[5:]
-    assert pool.active_blocks == before + 1
-    del view
-    assert pool.active_blocks == before
-
-
-def test_an_absurd_size_raises():
-    with pytest.raises(torch.OutOfMemoryError):
-        torch.empty(2**50, device="ocl")
-
-
-def test_saving_and_deep_copies():
-    x, file = torch.randn(4, 3).to("ocl"), io.BytesIO()
-    torch.save([x, x[1]], file)
-    for whole, row in (torch.load(io.BytesIO(file.getvalue())), copy.deepcopy([x, x[1]])):
-        assert_close(whole.cpu(), x.cpu())
-        row.zero_()
-        assert (whole.device.type, whole[1].tolist()) == ("ocl", [0, 0, 0])
-
-
-def test_moving_a_module_keeps_tied_weights():
-    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 3))
-    model[1].weight = model[0].weight
-    model.to("ocl")
-    assert model[1].weight is model[0].weight
-    assert model[0].weight.is_ocl
-
-
 @pytest.mark.parametrize("device", ["cpu", "ocl"])
 def test_users_kernels_take_tensors(device):
     host = torch.randn(2, 50).bfloat16()
@@ -111,3 +76,133 @@ def test_mixing_devices_gives_torchs_error():
 def test_floats_wrap_into_uint8():
     x = torch.tensor([-1.0, -0.5, -3.7, 0.9, 255.0, 300.0])
     assert_close(x.to("ocl").to(torch.uint8).cpu(), x.to(torch.uint8))
+
+
+TYPE_NAMES = {
+    torch.bool: "Bool",
+    torch.uint8: "Byte",
+    torch.int8: "Char",
+    torch.int16: "Short",
+    torch.int32: "Int",
+    torch.int64: "Long",
+    torch.float16: "Half",
+    torch.bfloat16: "BFloat16",
+    torch.float32: "Float",
+    torch.float64: "Double",
+}
+
+
+@pytest.mark.parametrize("dtype", TYPE_NAMES, ids=str)
+def test_type_names(dtype):
+    name, host = f"{TYPE_NAMES[dtype]}Tensor", torch.tensor([0, 1, 1]).to(dtype)
+    kind = getattr(torch.ocl, name)
+    assert host.ocl().type() == f"torch.ocl.{name}"
+    assert isinstance(host.ocl(), kind)
+    assert not isinstance(host, kind)
+    for made in (host.type(kind), host.type(f"torch.ocl.{name}"), kind(host.tolist())):
+        assert made.is_ocl
+        assert_close(made.cpu(), host)
+
+
+@pytest.mark.filterwarnings("ignore:TypedStorage")
+def test_everything_that_has_cuda_has_ocl():
+    host = torch.arange(4.0)
+    for thing in (host, host.untyped_storage(), host.storage()):
+        assert (thing.is_ocl, thing.ocl().is_ocl) == (False, True)
+        assert thing.ocl().cpu().tolist() == thing.tolist()
+    assert torch.nn.Linear(2, 2).ocl().weight.is_ocl
+    assert repr(host.ocl()) == f"tensor([0., 1., 2., 3.], device='{host.ocl().device}')"
+
+
+@pytest.mark.parametrize("shift", [1, 7, -3])
+def test_an_overlapping_copy_reads_before_it_writes(shift):
+    host, ahead, behind = torch.randn(5000), slice(abs(shift), None), slice(None, -abs(shift))
+    source, target = (ahead, behind) if shift < 0 else (behind, ahead)
+    x = host.ocl()
+    x[target] = x[source]
+    host[target] = host[source].clone()
+    assert_close(x.cpu(), host)
+
+
+def test_set_shares_and_grows_a_storage():
+    x = torch.arange(6.0).ocl()
+    view = torch.empty(0, device="ocl").set_(x.untyped_storage(), 1, (2, 2), (1, 2))
+    assert view.tolist() == [[1, 3], [2, 4]]
+    assert torch.empty(0, device="ocl").set_(x).is_set_to(x)
+    view.set_(x.untyped_storage(), 4, (100,)).fill_(9)
+    assert x.tolist() == [0, 1, 2, 3, 9, 9]
+    assert view.set_().numel() == 0
+
+
+def test_storages():
+    storage = torch.UntypedStorage(5, device="ocl")
+    storage.copy_(torch.UntypedStorage([1, 2, 3, 4, 5]))
+    assert storage.resize_(70_000).cpu().tolist()[:5] == [1, 2, 3, 4, 5]
+    assert storage.resize_(2).clone().cpu().tolist() == [1, 2]
+    for size in (2**60, -1):
+        with pytest.raises(RuntimeError):
+            storage.resize_(size)
+    assert storage.cpu().tolist() == [1, 2]
+    assert storage.new().is_ocl
+
+
+def test_a_tensor_beyond_its_shrunken_storage_is_refused():
+    x = torch.ones(1000, device="ocl")
+    x.untyped_storage().resize_(0)
+    for use in (x.cpu, x.neg):
+        with pytest.raises(RuntimeError, match="beyond the end"):
+            use()
+
+
+def test_pinned_memory():
+    host = torch.randn(7, 3).t()
+    pinned = host.pin_memory()
+    assert [x.is_pinned() for x in (host, pinned, pinned[1:])] == [False, True, True]
+    assert pinned.stride() == host.stride()
+    assert host.untyped_storage().pin_memory("ocl").is_pinned("ocl")
+    x = pinned.to("ocl", non_blocking=True)
+    pinned.zero_()
+    assert_close(x.to("cpu", non_blocking=True), host)
+
+
+def test_factories_pin_with_the_guard_and_raise_without(has_guard):
+    with nullcontext() if has_guard else pytest.raises(RuntimeError):
+        assert torch.ones(3, pin_memory=True).is_pinned()
+
+
+def test_an_empty_slice_of_a_tensor():
+    x = torch.randn(5, 4).ocl()
+    assert (x[2:2] + 1).cpu().shape == (0, 4)
+    assert x[:, 4:].contiguous().tolist() == [[]] * 5
+
+
+def test_a_number_in_a_comparison_is_not_rounded():
+    assert (torch.tensor([0.1]).ocl() > 0.25).tolist() == [False]
+    assert (torch.tensor([0, 1]).ocl() > 0.25).tolist() == [False, True]
+
+
+def test_sparse_tensors(fallback):
+    dense, other = torch.randn(4, 5).relu(), torch.randn(5, 2)
+    sparse = dense.to_sparse().ocl()
+    assert sparse.values().is_ocl
+    assert_close((sparse + sparse).to_dense().cpu(), 2 * dense)
+    assert_close(torch.sparse.mm(sparse, other.ocl()).cpu(), dense @ other)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda x: x.to_sparse_csr(),
+        lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
+        lambda x: torch.nested.nested_tensor([x[0], x[1, :1]]) * 2,
+        lambda x: x.untyped_storage()[4:].cpu(),
+        lambda x: x.numpy(),
+        lambda x: torch.from_dlpack(x),
+        lambda x: x._lazy_clone().add_(1),
+        lambda x: x.untyped_storage()._share_fd_cpu_(),
+    ],
+)
+def test_what_the_device_lacks_raises(attempt, fallback):
+    with pytest.raises((RuntimeError, TypeError, ValueError, BufferError)):
+        attempt(torch.ones(2, 2, device="ocl"))

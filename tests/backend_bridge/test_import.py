@@ -1,0 +1,107 @@
+"""What the import does to a program, and how it fails."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.support import run_python
+
+CPU_PROGRAM = """
+    import multiprocessing, pickle, sys
+    import torch
+    from torch.utils.data import DataLoader
+
+    def train():
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Dropout(), torch.nn.GRU(4, 2))
+        optimizer = torch.optim.Adam(model.parameters())
+        order = torch.Generator().manual_seed(1)
+        for x in DataLoader(torch.randn(8, 3), 4, shuffle=True, generator=order):
+            with torch.random.fork_rng(), torch.autocast("cpu"):
+                model[0](x).sum().backward()
+            torch.utils.checkpoint.checkpoint(model, x, use_reentrant=False)[0].sum().backward()
+            optimizer.step()
+        print(model[0].weight, type(order), pickle.loads(pickle.dumps(order)).initial_seed())
+
+    @torch.jit.script
+    def scripted(x: torch.Tensor, generator: torch.Generator):
+        return x.to("cpu").normal_(generator=generator)
+
+    train()
+    print(scripted(torch.ones(2), torch.Generator()), torch.UntypedStorage([1, 2]).resize_(1))
+    print(isinstance(torch.default_generator, torch.Generator), flush=True)
+    child = multiprocessing.get_context("fork").Process(target=train)
+    child.start()
+    child.join()
+    print(child.exitcode)
+"""
+
+
+def test_a_cpu_program_prints_the_same_after_the_import(tmp_path):
+    before = run_python(tmp_path, CPU_PROGRAM, OMP_NUM_THREADS="1").stdout
+    bridged = "\n    import backend_bridge" + CPU_PROGRAM
+    assert run_python(tmp_path, bridged, OMP_NUM_THREADS="1").stdout == before
+
+
+def test_without_a_device_first_use_says_what_to_install(tmp_path):
+    source = """
+        import pyopencl, pytest, torch
+        pyopencl.get_platforms = list
+        import backend_bridge
+
+        assert (torch.ocl.is_available(), torch.ocl.device_count()) == (False, 0)
+        assert not torch.accelerator.is_available()
+        torch.manual_seed(0)
+        torch.ones(2, requires_grad=True).sum().backward()
+        for use in (lambda: torch.ones(2, device="ocl"), torch.ones(2).ocl, torch.ocl.init):
+            with pytest.raises(Exception, match="(?is)no OpenCL device.*install"):
+                use()
+    """
+    run_python(tmp_path, source)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("torch.utils.rename_privateuse1_backend('npu')", "'npu' holds it"),
+        ("del torch._C._from_dlpack", "needs torch._C._from_dlpack"),
+    ],
+)
+def test_an_unsuitable_torch_is_named(tmp_path, change, message):
+    source = f"""
+        import pytest, torch, ocl_dsl
+        {change}
+        with pytest.raises(ocl_dsl.OclDslError, match={message!r}):
+            import backend_bridge
+    """
+    run_python(tmp_path, source)
+
+
+def imports_with_a_guard(tmp_path, **environment):
+    source = """
+        import torch, backend_bridge
+        assert torch.arange(2).ocl().tolist() == [0, 1]
+        print(backend_bridge.current.has_native_guard())
+    """
+    return run_python(tmp_path, source, OCL_DSL_GUARD="1", **environment).stdout == "True\n"
+
+
+def test_these_tests_have_the_guard_that_they_were_asked_for(has_guard, pytestconfig):
+    can_build = os.name != "nt" and bool(shutil.which(os.environ.get("CXX", "c++")))
+    assert has_guard == (can_build and not pytestconfig.getoption("no_guard"))
+
+
+@pytest.mark.parametrize("compiler", ["no-such-compiler", "false", "true", "'unbalanced"])
+def test_the_import_survives_any_compiler(tmp_path, empty_cache, compiler):
+    assert not imports_with_a_guard(tmp_path, CXX=compiler)
+
+
+def test_the_guard_is_cached_and_a_damaged_one_is_not_loaded(tmp_path, empty_cache):
+    if not shutil.which("c++"):
+        pytest.skip("there is no C++ compiler")
+    assert imports_with_a_guard(tmp_path, CXX="c++")
+    assert imports_with_a_guard(tmp_path, CXX="false")
+    (library,) = empty_cache.glob("guards/*/*.so")
+    library.write_bytes(library.read_bytes()[:5000])
+    assert not imports_with_a_guard(tmp_path, CXX="false")
