@@ -54,7 +54,8 @@ def be_interrupted(count):
                 step()
         except KeyboardInterrupt:
             print("KeyboardInterrupt", flush=True)
-    assert sum(step().item() for _ in range(200)) / 200 < 1
+    loss = sum(step().item() for _ in range(400)) / 400
+    assert loss < 1, loss
 
 
 def interrupts(count=200):
