@@ -82,7 +82,7 @@ def test_a_kernels_own_group_limit_is_obeyed(monkeypatch, rng):
 def test_under_a_watchdog_long_grids_run_as_several_launches(monkeypatch, rng):
     device, launches = pretend(watchdog=True, family="generic", compute_units=1), []
     monkeypatch.setattr(compiled, "_DEFAULT_OPERATIONS_PER_LAUNCH", 1_000_000)
-    monkeypatch.setattr(device, "launched", launches.append)
+    monkeypatch.setattr(device, "launched", lambda event, name: launches.append(event))
 
     def count(depth):
         a, b = rng.random((64, depth), np.float32), rng.random((depth, 64), np.float32)
