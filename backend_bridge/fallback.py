@@ -135,7 +135,7 @@ def _device_for(named: dict[str, Any]) -> Device:
 
 
 def _downloaded(tensor: Tensor) -> Tensor:
-    if tensor.is_sparse:
+    if tensor.layout != torch.strided:
         return internals.map_sparse(copies.to_host, tensor)
     return copies.to_host(tensor)
 
@@ -144,14 +144,17 @@ def _written_back(host: Tensor, tensor: Tensor, device: Device) -> Tensor:
     if tensor.is_sparse:
         tensor.sparse_resize_and_clear_(host.shape, host.sparse_dim(), host.dense_dim())
         return tensor.copy_(_uploaded(host, device))
+    if tensor.layout != torch.strided:
+        result = _uploaded(host, device)
+        return tensor.resize_as_sparse_(result).copy_(result)
     memory.fit_output(tensor, host.shape, host.stride(), warn=False)
     return copies.copy_from(host, tensor)
 
 
 def _uploaded(host: Tensor, device: Device) -> Tensor:
-    if host.is_sparse:
+    if host.is_mkldnn or host.is_quantized or host.is_nested:
+        raise FallbackError("the ocl device cannot hold quantized, nested or MKL-DNN tensors")
+    if host.layout != torch.strided:
         return internals.map_sparse(lambda part: _uploaded(part, device), host)
-    if host.layout != torch.strided or host.is_quantized or host.is_nested:
-        raise FallbackError("the ocl device holds only plain strided and sparse COO tensors")
     stride = torch.empty_like(host, device="meta").stride()
     return copies.copy_from(host, tensors.empty(host.shape, host.dtype, device, stride))

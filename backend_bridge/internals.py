@@ -43,8 +43,6 @@ if _missing := ", ".join(f"torch.{path}" for path in _NEEDED if _is_missing(path
     )
 
 _C: Any = torch._C
-_CPU_KEYS = _C.DispatchKeySet(_C.DispatchKey.CPU)
-_SPARSE_CPU_KEYS = _C.DispatchKeySet(_C.DispatchKey.SparseCPU)
 _AUTOCAST_KEYS = _C.DispatchKeySet(_C.DispatchKey.AutocastPrivateUse1)
 _DLPACK_PRIVATE_USE = 12
 
@@ -135,9 +133,11 @@ def empty_template(index: int, dtype: torch.dtype) -> Tensor:
     return template if template.dtype == dtype else template.view(dtype)
 
 
-def cpu_kernel(op: Any, *, sparse: bool = False) -> Callable[..., Any]:
+def cpu_kernel(op: Any, key: str = "CPU") -> Callable[..., Any]:
     """An op's CPU kernel, for ops that touch only a tensor's metadata."""
-    return functools.partial(op._handle.redispatch_boxed, _SPARSE_CPU_KEYS if sparse else _CPU_KEYS)
+    return functools.partial(
+        op._handle.redispatch_boxed, _C.DispatchKeySet(_C._parse_dispatch_key(key))
+    )
 
 
 def ops_with_kernels(key: str) -> set[str]:
@@ -146,10 +146,17 @@ def ops_with_kernels(key: str) -> set[str]:
 
 
 def map_sparse(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
-    """A COO tensor like this one, over a function of its indices and of its values."""
-    indices, values = function(tensor._indices()), function(tensor._values())
-    options: dict[str, Any] = {"is_coalesced": tensor.is_coalesced(), "check_invariants": False}
-    return torch.sparse_coo_tensor(indices, values, tensor.shape, device=values.device, **options)
+    """A sparse tensor like this one, over a function of its indices and of its values."""
+    options: dict[str, Any] = {"size": tensor.shape, "check_invariants": False}
+    if tensor.is_sparse:
+        indices, values = function(tensor._indices()), function(tensor._values())
+        options |= {"is_coalesced": tensor.is_coalesced(), "device": values.device}
+        return torch.sparse_coo_tensor(indices, values, **options)
+    by_rows = tensor.layout in (torch.sparse_csr, torch.sparse_bsr)
+    starts = function(tensor.crow_indices() if by_rows else tensor.ccol_indices())
+    indices = function(tensor.col_indices() if by_rows else tensor.row_indices())
+    options |= {"layout": tensor.layout, "device": starts.device}
+    return torch.sparse_compressed_tensor(starts, indices, function(tensor.values()), **options)
 
 
 def schema(op: Any) -> Any:

@@ -63,7 +63,8 @@ def _register_ops() -> None:
     for family in (memory, copies, pointwise, products, convolution, sampling):
         register(family.KERNELS, "PrivateUse1")
     register(fallback.whole_op_kernels(), "PrivateUse1")
-    register(sparse.KERNELS, "SparsePrivateUse1")
+    for layout in ("Sparse", "SparseCsr"):
+        register(sparse.kernels(layout), f"{layout}PrivateUse1")
     register(recurrent.COMPOSITES, "PrivateUse1", "AutogradPrivateUse1")
     everything.fallback(fallback.run_on_cpu, "PrivateUse1")
     register(autocast.KERNELS, "AutocastPrivateUse1")

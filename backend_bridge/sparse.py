@@ -1,4 +1,4 @@
-"""Sparse COO tensors. Their indices and values are on the device; arithmetic falls back."""
+"""Sparse tensors. Their indices and values are on the device; arithmetic falls back."""
 
 import functools
 from collections.abc import Callable
@@ -11,15 +11,19 @@ _STRUCTURAL = """
     empty_like clone copy_ copy_sparse_to_sparse_ zero_ sparse_resize_ sparse_resize_and_clear_
     resize_as_sparse_ indices values _indices _values _nnz sparse_dim dense_dim _dimI _dimV
     is_coalesced _coalesced_ permute unsqueeze _sparse_broadcast_to
+    crow_indices col_indices ccol_indices row_indices resize_ select.int
 """
 """torch's kernels for these only rearrange dense tensors, wherever those are."""
 
 
-def _kernel(name: str) -> Callable[..., Any]:
+def _kernel(name: str, cpu_key: str) -> Callable[..., Any]:
     op = internals.aten_op(name)
     if name in _STRUCTURAL.split():
-        return internals.cpu_kernel(op, sparse=True)
+        return internals.cpu_kernel(op, cpu_key)
     return functools.partial(fallback.run_on_cpu, op)
 
 
-KERNELS = {name: _kernel(name) for name in internals.ops_with_kernels("SparseCPU")}
+def kernels(layout: str) -> dict[str, Callable[..., Any]]:
+    """A layout is named as in torch's dispatch keys."""
+    cpu_key = f"{layout}CPU"
+    return {name: _kernel(name, cpu_key) for name in internals.ops_with_kernels(cpu_key)}

@@ -13,7 +13,6 @@ from torch.utils._pytree import tree_leaves, tree_map
 import backend_bridge  # noqa: F401
 
 UNDEFINED_VALUES = ("empty", "new_empty", "resize_")
-NEED_CSR = ("sparse.sampled_addmm", "sparse.mm")
 CUDA_ONLY = ("jiterator", "torch.ops.aten._efficient", "torch.ops.aten._flash", "torch._scaled")
 
 
@@ -77,7 +76,7 @@ def main():
     faulthandler.enable()
     warnings.simplefilter("ignore")
     ops = [op for op in op_db if torch.float32 in op.supported_dtypes("cpu")]
-    ops = [op for op in ops if not op.name.startswith(CUDA_ONLY + NEED_CSR)]
+    ops = [op for op in ops if not op.name.startswith(CUDA_ONLY)]
     ops = [op for op in ops if op.name in options.names or not options.names]
     ops = random.Random(0).sample(ops, options.ops) if options.ops else ops
     failures = 0

@@ -181,19 +181,10 @@ def test_a_number_in_a_comparison_is_not_rounded():
     assert (torch.tensor([0, 1]).ocl() > 0.25).tolist() == [False, True]
 
 
-def test_sparse_tensors(fallback):
-    dense, other = torch.randn(4, 5).relu(), torch.randn(5, 2)
-    sparse = dense.to_sparse().ocl()
-    assert sparse.values().is_ocl
-    assert_close((sparse + sparse).to_dense().cpu(), 2 * dense)
-    assert_close(torch.sparse.mm(sparse, other.ocl()).cpu(), dense @ other)
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "attempt",
     [
-        lambda x: x.to_sparse_csr(),
         lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
         lambda x: torch.nested.nested_tensor([x[0], x[1, :1]]) * 2,
         lambda x: x.untyped_storage()[4:].cpu(),
