@@ -21,6 +21,8 @@ _UNDECLARED_OUTPUTS = {
     "aten::native_batch_norm": ("running_mean", "running_var"),
     "aten::batch_norm_update_stats": ("running_mean", "running_var"),
 }
+_PREPARE_FOR_BACKWARD_IF_ASKED = {"aten::_sparse_mm_reduce_impl"}
+_REFUSE_OTHER_DEVICES = {"mode.values"}
 _MAY_BE_ON_CPU = ("indices", "lengths", "input_lengths", "target_lengths", "batch_sizes")
 
 
@@ -80,6 +82,8 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
         if tensors.is_ocl(value):
             if id(value) not in hosts:
                 hosts[id(value)] = _downloaded(value)
+                if schema.name in _PREPARE_FOR_BACKWARD_IF_ASKED:
+                    hosts[id(value)].requires_grad_(value.requires_grad)
             return hosts[id(value)]
         return torch.device("cpu") if isinstance(value, torch.device) else value
 
@@ -118,7 +122,7 @@ def whole_op_kernels() -> dict[str, Callable[..., Any]]:
 
     ours = set(map(family, internals.ops_with_kernels("PrivateUse1")))
     through_out = internals.ops_with_kernels("CompositeExplicitAutogradNonFunctional")
-    names = through_out & internals.ops_with_kernels("CPU")
+    names = (through_out & internals.ops_with_kernels("CPU")) | _REFUSE_OTHER_DEVICES
     return {name: functools.partial(run, name) for name in names if family(name) not in ours}
 
 

@@ -12,6 +12,7 @@ def test_the_fallback_handles_outputs_indices_and_numbers(fallback):
     agree(lambda x: x.T[1:].cumsum_(0), x)
     agree(lambda x: torch.sort(x, out=(x.new_empty(0), x.new_empty(0).long()))[1], x)
     agree(lambda x: x[torch.tensor([2, 0])], x)
+    agree(lambda x: torch.mode(x, out=(x.new_empty(0), x.new_empty(0).long()))[0], x)
     agree(lambda x: x.div(2, rounding_mode="floor") % 3, x)
     agree(lambda x: torch.arange(5, device=x.device) + (x.to(torch.complex64) * 1j), x)
     agree(lambda x: (x > 0) + (x > 1), x)

@@ -41,3 +41,13 @@ def test_sparse_sums_products_and_gradients(layout, fallback):
 
     inputs = torch.randn(4, 5).relu(), torch.randn(4, 5).relu(), torch.randn(5, 2)
     assert_close(program(*(x.ocl() for x in inputs)), program(*inputs))
+
+
+def test_a_product_that_reduces_by_maximum_has_gradients(fallback):
+    def gradient(a, b):
+        b = b.clone().requires_grad_()
+        torch.sparse.mm(a.to_sparse_csr(), b, reduce="amax").sum().backward()
+        return b.grad.cpu()
+
+    a, b = torch.randn(4, 5).relu(), torch.randn(5, 2)
+    assert_close(gradient(a.ocl(), b.ocl()), gradient(a, b))
