@@ -90,3 +90,17 @@ KERNELS: dict[str, Callable[..., Any]] = {
     for names, policy in _POLICIES.items()
     for name in names.split()
 } | {"binary_cross_entropy": _refuse_cross_entropy}
+
+
+_allows_fast_path = torch.backends.mha.get_fastpath_enabled
+
+
+def _allows_fast_path_outside_autocast() -> bool:
+    """Attention layers leave their fused ops under autocast, but ask only about CUDA's."""
+    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+        return _allows_fast_path() and not torch.is_autocast_enabled(current.DEVICE_TYPE)
+    return True
+
+
+def install() -> None:
+    torch.backends.mha.get_fastpath_enabled = _allows_fast_path_outside_autocast

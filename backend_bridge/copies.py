@@ -86,7 +86,7 @@ def _within_device(source: Tensor, target: Tensor) -> None:
 
 
 def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
-    if source.shape != target.shape:
+    if source.size() != target.size():  # A lazy parameter refuses `shape`.
         source = source.expand(target.shape)
     if not target.numel():
         return target
@@ -104,7 +104,9 @@ def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Ten
 def _to_copy(source: Tensor, non_blocking: bool = False, **options: Any) -> Tensor:
     """torch's own would ask for pinned memory when `non_blocking`."""
     options = {name: x for name, x in options.items() if x is not None and name != "pin_memory"}
-    return torch.empty_like(source, **options).copy_(source)
+    # A lazy parameter refuses nearly every function.
+    with internals.without_subclasses():
+        return torch.empty_like(source, **options).copy_(source)
 
 
 def _fill(target: Tensor, value: Any) -> Tensor:

@@ -22,7 +22,9 @@ _UNDECLARED_OUTPUTS = {
     "aten::batch_norm_update_stats": ("running_mean", "running_var"),
 }
 _PREPARE_FOR_BACKWARD_IF_ASKED = {"aten::_sparse_mm_reduce_impl"}
-_REFUSE_OTHER_DEVICES = {"mode.values"}
+_BROKEN_DEFAULTS = {"mode.values", "conj_physical_", "native_group_norm"}
+"""torch's kernels for any device refuse ours, or refuse channels-last tensors."""
+_HALF_TYPES = (torch.float16, torch.bfloat16)
 _MAY_BE_ON_CPU = ("indices", "lengths", "input_lengths", "target_lengths", "batch_sizes")
 
 
@@ -76,35 +78,60 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
         raise FallbackError(f"{op} returns a view, which the ocl device cannot make")
     device = _device_for(named)
     _announce(str(op))
-    hosts: dict[int, Tensor] = {}
-
-    def on_cpu(value: Any) -> Any:
-        if tensors.is_ocl(value):
-            if id(value) not in hosts:
-                hosts[id(value)] = _downloaded(value)
-                if schema.name in _PREPARE_FOR_BACKWARD_IF_ASKED:
-                    hosts[id(value)].requires_grad_(value.requires_grad)
-            return hosts[id(value)]
-        return torch.device("cpu") if isinstance(value, torch.device) else value
-
     if named.get("generator") is None and any(x.name == "generator" for x in schema.arguments):
         assert device.index is not None
         kwargs["generator"] = generators.default(device.index)
-    results = call(op, *internals.map_leaves(on_cpu, (args, kwargs)))
+    ours = {id(x): x for x in internals.leaves((args, kwargs)) if tensors.is_ocl(x)}
+    hosts = {key: _downloaded(tensor) for key, tensor in ours.items()}
+    sparse_values = {key: internals.coo_parts(x)[1] for key, x in hosts.items() if x.is_sparse}
+    if schema.name in _PREPARE_FOR_BACKWARD_IF_ASKED:
+        for key, host in hosts.items():
+            host.requires_grad_(ours[key].requires_grad)
+    results, narrowed = _computed(op, args, kwargs, hosts)
 
-    written = [x.name for x in schema.arguments if x.alias_info and x.alias_info.is_write]
     originals = {}
-    for name in (*written, *_UNDECLARED_OUTPUTS.get(schema.name, ())):
+    for name in _written_arguments(schema, named):
         for tensor in filter(tensors.is_ocl, internals.leaves(named.get(name))):
             host = hosts[id(tensor)]
-            originals[id(host)] = _written_back(host, tensor, device)
+            originals[id(host)] = tensor
+            if tensor.is_sparse:
+                _write_back_coo(host, sparse_values[id(tensor)], tensor, device)
+            else:
+                _write_back(host, tensor, device)
 
     def on_device(value: Any) -> Any:
-        if not isinstance(value, Tensor):
-            return value
-        return originals[id(value)] if id(value) in originals else _uploaded(value, device)
+        if not isinstance(value, Tensor) or id(value) in originals:
+            return originals.get(id(value), value)
+        was_widened = narrowed and value.dtype == torch.float32
+        return _uploaded(value.to(narrowed) if was_widened else value, device)
 
     return internals.map_leaves(on_device, results)
+
+
+def _computed(
+    op: Any, args: Sequence[Any], kwargs: dict[str, Any], hosts: dict[int, Tensor]
+) -> tuple[Any, torch.dtype | None]:
+    """The CPU's results. If it lacks the op in half floats, `hosts` are widened from that type."""
+
+    def on_cpu(value: Any) -> Any:
+        if isinstance(value, torch.device):
+            return torch.device("cpu")
+        return hosts.get(id(value), value)
+
+    try:
+        return call(op, *internals.map_leaves(on_cpu, (args, kwargs))), None
+    except NotImplementedError:
+        dtypes = {x.dtype for x in hosts.values() if x.is_floating_point()}
+        if len(dtypes) != 1 or (dtype := dtypes.pop()) not in _HALF_TYPES:
+            raise
+    hosts |= {key: x.float() for key, x in hosts.items() if x.dtype == dtype}
+    return call(op, *internals.map_leaves(on_cpu, (args, kwargs))), dtype
+
+
+def _written_arguments(schema: Any, named: dict[str, Any]) -> list[str]:
+    declared = [x.name for x in schema.arguments if x.alias_info and x.alias_info.is_write]
+    undeclared = _UNDECLARED_OUTPUTS.get(schema.name, ()) if named.get("training", True) else ()
+    return [*declared, *undeclared]
 
 
 def whole_op_kernels() -> dict[str, Callable[..., Any]]:
@@ -122,7 +149,7 @@ def whole_op_kernels() -> dict[str, Callable[..., Any]]:
 
     ours = set(map(family, internals.ops_with_kernels("PrivateUse1")))
     through_out = internals.ops_with_kernels("CompositeExplicitAutogradNonFunctional")
-    names = (through_out & internals.ops_with_kernels("CPU")) | _REFUSE_OTHER_DEVICES
+    names = (through_out & internals.ops_with_kernels("CPU")) | _BROKEN_DEFAULTS
     return {name: functools.partial(run, name) for name in names if family(name) not in ours}
 
 
@@ -144,15 +171,25 @@ def _downloaded(tensor: Tensor) -> Tensor:
     return copies.to_host(tensor)
 
 
-def _written_back(host: Tensor, tensor: Tensor, device: Device) -> Tensor:
-    if tensor.is_sparse:
+def _write_back(host: Tensor, tensor: Tensor, device: Device) -> None:
+    if tensor.layout == torch.strided:
+        memory.fit_output(tensor, host.shape, host.stride(), warn=False)
+        copies.copy_from(host, tensor)
+    else:
+        result = _uploaded(host.to(tensor.dtype), device)
+        tensor.resize_as_sparse_(result).copy_(result)
+
+
+def _write_back_coo(host: Tensor, values_before: Tensor, tensor: Tensor, device: Device) -> None:
+    """Where the CPU's kernel kept the values' memory, so must we: other tensors may share it."""
+    parts = internals.coo_parts(host)
+    same_kind = (host.shape, host.is_coalesced()) == (tensor.shape, tensor.is_coalesced())
+    if same_kind and parts[1].is_set_to(values_before):
+        for source, target in zip(parts, internals.coo_parts(tensor), strict=True):
+            copies.copy_from(source, target)
+    else:
         tensor.sparse_resize_and_clear_(host.shape, host.sparse_dim(), host.dense_dim())
-        return tensor.copy_(_uploaded(host, device))
-    if tensor.layout != torch.strided:
-        result = _uploaded(host, device)
-        return tensor.resize_as_sparse_(result).copy_(result)
-    memory.fit_output(tensor, host.shape, host.stride(), warn=False)
-    return copies.copy_from(host, tensor)
+        tensor.copy_(_uploaded(host, device))
 
 
 def _uploaded(host: Tensor, device: Device) -> Tensor:

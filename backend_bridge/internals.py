@@ -23,6 +23,7 @@ _NEEDED = (
     "_C._ExcludeDispatchKeyGuard",
     "_C._DispatchOperatorHandle.redispatch_boxed",
     "UntypedStorage._swap_data_ptr_",
+    "nn.parameter.UninitializedTensorMixin._allowed_methods",
     "utils._pytree.tree_map",
     "utils.backend_registration._setup_privateuseone_for_python_backend",
 )
@@ -66,6 +67,8 @@ def claim_private_use(name: str, module: ModuleType, type_query: Callable[[], An
     registration = torch.utils.backend_registration
     registration._setup_privateuseone_for_python_backend(name, module, device_guard=guard)
     registration.generate_methods_for_privateuse1_backend(False, False, False, True)
+    lazy: Any = torch.nn.parameter.UninitializedTensorMixin  # type: ignore[attr-defined]
+    lazy._allowed_methods.append(getattr(Tensor, name))
 
 
 def cxx11_abi() -> int:
@@ -97,6 +100,11 @@ def answer_accelerator(**functions: Callable[..., Any]) -> None:
 
 def without_autocast() -> AbstractContextManager[None]:
     context: AbstractContextManager[None] = _C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS)
+    return context
+
+
+def without_subclasses() -> AbstractContextManager[None]:
+    context: AbstractContextManager[None] = _C.DisableTorchFunctionSubclass()
     return context
 
 
@@ -145,11 +153,16 @@ def ops_with_kernels(key: str) -> set[str]:
     return {name.removeprefix("aten::") for name in names if name.startswith("aten::")}
 
 
+def coo_parts(tensor: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices and values of a COO tensor, coalesced or not."""
+    return tensor._indices(), tensor._values()
+
+
 def map_sparse(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
     """A sparse tensor like this one, over a function of its indices and of its values."""
     options: dict[str, Any] = {"size": tensor.shape, "check_invariants": False}
     if tensor.is_sparse:
-        indices, values = function(tensor._indices()), function(tensor._values())
+        indices, values = map(function, coo_parts(tensor))
         options |= {"is_coalesced": tensor.is_coalesced(), "device": values.device}
         return torch.sparse_coo_tensor(indices, values, **options)
     by_rows = tensor.layout in (torch.sparse_csr, torch.sparse_bsr)

@@ -45,6 +45,7 @@ def install() -> None:
     current.select(current.index())
     _register_ops()
     accelerator.install()
+    autocast.install()
     generators.install()
     storages.wrap_methods()
     internals.format_from_host(tensors.is_ocl)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from backend_bridge import fallback, internals
+from backend_bridge import current, fallback, internals, tensors
 
 _STRUCTURAL = """
     _sparse_coo_tensor_with_dims _sparse_coo_tensor_with_dims_and_tensors empty.memory_format
@@ -16,10 +16,21 @@ _STRUCTURAL = """
 """torch's kernels for these only rearrange dense tensors, wherever those are."""
 
 
+def _on_its_device(kernel: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """torch makes a new sparse tensor on the current device, whichever was asked for."""
+    device = kwargs.get("device") or next(filter(tensors.is_ocl, args)).device
+    before = current.index()
+    try:
+        current.select(before if device.index is None else device.index)
+        return kernel(*args, **kwargs)
+    finally:
+        current.select(before)
+
+
 def _kernel(name: str, cpu_key: str) -> Callable[..., Any]:
     op = internals.aten_op(name)
     if name in _STRUCTURAL.split():
-        return internals.cpu_kernel(op, cpu_key)
+        return functools.partial(_on_its_device, internals.cpu_kernel(op, cpu_key))
     return functools.partial(fallback.run_on_cpu, op)
 
 

@@ -64,3 +64,12 @@ def test_fallbacks_are_counted(fallback):
     torch.ocl.reset_fallback_counts()
     x.erfinv(), x.lgamma(), x.lgamma(), x + x
     assert torch.ocl.fallback_counts() == {"aten.lgamma.default": 2, "aten.erfinv.default": 1}
+
+
+def test_half_floats_that_the_cpu_lacks_are_computed_in_float32(fallback):
+    x = torch.randn(1, 2, 4, 4, 4).half()
+    assert torch.equal(F.avg_pool3d(x.ocl(), 2).cpu(), F.avg_pool3d(x.float(), 2).half())
+
+
+def test_conjugating_in_place(fallback):
+    agree(torch.conj_physical_, torch.randn(3, dtype=torch.complex64))

@@ -28,6 +28,7 @@ CPU_PROGRAM = """
     def scripted(x: torch.Tensor, generator: torch.Generator):
         return x.to("cpu").normal_(generator=generator)
 
+    torch.jit.script(torch.nn.MultiheadAttention(4, 2))
     train()
     print(scripted(torch.ones(2), torch.Generator()), torch.UntypedStorage([1, 2]).resize_(1))
     print(isinstance(torch.default_generator, torch.Generator), flush=True)

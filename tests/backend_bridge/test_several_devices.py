@@ -22,6 +22,9 @@ def test_two_devices(tmp_path):
             with pytest.raises(RuntimeError, match="same device.*ocl:[01] and ocl:[01]"):
                 op(torch.ones(2, 2, device=first), torch.ones(2, 2, device=second))
 
+        for sparse in (host.to_sparse().to(second), host.to(second).to_sparse_csr()):
+            assert_close(sparse.clone().neg_().to_dense(), -host.to(second))
+
         seen = []
         def in_a_thread():
             z = host.to(second).requires_grad_()

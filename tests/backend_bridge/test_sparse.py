@@ -51,3 +51,13 @@ def test_a_product_that_reduces_by_maximum_has_gradients(fallback):
 
     a, b = torch.randn(4, 5).relu(), torch.randn(5, 2)
     assert_close(gradient(a.ocl(), b.ocl()), gradient(a, b))
+
+
+@pytest.mark.parametrize("layout", ["coo", "csr"])
+def test_an_op_in_place_reaches_aliases(layout, fallback):
+    dense = torch.randn(4, 5).relu()
+    sparse = LAYOUTS[layout](dense).ocl()
+    values = sparse.values()
+    sparse.detach().neg_()
+    assert_close(sparse.to_dense().cpu(), -dense)
+    assert_close(values.cpu(), -dense[dense != 0])

@@ -170,3 +170,23 @@ def test_many_threads_train_at_once():
     jobs = [(network(), torch.randn(rows, 5)) for rows in (3, 3, 4, 4, 5, 5, 6, 6)]
     with ThreadPoolExecutor(len(jobs)) as pool:
         list(pool.map(lambda job: on_both(train, *job), jobs))
+
+
+def test_group_norm_takes_channels_last():
+    x = torch.randn(2, 4, 3, 3).to(memory_format=torch.channels_last)
+    on_both(output_and_gradients, nn.Sequential(nn.PReLU(), nn.GroupNorm(2, 4)), x)
+
+
+def test_a_lazy_module_can_be_moved():
+    model, x = nn.LazyLinear(7).to("ocl").cpu().ocl(), torch.randn(4, 5)
+    assert_close(model(x.ocl()).cpu(), model.cpu()(x))
+
+
+def test_autocast_reaches_attention_in_eval_mode():
+    layer = nn.TransformerEncoderLayer(4, 2, 4, batch_first=True).ocl().eval()
+    x = torch.randn(1, 4, 4).ocl()
+    with torch.no_grad():
+        exact = layer(x)
+        with torch.autocast("ocl"):
+            assert layer.self_attn(x, x, x)[0].dtype == torch.float16
+            assert_close(layer(x.half()).cpu(), exact.cpu(), rtol=0, atol=0.02)
