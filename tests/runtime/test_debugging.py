@@ -54,8 +54,12 @@ def test_a_reversed_view_reaches_backward(everywhere):
 
 
 def test_a_right_kernel_passes(everywhere, rng):
-    a, b = rng.random((9, 20), "f4"), rng.random((20, 5), "f4")
-    np.testing.assert_allclose(kernels.run_matmul(a, b, (8, 8, 8))[0], a @ b, rtol=1e-5)
+    a, b, c = rng.random((9, 20), "f4"), rng.random((20, 5), "f4"), poisoned((9, 5))
+    left = a
+    if everywhere != "interpreter":  # NaN beyond the end shows a load that ignores its mask.
+        left = Array.from_numpy(np.concatenate([a, poisoned(a.shape)])).view(a.shape, (20, 1))
+    kernels.matmul[kernels.grid](left, b, c, 9, 5, 20, 20, 1, 5, 1, 5, 1, 8, 8, 8)
+    np.testing.assert_allclose(c, a @ b, rtol=1e-5)
 
 
 def test_offsets_wrap_as_in_triton_and_the_checked_build_says_so(schedule, monkeypatch):

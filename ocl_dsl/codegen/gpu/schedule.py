@@ -101,6 +101,7 @@ class _GpuSchedule(Schedule):
         sharing.insert_barriers(self.out.body)
         if self.out.spec.is_pocl:
             sharing.close_regions(self.out.body)
+            sharing.double_barriers(self.out.body)
         size = max((array.start + array.nbytes for _, array in self._local), default=0)
         declarations = [f"__local float4 arena[{cdiv(size, sharing.ALIGNMENT)}];"] * bool(size)
         for memory, array in self._local:

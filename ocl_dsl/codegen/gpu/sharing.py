@@ -93,6 +93,16 @@ def close_regions(statements: list[Statement]) -> bool:
     return found
 
 
+def double_barriers(statements: list[Statement]) -> None:
+    """In a loop or a branch, PoCL 3 adds a barrier to one side of a test that directly follows a
+    lone barrier, and then sends all work-items the first one's way. Of two, neither is alone."""
+    for position, statement in reversed(list(enumerate(statements))):
+        if not isinstance(statement, str):
+            double_barriers(statement.body)
+        elif statement.startswith("barrier("):
+            statements.insert(position, statement)
+
+
 def _fence(resource: Hashable) -> str:
     local = isinstance(resource, SharedArray) and not resource.in_scratch
     return "CLK_LOCAL_MEM_FENCE" if local else "CLK_GLOBAL_MEM_FENCE"
