@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import current, internals, tensors
+from backend_bridge import current, internals, tensors, waiting
 from ocl_dsl.ir.types import int64, integer_type
 from ocl_dsl.runtime.array import Array, reach
 from ocl_dsl.runtime.host import bytes_at
-from ops_library import functions, maps
+from ops_library import maps
+from ops_library.functions import basic
 
 _SPARSE_VIEW_FACTOR = 4
 _SMALL_BYTES = 1 << 18
@@ -49,6 +50,7 @@ def to_host(source: Tensor, destination: Tensor | None = None) -> Tensor:
     if host is None or not (host.is_cpu and _same_layout(source, host) and bits.is_dense):
         host = torch.empty_strided(source.shape, source.stride(), dtype=source.dtype, device="cpu")
     bits.device.download(bits.buffer, start, bytes_at(host, host.data_ptr(), length))
+    waiting.raise_fault(bits.device)
     return internals.with_lazy_bits(host, source)
 
 
@@ -80,7 +82,7 @@ def _within_device(source: Tensor, target: Tensor) -> None:
     elif convertible:
         # torch takes floats to uint8 through int64, so that negative ones wrap.
         via = int64 if target.dtype == torch.uint8 else tensors.ELEMENT_TYPES[source.dtype]
-        maps.apply(functions.identity, [tensors.to_array(source)], tensors.to_array(target), via)
+        maps.apply(basic.identity, [tensors.to_array(source)], tensors.to_array(target), via)
     else:
         _from_host(to_host(source), target)
 
@@ -119,7 +121,7 @@ def _fill(target: Tensor, value: Any) -> Tensor:
         return copy_from(element[0], target)
     bits = _bits(target)
     pattern = element.view(getattr(torch, bits.dtype.name)).item()
-    maps.apply(functions.identity, [pattern], bits, bits.dtype)
+    maps.fill(bits, pattern)
     return target
 
 

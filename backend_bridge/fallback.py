@@ -25,7 +25,7 @@ _PREPARE_FOR_BACKWARD_IF_ASKED = {"aten::_sparse_mm_reduce_impl"}
 _BROKEN_DEFAULTS = {"mode.values", "conj_physical_", "native_group_norm"}
 """torch's kernels for any device refuse ours, or refuse channels-last tensors."""
 _HALF_TYPES = (torch.float16, torch.bfloat16)
-_MAY_BE_ON_CPU = ("indices", "lengths", "input_lengths", "target_lengths", "batch_sizes")
+MAY_BE_ON_CPU = ("indices", "lengths", "input_lengths", "target_lengths", "batch_sizes")
 
 
 class FallbackWarning(UserWarning):
@@ -77,7 +77,6 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
     if any(x.alias_info and not x.alias_info.is_write for x in schema.returns):
         raise FallbackError(f"{op} returns a view, which the ocl device cannot make")
     device = _device_for(named)
-    _announce(str(op))
     if named.get("generator") is None and any(x.name == "generator" for x in schema.arguments):
         assert device.index is not None
         kwargs["generator"] = generators.default(device.index)
@@ -88,6 +87,8 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
         for key, host in hosts.items():
             host.requires_grad_(ours[key].requires_grad)
     results, narrowed = _computed(op, args, kwargs, hosts)
+    # Only now, so that bad arguments get torch's own error.
+    _announce(str(op))
 
     originals = {}
     for name in _written_arguments(schema, named):
@@ -158,7 +159,7 @@ def _device_for(named: dict[str, Any]) -> Device:
         leaf
         for name, value in named.items()
         for leaf in internals.leaves(value)
-        if tensors.is_ocl(leaf) or name not in _MAY_BE_ON_CPU
+        if tensors.is_ocl(leaf) or name not in MAY_BE_ON_CPU
     ]
     if any(map(tensors.is_ocl, placed)):
         return tensors.common_device(placed)

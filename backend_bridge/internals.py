@@ -23,6 +23,7 @@ _NEEDED = (
     "_C._ExcludeDispatchKeyGuard",
     "_C._DispatchOperatorHandle.redispatch_boxed",
     "UntypedStorage._swap_data_ptr_",
+    "_decomp.decomposition_table",
     "nn.parameter.UninitializedTensorMixin._allowed_methods",
     "utils._pytree.tree_map",
     "utils.backend_registration._setup_privateuseone_for_python_backend",
@@ -151,6 +152,22 @@ def cpu_kernel(op: Any, key: str = "CPU") -> Callable[..., Any]:
 def ops_with_kernels(key: str) -> set[str]:
     names = _C._dispatch_get_registrations_for_dispatch_key(key)
     return {name.removeprefix("aten::") for name in names if name.startswith("aten::")}
+
+
+def has_kernel(name: str, key: str) -> bool:
+    return bool(_C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key))
+
+
+def overloads_of(packet: str) -> list[str]:
+    schemas = _C._jit_get_schemas_for_operator(f"aten::{packet}")
+    names = (f"{packet}.{x.overload_name}".rstrip(".") for x in schemas)
+    return [name for name in names if _C._dispatch_has_kernel(f"aten::{name}")]
+
+
+def decomposition(name: str) -> Callable[..., Any]:
+    """torch's own Python implementation of an op in terms of others."""
+    function: Callable[..., Any] = torch._decomp.decomposition_table[aten_op(name)]
+    return function
 
 
 def coo_parts(tensor: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,6 @@ from backend_bridge import (
     accelerator,
     autocast,
     backward,
-    convolution,
     copies,
     current,
     device_module,
@@ -19,14 +18,11 @@ from backend_bridge import (
     internals,
     memory,
     pinning,
-    pointwise,
-    products,
-    recurrent,
-    sampling,
     sparse,
     storages,
     tensors,
 )
+from backend_bridge.ops import table
 from ocl_dsl.runtime import host
 from ocl_dsl.runtime.adapters import register_adapter
 from ocl_dsl.runtime.array import Array
@@ -61,12 +57,12 @@ def _register_ops() -> None:
             for key in keys:
                 aten.impl(name, kernel, key)
 
-    for family in (memory, copies, pointwise, products, convolution, sampling):
+    for family in (memory, copies, table):
         register(family.KERNELS, "PrivateUse1")
     register(fallback.whole_op_kernels(), "PrivateUse1")
     for layout in ("Sparse", "SparseCsr"):
         register(sparse.kernels(layout), f"{layout}PrivateUse1")
-    register(recurrent.COMPOSITES, "PrivateUse1", "AutogradPrivateUse1")
+    register(table.COMPOSITES, "PrivateUse1", "AutogradPrivateUse1")
     everything.fallback(fallback.run_on_cpu, "PrivateUse1")
     register(autocast.KERNELS, "AutocastPrivateUse1")
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")

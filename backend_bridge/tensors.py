@@ -49,11 +49,15 @@ def any_were_made() -> bool:
 
 
 def new_storage(nbytes: int, device: Device, kind: type[Buffer] = Buffer) -> torch.UntypedStorage:
-    global _next_address
     try:
-        buffer = kind(device, device.pool.allocate(nbytes), nbytes)
+        return _storage_over(kind(device, device.pool.allocate(nbytes), nbytes))
     except OutOfResources as error:
         raise torch.OutOfMemoryError(str(error)) from None
+
+
+def _storage_over(buffer: Buffer) -> torch.UntypedStorage:
+    global _next_address
+    device, nbytes = buffer.device, buffer.nbytes
     with _address_lock:
         address = _next_address
         _next_address += round_up(nbytes + 1, 512)
@@ -111,6 +115,17 @@ def empty(
 ) -> Tensor:
     stride = row_major_strides(tuple(size)) if stride is None else stride
     storage = new_storage(bytes_needed(size, stride, 0, dtype.itemsize), device)
+    return _tensor(storage, device, size, stride, dtype)
+
+
+def over(buffer: Buffer, size: Sequence[int], stride: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """A tensor that takes over a buffer which no other has."""
+    return _tensor(_storage_over(buffer), buffer.device, size, stride, dtype)
+
+
+def _tensor(
+    storage: Any, device: Device, size: Sequence[int], stride: Sequence[int], dtype: torch.dtype
+) -> Tensor:
     tensor: Tensor = _alias(
         _template(device.index, dtype, torch.is_inference_mode_enabled()), (0,), (1,)
     )

@@ -13,7 +13,8 @@ from benchmarks.harness import Contender, race
 from examples import matmul as tutorial
 from ocl_dsl.ir.types import Shape
 from ocl_dsl.runtime.device import Device, get_device
-from ops_library import Array, conv2d, elementwise, functions, gemm, workloads
+from ops_library import Array, conv2d, elementwise, gemm, workloads
+from ops_library.functions import basic
 from ops_library.workloads import Workload
 
 
@@ -81,7 +82,7 @@ class Benchmark:
     def add(self, size: int) -> None:
         self._tuned(workload := workloads.add_workload(size))
         ours, (x, y) = self._operands((size,), (size,))
-        result, library = x + y, functools.partial(elementwise, functions.add, *ours)
+        result, library = x + y, functools.partial(elementwise, basic.add, *ours)
         self._compare(workload, lambda: torch.add(x, y, out=result), library=library)
 
 

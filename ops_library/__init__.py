@@ -1,7 +1,6 @@
 """Ops written in the DSL. Each takes NumPy arrays, or `Array`s that stay on the device."""
 
 from ocl_dsl.runtime.array import Array
-from ops_library import sampling as sampling  # Recorded calls name its planner.
 from ops_library.convolution import conv2d
 from ops_library.maps import elementwise
 from ops_library.products import gemm

@@ -15,8 +15,8 @@ from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
 from ocl_dsl.runtime.device import Device
-from ops_library import functions
 from ops_library.convolution import conv2d
+from ops_library.functions import basic
 from ops_library.maps import elementwise
 from ops_library.products import gemm, gemm_kernel, plan_gemm
 
@@ -99,7 +99,7 @@ class Checks:
     def _add(self, dtype: DType) -> tuple[Array, Numbers]:
         x, y = self._random(dtype, 3, 67, 1001), self._random(dtype, 67, 1)
         out = self._poisoned(dtype, *x.shape)
-        return elementwise(functions.add, x, y, out=out), x.numpy().astype(np.float64) + y.numpy()
+        return elementwise(basic.add, x, y, out=out), x.numpy().astype(np.float64) + y.numpy()
 
     def _gemm(self, dtype: DType, layout: str) -> tuple[Array, Numbers]:
         a, b = (

@@ -1,5 +1,6 @@
-"""Convolution as an implicit matrix product: filters times the patches of every image."""
+"""Convolution: as an implicit product of filters and patches, or directly, as the tuner finds."""
 
+import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
@@ -10,138 +11,186 @@ from ocl_dsl.autotune.space import SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
-from ocl_dsl.integers import cdiv
+from ocl_dsl.integers import cdiv, row_major_strides
 from ocl_dsl.ir.types import Shape, computed_as
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
-from ops_library import plans, recipes
+from ops_library import patches, plans, recipes
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
 from ops_library.operands import Group, output, require_arrays
+from ops_library.patches import Steps, digits, grouped, offset
 from ops_library.tiles import product_space
+from ops_library.walks import widened
 from tuning_db import Label
 
-Pair = tuple[int, int]
-
-
-@ocl_dsl.kernel(
-    do_not_specialize=[
-        *("x_strides", "out_strides", "bias_stride", "image", "out_size", "stride", "padding"),
-        *("groups", "M", "N", "K"),
-    ]
-)
-def conv2d_kernel(
-    out: tensor, x: tensor, weight: tensor, bias: tensor | None,
-    x_strides: Group, out_strides: Group,
-    filter_stride: tensor, tap_strides: Group | None, bias_stride: tensor | None,
-    image: Group, out_size: Group, stride: Group, padding: Group,
-    groups: tensor, M: tensor, N: tensor, K: tensor,
-    WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr,
-    INDEX: tl.constexpr, TOTAL: tl.constexpr,
-    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
-) -> None:  # fmt: skip
-    """Rows are a group's M filters, columns the N output pixels, and depth a filter's K taps."""
-    TAPS: tl.constexpr = WINDOW[0] * WINDOW[1]
-    group = tl.program_id(2).to(INDEX)
-    rows = tl.program_id(0).to(INDEX) * BLOCK_M + tl.arange(0, BLOCK_M)
-    columns = tl.program_id(1).to(INDEX) * BLOCK_N + tl.arange(0, BLOCK_N)
-    filters = group * M + rows
-    line, out_x = columns // out_size[1], columns % out_size[1]
-    sample, out_y = line // out_size[0], line % out_size[0]
-    top, left = out_y * stride[0] - padding[0], out_x * stride[1] - padding[1]
-    corners = sample * x_strides[0] + top * x_strides[2] + left * x_strides[3]
-    x += group * (K // TAPS) * x_strides[1]
-
-    total = tl.zeros((BLOCK_M, BLOCK_N), TOTAL)
-    for start in range(0, K.to(INDEX), BLOCK_K):
-        depth = start + tl.arange(0, BLOCK_K)
-        channel, tap = depth // TAPS, depth % TAPS
-        tap_y, tap_x = tap // WINDOW[1], tap % WINDOW[1]
-        in_filter = depth
-        if tap_strides is not None:
-            in_filter = channel * tap_strides[0] + tap_y * tap_strides[1] + tap_x * tap_strides[2]
-        in_weight = (rows[:, None] < M) & (depth[None, :] < K)
-        weights = tl.load(weight + filters[:, None] * filter_stride + in_filter[None, :], in_weight)
-
-        down, across = tap_y * DILATION[0], tap_x * DILATION[1]
-        in_patch = channel * x_strides[1] + down * x_strides[2] + across * x_strides[3]
-        in_image = (depth[:, None] < K) & (columns[None, :] < N)
-        if PADDED:
-            in_image &= _within(down[:, None] + top[None, :], image[0])
-            in_image &= _within(across[:, None] + left[None, :], image[1])
-        patches = tl.load(x + in_patch[:, None] + corners[None, :], in_image)
-        total = tl.dot(weights, patches, total)
-
-    if bias is not None:
-        total += tl.load(bias + filters * bias_stride, rows < M)[:, None]
-    pixels = sample * out_strides[0] + out_y * out_strides[2] + out_x * out_strides[3]
-    inside = (rows[:, None] < M) & (columns[None, :] < N)
-    tl.store(out + filters[:, None] * out_strides[1] + pixels[None, :], total, inside)
+_FEW_FILTERS = 4
+"""With fewer in a group, most of a product's tile would be empty."""
+_MOST_UNROLLED = 25
+_DIRECT_TILES = {"cpu": ((16, 64), (32, 16), (4, 256)), "gpu": ((16, 32), (32, 16), (16, 64))}
 
 
 @ocl_dsl.kernel
-def _within(position: tensor, extent: tensor) -> tensor:
-    """As unsigned, a negative position is past the end too."""
-    return position.to(tl.uint32) < extent.to(tl.uint32)
+def _as_product(
+    target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group,
+    WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+) -> None:  # fmt: skip
+    """Rows are a group's M filters, columns the N output pixels, and depth a filter's K taps."""
+    (out, out_strides, _), (x, x_strides, _), (M, N, K) = target, source, sizes
+    weight, filter_stride, tap_strides, bias, bias_stride = filtering
+    rows = tl.program_id(0).to(K.dtype) * BLOCK_M + tl.arange(0, BLOCK_M)
+    columns = tl.program_id(1).to(K.dtype) * BLOCK_N + tl.arange(0, BLOCK_N)
+    pixel = digits(columns, geometry[1])
+    corner = patches.corners(pixel[1:], geometry)
+    total = tl.zeros((BLOCK_M, BLOCK_N), TOTAL)
+    for start in range(0, K, BLOCK_K):
+        depth = start + tl.arange(0, BLOCK_K)
+        tap = digits(depth, WINDOW)
+        in_filter = depth if tap_strides is None else offset(tap, tap_strides)
+        in_weight = (rows[:, None] < M) & (depth[None, :] < K)
+        weights = tl.load(weight + rows[:, None] * filter_stride + in_filter[None, :], in_weight)
+        inside = (depth[:, None] < K) & (columns[None, :] < N)
+        seen = patches.load(x, x_strides, geometry, pixel[0], corner, tap, inside, DILATION, PADDED)
+        total = tl.dot(weights, seen, total)
+    if bias is not None:
+        total += tl.load(bias + rows * bias_stride, rows < M)[:, None]
+    pixels = offset(pixel, (out_strides[0], *out_strides[3:]))
+    inside = (rows[:, None] < M) & (columns[None, :] < N)
+    tl.store(out + rows[:, None] * out_strides[2] + pixels[None, :], total, inside)
+
+
+@ocl_dsl.kernel
+def _directly(
+    target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group,
+    WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+) -> None:  # fmt: skip
+    """One filter's output: rows are lines of every image, and columns run along them."""
+    (out, out_strides, out_step), (x, x_strides, x_step), (M, N, K) = target, source, sizes
+    weight, filter_stride, tap_strides, bias, bias_stride = filtering
+    TAPS: tl.constexpr = math.prod(WINDOW)
+    AT_ONCE: tl.constexpr = max([n for n in (TAPS, WINDOW[-1], 1) if n <= _MOST_UNROLLED])
+    own, width = tl.program_id(0).to(K.dtype) % M, geometry[1][-1]
+    lines = tl.program_id(1).to(K.dtype) * BLOCK_M + tl.arange(0, BLOCK_M)
+    columns = tl.program_id(0) // M * BLOCK_N + tl.arange(0, BLOCK_N)
+    line = digits(lines, geometry[1][:-1])
+    corner = patches.corners((*[i[:, None] for i in line[1:]], columns[None, :]), geometry)
+    x += line[0][:, None] * x_strides[0] + offset(corner[:-1], x_strides[3:])
+    x += columns[None, :] * x_step - geometry[3][-1] * x_strides[-1]
+    inside = (lines[:, None] < N // width) & (columns[None, :] < width)
+    total = tl.zeros((BLOCK_M, BLOCK_N), TOTAL)
+    for start in range(0, K, AT_ONCE):
+        for i in tl.static_range(AT_ONCE):
+            tap = (
+                (start // TAPS, *digits(i, WINDOW)[1:])
+                if AT_ONCE == TAPS
+                else digits(start + i, WINDOW)
+            )
+            shifts, present = [j * d for j, d in zip(tap[1:], DILATION)], inside  # noqa: B905
+            for shift, first, extent in zip(shifts, corner, geometry[0]) if PADDED else ():  # noqa: B905
+                present &= patches.within(first + shift, extent)
+            in_filter = start + i if tap_strides is None else offset(tap, tap_strides)
+            seen = tl.load(x + offset((tap[0], *shifts), x_strides[2:]), present)
+            factor = tl.load(weight + own * filter_stride + in_filter)
+            total = tl.fma(widened(seen), widened(factor), total)
+    if bias is not None:
+        total += tl.load(bias + own * bias_stride)
+    out += own * out_strides[2] + offset(line, (out_strides[0], *out_strides[3:]))[:, None]
+    tl.store(out + columns[None, :] * out_step, total, inside)
+
+
+@ocl_dsl.kernel(
+    do_not_specialize=["x_strides", "out_strides", "bias_strides", "geometry", "groups", "sizes"]
+)
+def convolution_kernel(
+    out: tensor, x: tensor, weight: tensor, bias: tensor | None,
+    out_strides: Group, x_strides: Group, filter_strides: Group, tap_strides: Group | None,
+    bias_strides: Group, line_steps: Group, geometry: Group, groups: tensor, sizes: Group,
+    WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr,
+    INDEX: tl.constexpr, TOTAL: tl.constexpr, ALGORITHM: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+) -> None:  # fmt: skip
+    group = tl.program_id(2).to(INDEX)
+    target = out + group * out_strides[1], out_strides, line_steps[0]
+    source = x + group * x_strides[1], x_strides, line_steps[1]
+    biases = bias if bias is None else bias + group * bias_strides[0], bias_strides[1]
+    filtering = weight + group * filter_strides[0], filter_strides[1], tap_strides, *biases
+    (_as_product if ALGORITHM == "product" else _directly)(
+        target, source, filtering, geometry, [n.to(INDEX) for n in sizes],
+        WINDOW, DILATION, PADDED, TOTAL, BLOCK_M, BLOCK_N, BLOCK_K,
+    )  # fmt: skip
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
-    sizes = (arguments["M"], arguments["N"], arguments["K"])
-    dtype = arguments["x"].dtype
-    return product_space(spec, schedule, sizes, arguments["groups"], dtype, gathers=True)
+    sizes, dtype = arguments["sizes"], arguments["x"].dtype
+    products = product_space(spec, schedule, sizes, arguments["groups"], dtype, gathers=True)
+    listed = [x | {"ALGORITHM": "product"} for x in products.listed]
+    tiles = sorted(_DIRECT_TILES[schedule], key=lambda x: x[1] >= 2 * arguments["geometry"][1][-1])
+    knobs = {"ALGORITHM": "direct"} | ({"group_size": 128} if schedule == "gpu" else {})
+    direct = [listed[0] | knobs | {"BLOCK_M": m, "BLOCK_N": n} for m, n in tiles]
+
+    def allows(values: Mapping[str, Any]) -> bool:
+        others = {name: x for name, x in values.items() if name != "ALGORITHM"}
+        return values in direct or (values["ALGORITHM"] == "product" and products.allows(others))
+
+    is_narrow = sizes[0] < _FEW_FILTERS
+    return SearchSpace(
+        {**products.choices, "ALGORITHM": ["product"]},
+        [*direct, *listed] if is_narrow else [*listed, *direct[: sizes[0] <= 64]],
+        allows,
+    )
 
 
-_tuned = Autotuner(conv2d_kernel, _space, ["M", "N", "K", "groups"], library=True)
+_tuned = Autotuner(convolution_kernel, _space, ["sizes", "groups"], library=True)
 
 
 @recipes.planner
-def plan_conv2d(
-    operands: Sequence[Any], stride: Pair, padding: Pair, dilation: Pair, groups: int
-) -> plans.Call:
+def plan_convolution(operands: Sequence[Any], steps: Any) -> plans.Call:
     out, x, weight, bias = operands
-    filters, channels, height, width = weight.shape
-    m, n, k = filters // groups, out.size // filters, channels * height * width
-    taps = zip(weight.shape[1:], weight.strides[1:], (height * width, width, 1), strict=True)
+    (groups, m, _), window, out_size = weight.shape[:3], weight.shape[3:], out.shape[3:]
+    n, k = out.size // (groups * m), math.prod(weight.shape[2:])
+    taps = zip(
+        weight.shape[2:], weight.strides[2:], row_major_strides(weight.shape[2:]), strict=True
+    )
     dense = all(extent == 1 or actual == packed for extent, actual, packed in taps)
-    arguments = {
+    arguments = patches.arguments(x, window, out_size, steps) | {
         "out": out,
-        "x": x,
         "weight": weight,
         "bias": bias,
-        "x_strides": x.strides,
         "out_strides": out.strides,
-        "filter_stride": weight.strides[0],
-        "tap_strides": None if dense else weight.strides[1:],
-        "bias_stride": bias and bias.strides[0],
-        "image": x.shape[2:],
-        "out_size": out.shape[2:],
-        "stride": stride,
-        "padding": padding,
+        "filter_strides": weight.strides[:2],
+        "tap_strides": None if dense else weight.strides[2:],
+        "bias_strides": bias.strides if bias else (None, None),
+        "line_steps": (out.strides[-1], x.strides[-1] * steps[0][-1]),
         "groups": groups,
-        "M": m,
-        "N": n,
-        "K": k,
-        "WINDOW": (height, width),
-        "DILATION": dilation,
-        "PADDED": any(padding),
+        "sizes": (m, n, k),
         "INDEX": plans.index_type(operands),
         "TOTAL": computed_as(x.dtype),
     }
 
     def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:
-        return cdiv(m, meta["BLOCK_M"]), cdiv(n, meta["BLOCK_N"]), groups
+        rows, columns = meta["BLOCK_M"], meta["BLOCK_N"]
+        if meta["ALGORITHM"] == "product":
+            return cdiv(m, rows), cdiv(n, columns), groups
+        return m * cdiv(out_size[-1], columns), cdiv(n // out_size[-1], rows), groups
 
-    shape = f"{'x'.join(map(str, x.shape))}, {filters} of {height}x{width}"
-    shape += f", stride {max(stride)}" * (max(stride) > 1) + f", {groups} groups" * (groups > 1)
-    label = Label("conv2d", f"{shape} {x.dtype}", 2.0 * out.size * k, "GFLOP/s")
+    name = patches.described(x, m, window, steps[0])
+    label = Label(f"conv{len(window)}d", name, 2.0 * out.size * k, "GFLOP/s")
     return plans.Call(_tuned, grid, arguments, label)
+
+
+def convolve(out: Array, x: Array, weight: Array, bias: Array | None, steps: Steps) -> None:
+    """The operands are in groups, and fit each other. None overlaps `out`."""
+    if out.size:
+        plans.run(plan_convolution, (out, x, weight, bias), steps)
 
 
 def _is_integer(value: Any, least: int) -> bool:
     return isinstance(value, Integral) and int(value) >= least
 
 
-def _pair(name: str, value: int | Sequence[int], least: int) -> Pair:
+def _pair(name: str, value: int | Sequence[int], least: int) -> Shape:
     listed: list[Any] = list(value) if isinstance(value, Sequence) else [value]
     if len(listed) not in (1, 2) or not all(_is_integer(n, least) for n in listed):
         raise ArgumentError(
@@ -150,21 +199,14 @@ def _pair(name: str, value: int | Sequence[int], least: int) -> Pair:
     return int(listed[0]), int(listed[-1])
 
 
-def conv2d_shape(
-    x: Shape, weight: Shape, stride: Pair, padding: Pair, dilation: Pair, groups: int
-) -> Shape:
-    if len(x) != 4 or len(weight) != 4 or 0 in weight[2:]:
-        raise ArgumentError(f"conv2d needs an NCHW input and an OIHW weight, not {x} and {weight}")
-    if not _is_integer(groups, 1) or weight[0] % groups or weight[1] * groups != x[1]:
-        raise ArgumentError(f"conv2d: weight {weight} in {groups} groups does not fit input {x}")
-    size = [
-        (x[2 + i] + 2 * padding[i] - dilation[i] * (weight[2 + i] - 1) - 1) // stride[i] + 1
-        for i in range(2)
-    ]
+def convolved_shape(x: Shape, weight: Shape, steps: Steps, groups: int) -> Shape:
+    fits = _is_integer(groups, 1) and not weight[0] % groups and weight[1] * groups == x[1]
+    if not fits or 0 in weight[2:]:
+        raise ArgumentError(f"weight {weight} in {groups} groups does not fit input {x}")
+    axes = zip(x[2:], weight[2:], *steps, strict=True)
+    size = [(n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes]
     if min(size) < 1:
-        raise ArgumentError(
-            f"conv2d: the window {weight[2:]} is larger than the padded input {x[2:]}"
-        )
+        raise ArgumentError(f"the window {weight[2:]} is larger than the padded input {x[2:]}")
     return x[0], weight[0], *size
 
 
@@ -184,8 +226,14 @@ def conv2d(
     dtype = require_arrays("conv2d", {"x": x, "weight": weight}, bias=bias, out=out)
     if not dtype.is_floating():
         raise ArgumentError(f"conv2d needs floats, not {dtype}")
-    steps = _pair("stride", stride, 1), _pair("padding", padding, 0), _pair("dilation", dilation, 1)
-    shape = conv2d_shape(x.shape, weight.shape, *steps, groups)
+    steps = Steps(
+        _pair("stride", stride, 1), _pair("padding", padding, 0), _pair("dilation", dilation, 1)
+    )
+    if len(x.shape) != 4 or len(weight.shape) != 4:
+        raise ArgumentError(
+            f"conv2d needs an NCHW input and an OIHW weight, not {x.shape} and {weight.shape}"
+        )
+    shape = convolved_shape(x.shape, weight.shape, steps, groups)
     if bias and bias.shape != weight.shape[:1]:
         raise ArgumentError(f"conv2d: bias has shape {bias.shape}, not {weight.shape[:1]}")
     out = output("conv2d", out, shape, dtype, x)
@@ -193,5 +241,6 @@ def conv2d(
         return out
     direct = not any(operand and operand.may_overlap(out) for operand in (x, weight, bias))
     target = out if direct else Array.empty(shape, dtype, out.device)
-    plans.run(plan_conv2d, (target, x, weight, bias), *steps, groups)
+    filters = grouped(weight, groups, 0), bias and grouped(bias, groups, 0)
+    convolve(grouped(target, groups), grouped(x, groups), *filters, steps)
     return out if direct else copy(target, out)

@@ -1,4 +1,4 @@
-"""One kernel for every elementwise op: any strides, broadcasting, and any scalar function."""
+"""One kernel for every op whose elements are computed apart: any strides, any scalar function."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,39 +15,22 @@ from ocl_dsl.errors import ArgumentError
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir import numerics
-from ocl_dsl.ir.types import DType, computed_as
-from ocl_dsl.language import tensor
-from ocl_dsl.runtime.array import Array, dtype_of
-from ocl_dsl.runtime.binding import Scalar
-from ops_library import functions, plans, recipes
+from ocl_dsl.ir.types import DType, Shape, computed_as
+from ocl_dsl.runtime.array import Array, dtype_of, reach
+from ops_library import plans, recipes, walks
+from ops_library.functions import basic
 from ops_library.hosting import accepts_numpy
-from ops_library.operands import Group, broadcast_shapes, offset_of, output
+from ops_library.operands import Group, broadcast_shapes, output
+from ops_library.walks import Role
 from tuning_db import Label
 
 _ROW_LENGTHS = (4, 16, 64, 256, 1024)
+_GENERIC_ROW_LENGTH = 16
 
 
-@ocl_dsl.kernel
-def _pointers(array: Group, outer_sizes: Group, rows: tensor, columns: tensor) -> tensor:
-    """An array is its pointer, its outer strides and its inner stride."""
-    base, outer_strides, inner_stride = array
-    row_offsets = offset_of(rows, outer_sizes, outer_strides)
-    return base + row_offsets[:, None] + columns[None, :] * inner_stride
-
-
-@ocl_dsl.kernel
-def _value(
-    operand: Group | tensor, outer_sizes: Group, rows: tensor, columns: tensor, inside: tensor,
-    COMMON: tl.constexpr, WORKING: tl.constexpr,
-) -> tensor:  # fmt: skip
-    if not isinstance(operand, tuple):
-        return operand
-    return tl.load(_pointers(operand, outer_sizes, rows, columns), inside).to(COMMON).to(WORKING)
-
-
-@ocl_dsl.kernel(do_not_specialize=["outer_sizes", "height", "width"])
+@ocl_dsl.kernel(do_not_specialize=["sizes"])
 def map_kernel(
-    out: Group, operands: Group, outer_sizes: Group, height: tensor, width: tensor,
+    outs: Group, operands: Group, sizes: Group,
     FUNCTION: tl.constexpr, COMMON: tl.constexpr, WORKING: tl.constexpr, INDEX: tl.constexpr,
     ROW_LENGTH: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -55,65 +38,67 @@ def map_kernel(
     COLUMNS: tl.constexpr = min(ROW_LENGTH or BLOCK, BLOCK)
     rows = tl.program_id(1).to(INDEX) * (BLOCK // COLUMNS) + tl.arange(0, BLOCK // COLUMNS)
     columns = tl.program_id(0).to(INDEX) * COLUMNS + tl.arange(0, COLUMNS)
-    inside = (rows[:, None] < height) & (columns[None, :] < width)
-    values = [_value(x, outer_sizes, rows, columns, inside, COMMON, WORKING) for x in operands]
-    tl.store(_pointers(out, outer_sizes, rows, columns), FUNCTION(*values), inside)
+    tile = walks.tile_at(sizes, rows, columns, 0)
+    walks.store_at(outs, tile, FUNCTION(*walks.values_at(operands, tile, COMMON, WORKING)))
+
+
+def map_space(schedule: str, *, streams: bool) -> SearchSpace:
+    """A kernel `streams` if it keeps no tile, which it must for a loop or a second output."""
+    if schedule == "cpu":
+        default = {"BLOCK": 8192 if streams else 512}
+        return SearchSpace({"BLOCK": [128, 512, 2048, 8192, 32768, 131072]}, [default])
+    choices = {"BLOCK": [256, 512, 1024, 2048, 4096], "num_warps": [2, 4, 8]}
+    return SearchSpace(choices, [{"BLOCK": 1024 if streams else 256, "num_warps": 8}])
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
-    if schedule == "cpu":
-        return SearchSpace({"BLOCK": [2048, 8192, 32768, 131072]}, [{"BLOCK": 8192}])
-    choices = {"BLOCK": [256, 512, 1024, 2048, 4096], "num_warps": [2, 4, 8]}
-    return SearchSpace(choices, [{"BLOCK": 1024, "num_warps": 8}])
+    roams = any(isinstance(x, tuple) and x[0] == "memory" for x in arguments["operands"])
+    return map_space(schedule, streams=len(arguments["outs"]) == 1 and not roams)
 
 
-_tuned = Autotuner(map_kernel, _space, ["height", "width"], library=True)
-
-
-def _merged_axes(arrays: list[Array]) -> list[tuple[int, list[int]]]:
-    """Each axis's extent and its stride in every array, innermost first, and as few as possible."""
-    shape, merged = arrays[0].shape, list[tuple[int, list[int]]]()
-    for axis in sorted(range(len(shape)), key=lambda axis: abs(arrays[0].strides[axis])):
-        strides = [array.strides[axis] for array in arrays]
-        if merged and strides == [merged[-1][0] * stride for stride in merged[-1][1]]:
-            merged[-1] = (merged[-1][0] * shape[axis], merged[-1][1])
-        elif shape[axis] > 1:
-            merged.append((shape[axis], strides))
-    return merged or [(1, [1] * len(arrays))]
+_tuned = Autotuner(map_kernel, _space, ["sizes"], library=True)
 
 
 @recipes.planner
-def plan_map(operands: Sequence[Any], function: DslFunction, common: DType) -> plans.Call:
-    arrays = [x.broadcast_to(operands[0].shape) for x in operands if isinstance(x, Array)]
-    (width, inner), *outer = _merged_axes(arrays)
-    described = iter(
-        (array, tuple(strides[i] for _, strides in outer), inner[i])
-        for i, array in enumerate(arrays)
-    )
-    out, *inputs = (next(described) if isinstance(x, Array) else x for x in operands)
-    outer_sizes = tuple(extent for extent, _ in outer)
-    height = math.prod(outer_sizes)
-    row_length = next((n for n in _ROW_LENGTHS if n >= width), None) if outer else None
+def plan_map(
+    operands: Sequence[Any],
+    function: DslFunction,
+    common: DType,
+    roles: Sequence[Role] = (),
+    shape: Shape | None = None,
+) -> plans.Call:
+    """`roles` are the last operands', and the others are outputs. By default there is one."""
+    roles = roles or ["value"] * (len(operands) - 1)
+    outputs = len(operands) - len(roles)
+    shape = operands[0].shape if shape is None else shape
+    walk = walks.Walk(shape, operands, ["value"] * outputs + [*roles], range(outputs))
+    axes = walk.merged(range(len(shape)))
+    walk.arrange(axes, axes[1:], [])
+    width, height = walk.columns.extent, math.prod(x.extent for x in walk.rows)
+    row_length = next((n for n in _ROW_LENGTHS if n >= width), None) if walk.rows else None
+    if walk.rows or "memory" in roles or not set(walk.columns.strides) <= {0, 1}:
+        walk.generalise_if_small(has_outer=False)
+        row_length = _GENERIC_ROW_LENGTH if walk.is_generic else row_length
+    described = walk.described(outputs)
     arguments = {
-        "out": out,
-        "operands": tuple(inputs),
-        "outer_sizes": outer_sizes,
-        "height": height,
-        "width": width,
+        "outs": described[:outputs],
+        "operands": described[outputs:],
+        "sizes": walk.sizes,
         "FUNCTION": function,
         "ROW_LENGTH": row_length,
         "COMMON": common,
         "WORKING": computed_as(common),
-        "INDEX": plans.index_type(operands),
+        "INDEX": walk.index_type,
     }
 
     def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:
         columns = min(row_length or meta["BLOCK"], meta["BLOCK"])
         return cdiv(width, columns), cdiv(height, meta["BLOCK"] // columns)
 
-    shape = f"{function.__name__} {'x'.join(map(str, (*outer_sizes[::-1], width)))} {common}"
-    moved = sum(x.size * x.dtype.itemsize for x in operands if isinstance(x, Array))
-    return plans.Call(_tuned, grid, arguments, Label("elementwise", shape, float(moved), "GB/s"))
+    extents = "x".join(str(axis.extent) for axis in reversed(axes)) or "1"
+    name = f"{walks.title(function, roles)} {extents} {common}"
+    label = Label("elementwise", name, plans.bytes_moved(operands), "GB/s")
+    return plans.Call(_tuned, grid, arguments, label)
 
 
 def apply(
@@ -121,31 +106,55 @@ def apply(
     operands: Sequence[Any],
     out: Array,
     common: DType,
-    *,
-    recheck: bool = False,
 ) -> Array:
-    """`elementwise` for operands that are known to broadcast to `out`."""
-    if 0 in out.shape:
-        return out
-    working = computed_as(common)
-    inputs = [
-        _unaliased(x, out) if isinstance(x, Array) else Scalar.of(x, working) for x in operands
-    ]
-    plans.run(plan_map, (out, *inputs), function, common, recheck=recheck)
+    """`elementwise` for operands of any kind in `walks`, which are known to broadcast to `out`."""
+    apply_to(function, operands, [out], common, out.shape)
     return out
 
 
-def _unaliased(array: Array, out: Array) -> Array:
-    """Programs run in any order, so an input may share with the output only element for element."""
-    same_places = array[1:4] == out[1:4] and array.dtype.itemsize == out.dtype.itemsize
-    if same_places or not array.may_overlap(out):
-        return array
-    return copy(array, Array.empty(array.shape, array.dtype, array.device))
+def apply_to(
+    function: DslFunction,
+    operands: Sequence[Any],
+    outs: Sequence[Array | None],
+    common: DType,
+    shape: Shape,
+) -> None:
+    """For a function with several results, or with none because it writes to `Memory`."""
+    if 0 in shape:
+        return
+    values, roles = walks.separated(operands, common)
+    for i, value in enumerate(values):
+        if type(value) is Array:
+            values[i] = _unaliased(value, outs, roles[i] == "memory")
+    plans.run(plan_map, (*outs, *values), function, common, roles, shape)
+
+
+def _unaliased(array: Array, outs: Sequence[Array | None], roams: bool) -> Array:
+    """Programs run in any order, so an input may share with an output only element for element."""
+    for out in outs:
+        if out is not None and array.may_overlap(out):
+            same_places = array[1:4] == out[1:4] and array.dtype.itemsize == out.dtype.itemsize
+            if roams or not same_places:
+                return _duplicate(array)
+    return array
+
+
+def _duplicate(array: Array) -> Array:
+    """A copy with the same strides, by which a function may find its way in it."""
+    low, high = reach(array.shape, array.strides)
+    size, whole = array.dtype.itemsize, Array.empty((high - low,), array.dtype, array.device)
+    start = (array.offset + low) * size
+    array.device.copy(array.buffer, start, whole.buffer, 0, (high - low) * size)
+    return array._replace(buffer=whole.buffer, offset=-low)
 
 
 def copy(source: Array, out: Array) -> Array:
     """Broadcast and convert `source` into `out`."""
-    return apply(functions.identity, [source], out, source.dtype)
+    return apply(basic.identity, [source], out, source.dtype)
+
+
+def fill(out: Array, number: Any) -> Array:
+    return apply(basic.identity, [number], out, out.dtype)
 
 
 @accepts_numpy
@@ -171,7 +180,7 @@ def elementwise(
     common = _promoted(operands or [like]) if dtype is None else dtype_of(dtype)
     out = output("elementwise", out, shape, common, like)
     values = [x if isinstance(x, Array) else _converted(x, common) for x in operands]
-    return apply(function, values, out, common, recheck=True)
+    return apply(function, values, out, common)
 
 
 def _converted(number: Any, dtype: DType) -> Any:

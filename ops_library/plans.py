@@ -8,6 +8,7 @@ from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.search import Outcome
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.ir.types import DType, int32, int64
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import ALIGNMENT, WIDE_ELEMENTS, Scalar
@@ -52,6 +53,7 @@ class _Plan:
         choice = call.kernel.choose(request)
         self._launch, runtime = request.prepare(choice.values)
         self._launch.title = f"{call.label.op} {call.label.shape}"
+        self._has_users_code = _has_users_code(tuple(settings))
         self._tally = misses.Tally()
         if not choice.is_tuned:
             self._tally = misses.tally(request.problem, call.label, planner, operands, settings)
@@ -59,14 +61,16 @@ class _Plan:
         self._sources: list[tuple[int, int]] = []
         for value in runtime:
             arguments = driver_arguments([value])
-            if isinstance(value, Array | Scalar):
-                source = next(i for i, operand in enumerate(operands) if _supplies(operand, value))
-                self._sources.append((len(self._template), source))
+            sources = [i for i, operand in enumerate(operands) if _supplies(operand, value)]
+            assert sources or not isinstance(value, Array)
+            if sources:
+                self._sources.append((len(self._template), sources[0]))
                 arguments = [None] * len(arguments)
             self._template += arguments
 
     def is_current(self) -> bool:
-        return self._launch.compiled.is_current()
+        """Only a user's function can meet a global or a helper that has changed."""
+        return not self._has_users_code or self._launch.compiled.is_current()
 
     def run(self, operands: Sequence[Any]) -> None:
         arguments = self._template.copy()
@@ -80,7 +84,13 @@ class _Plan:
         self._tally.calls += 1
 
 
-def _supplies(operand: Operand, value: Array | Scalar) -> bool:
+def _has_users_code(setting: Any) -> bool:
+    if isinstance(setting, DslFunction):
+        return not setting.fn.__module__.startswith(f"{__package__}.")
+    return isinstance(setting, tuple) and any(map(_has_users_code, setting))
+
+
+def _supplies(operand: Operand, value: Any) -> bool:
     if isinstance(operand, Array) and isinstance(value, Array):
         return operand.has_address_of(value)
     return operand is value
@@ -89,22 +99,13 @@ def _supplies(operand: Operand, value: Array | Scalar) -> bool:
 _plans: dict[Hashable, _Plan] = {}
 
 
-def run(
-    planner: Callable[..., Call],
-    operands: Sequence[Operand],
-    *settings: Hashable,
-    recheck: bool = False,
-) -> None:
-    """Run `planner(operands, *settings)`, which is called only for a new kind of operands.
-
-    The first operand is the output. With `recheck`, a kernel is compiled again if a global or a
-    helper that it uses has changed, which only a user's function needs.
-    """
-    assert isinstance(operands[0], Array)
-    kind = (operands[0].device.schedule, Autotuner.searches_run, *_signature(operands))
+def run(planner: Callable[..., Call], operands: Sequence[Operand], *settings: Hashable) -> None:
+    """Run `planner(operands, *settings)`, which is called only for a new kind of operands."""
+    device = next(x for x in operands if isinstance(x, Array)).device
+    kind = (device.schedule, Autotuner.searches_run, *_signature(operands))
     key = (planner, settings, kind)
     plan = _plans.get(key)
-    if plan is None or (recheck and not plan.is_current()):
+    if plan is None or not plan.is_current():
         if len(_plans) >= _MAX_PLANS:
             _plans.clear()
             misses.forget()
@@ -127,6 +128,10 @@ def _signature(operands: Sequence[Operand]) -> list[Hashable]:
         else:
             parts.append(operand and operand.dtype)
     return parts
+
+
+def bytes_moved(operands: Sequence[Operand]) -> float:
+    return float(sum(x.size * x.dtype.itemsize for x in operands if isinstance(x, Array)))
 
 
 def index_type(operands: Sequence[Operand]) -> DType:

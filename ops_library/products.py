@@ -11,17 +11,22 @@ from ocl_dsl.autotune.space import SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
+from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
-from ocl_dsl.ir.types import DType, computed_as, int1, int32
+from ocl_dsl.ir.types import DType, Shape, computed_as, int1, int32
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
-from ops_library import plans, recipes
+from ops_library import plans, recipes, reductions, views
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
 from ops_library.operands import Group, broadcast_shapes, offset_of, output, require_arrays
-from ops_library.tiles import product_space
+from ops_library.tiles import depth_parts, product_space
+from ops_library.walks import Constant
 from tuning_db import Label
+
+_NARROW = 2
+"""Up to this many rows or columns, a product is cheaper as sums than as tiles."""
 
 
 @ocl_dsl.kernel
@@ -32,11 +37,35 @@ def _pointers(matrix: Group, batch_sizes: Group, rows: tensor, columns: tensor) 
     return base + rows[:, None] * row_stride + columns[None, :] * column_stride
 
 
+@ocl_dsl.kernel
+def _finished(
+    total: tensor, alpha: tensor, beta: tensor | None, c: tensor | None, bias: tensor | None,
+    ACTIVATION: tl.constexpr,
+) -> tensor:  # fmt: skip
+    total *= alpha
+    if c is not None:
+        total += beta * c
+    if bias is not None:
+        total += bias
+    return total if ACTIVATION is None else ACTIVATION(total)
+
+
+@ocl_dsl.kernel
+def _term(a: tensor, b: tensor | None, *_: Any) -> tensor:
+    return a if b is None else a * b
+
+
+@ocl_dsl.kernel
+def _finished_sum(total: tensor, a: tensor, b: tensor | None, *rest: Any) -> tensor:
+    return _finished(total, *rest)
+
+
 @ocl_dsl.kernel(do_not_specialize=["M", "N", "K", "batch_sizes"])
 def gemm_kernel(
     out: Group, a: Group, b: Group, c: Group | None, bias: Group | None,
     alpha: tensor, beta: tensor, M: tensor, N: tensor, K: tensor, batch_sizes: Group,
-    INDEX: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+    ACTIVATION: tl.constexpr, INDEX: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     rows = tl.program_id(1).to(INDEX) * BLOCK_M + tl.arange(0, BLOCK_M)
     columns = tl.program_id(0).to(INDEX) * BLOCK_N + tl.arange(0, BLOCK_N)
@@ -49,11 +78,11 @@ def gemm_kernel(
         right = tl.load(_pointers(b, batch_sizes, depth, columns), in_b)
         total = tl.dot(left, right, total)
     inside = (rows[:, None] < M) & (columns[None, :] < N)
-    total *= alpha
-    if c is not None:
-        total += beta * tl.load(_pointers(c, batch_sizes, rows, columns), inside)
-    if bias is not None:
-        total += tl.load(_pointers(bias, batch_sizes, rows, columns), inside)
+    addends = [
+        x if x is None else tl.load(_pointers(x, batch_sizes, rows, columns), inside)
+        for x in (c, bias)
+    ]
+    total = _finished(total, alpha, beta, *addends, ACTIVATION)
     tl.store(_pointers(out, batch_sizes, rows, columns), total, inside)
 
 
@@ -67,7 +96,7 @@ _tuned = Autotuner(gemm_kernel, _space, ["M", "N", "K", "batch_sizes"], library=
 
 
 @recipes.planner
-def plan_gemm(operands: Sequence[Any]) -> plans.Call:
+def plan_gemm(operands: Sequence[Any], activation: DslFunction | None = None) -> plans.Call:
     out, a, b, c, bias, alpha, beta = operands
     batch = out.shape[:-2]
     a, b = (x.broadcast_to(batch + x.shape[-2:]) for x in (a, b))
@@ -83,7 +112,7 @@ def plan_gemm(operands: Sequence[Any]) -> plans.Call:
     (m, n), k = out.shape[-2:], a.shape[-1]
     matrices = {"out": out, "a": a, "b": b, "c": c, "bias": bias}
     arguments = {name: matrix(x) for name, x in matrices.items()}
-    arguments |= {"alpha": alpha, "beta": beta, "M": m, "N": n, "K": k}
+    arguments |= {"alpha": alpha, "beta": beta, "M": m, "N": n, "K": k, "ACTIVATION": activation}
     arguments["batch_sizes"] = tuple(batch[axis] for axis in axes)
     arguments["INDEX"] = plans.index_type(operands)
 
@@ -109,18 +138,21 @@ def gemm(
     alpha: float = 1,
     beta: float = 1,
     bias: Array | None = None,
+    activation: DslFunction | None = None,
     out: Array | None = None,
 ) -> Array:
     """alpha * (a @ b) + beta * c + bias, for any strides.
 
     Leading axes of `a` and `b` are a batch and broadcast; `c` and `bias` broadcast to the result.
-    If `beta` is 0, `c` is not read.
+    If `beta` is 0, `c` is not read. `activation` is a DSL function of each element of the result.
     """
     dtype = require_arrays("gemm", {"a": a, "b": b}, c=c, bias=bias, out=out)
     if min(len(a.shape), len(b.shape)) < 2 or a.shape[-1] != b.shape[-2]:
         raise ArgumentError(f"gemm: shapes {a.shape} and {b.shape} cannot be multiplied")
     if not all(isinstance(x, Real) for x in (alpha, beta)):
         raise ArgumentError("gemm: alpha and beta must be real numbers")
+    if not isinstance(activation, DslFunction | None):
+        raise ArgumentError("gemm: activation must be a function decorated with @ocl_dsl.kernel")
     if dtype is int1 or (dtype.is_int() and (alpha % 1 or beta % 1)):
         raise ArgumentError(f"gemm cannot compute in {dtype} with alpha={alpha} and beta={beta}")
     shape = (*broadcast_shapes([a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1])
@@ -132,6 +164,48 @@ def gemm(
     inputs = (a, b, bias, None if c == out else c)
     direct = not any(x and x.may_overlap(out) for x in inputs)
     target = out if direct else Array.empty(shape, dtype, out.device)
-    scales = Scalar.of(alpha, summed_as(dtype)), c and Scalar.of(beta, summed_as(dtype))
-    plans.run(plan_gemm, (target, a, b, c, bias, *scales))
+    (m, n), k, summed = shape[-2:], a.shape[-1], summed_as(dtype)
+    scales = Scalar.of(alpha if k else 1, summed), c and Scalar.of(beta, summed)
+    parts = depth_parts(out.device, math.prod(shape[:-2]), m, n, k)
+    if min(m, n) <= _NARROW:
+        # The larger matrix leads, so that tiles follow its memory.
+        factors = [views.expanded(a, len(a.shape)), views.expanded(b, len(b.shape) - 2)]
+        _sum_into(target, factors[:: 1 if m >= n else -1], scales, (c, bias), activation)
+    elif parts > 1:
+        _sum_into(
+            target, [_partial_products(a, b, shape, parts), None], scales, (c, bias), activation
+        )
+    else:
+        plans.run(plan_gemm, (target, a, b, c, bias, *scales), activation)
     return out if direct else copy(target, out)
+
+
+def _partial_products(a: Array, b: Array, shape: Shape, parts: int) -> Array:
+    """Products over stretches of the depth, as batch x M x stretch x N."""
+    summed, axis = summed_as(a.dtype), len(shape) - 2
+    a, b = (x.broadcast_to(shape[:-2] + x.shape[-2:]) for x in (a, b))
+    each, rest = divmod(a.shape[-1], parts)
+    partial = Array.empty((*shape[:-2], parts + bool(rest), *shape[-2:]), summed, a.device)
+    for first, count, depth in ((0, parts, each), (parts, 1, rest))[: 1 + bool(rest)]:
+        left = views.split(views.sliced(a, axis + 1, first * each, depth), axis + 1, count, depth)
+        right = views.split(views.sliced(b, axis, first * each, depth), axis, count, depth)
+        factors = views.swapped(left, axis, axis + 1), right
+        target = views.sliced(partial, axis, first, count)
+        plans.run(plan_gemm, (target, *factors, None, None, Scalar.of(1, summed), None), None)
+    return views.swapped(partial, axis, axis + 1)
+
+
+def _sum_into(
+    out: Array,
+    factors: Sequence[Any],
+    scales: Sequence[Any],
+    addends: Sequence[Array | None],
+    activation: DslFunction | None,
+) -> None:
+    """Multiply batch x M x depth x N arrays, and sum over the depth."""
+    axis = len(out.shape) - 1
+    shape = (*out.shape[:-1], factors[0].shape[-2], out.shape[-1])
+    rest = [*scales, *(x and views.expanded(x, axis) for x in addends), Constant(activation)]
+    totals = reductions.Results([views.expanded(out, axis)], _finished_sum)
+    passes, common = [reductions.Pass(_term, "sum")], scales[0].dtype
+    reductions.reduce(passes, [*factors, *rest], shape, [axis], common, totals)

@@ -1,5 +1,8 @@
 """A call of a library op as JSON, and such a call made again on random data."""
 
+import importlib
+import pkgutil
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,14 +13,14 @@ from ocl_dsl.ir.types import DTYPES, DType
 from ocl_dsl.runtime.array import Array, reach
 from ocl_dsl.runtime.binding import Scalar
 from ocl_dsl.runtime.device import Device
-from ops_library import functions
 
 F = TypeVar("F", bound=Callable[..., Any])
 _PLANNERS: dict[str, Callable[..., Any]] = {}
+_PACKAGE = "ops_library"
 
 
-class NotTheLibrarys(Exception):
-    """The call uses a function that another process could not find."""
+class NotRepeatable(Exception):
+    """Another process could not find the call's function, or make up data that suits it."""
 
 
 def planner(function: F) -> F:
@@ -27,25 +30,35 @@ def planner(function: F) -> F:
 
 
 def write(plan: Callable[..., Any], operands: Sequence[Any], settings: Sequence[Any]) -> Any:
+    roams = any(isinstance(x, tuple) and "memory" in x for x in settings)
+    if roams and any(isinstance(x, Array) and x.dtype.is_int() for x in operands):
+        raise NotRepeatable  # Made-up indices could lead anywhere.
     return {"planner": plan.__name__, "arguments": _written((tuple(operands), *settings))}
 
 
 def follow(recipe: Any, device: Device) -> Any:
+    for module in pkgutil.walk_packages(sys.modules[_PACKAGE].__path__, f"{_PACKAGE}."):
+        importlib.import_module(module.name)
     return _PLANNERS[recipe["planner"]](*_made(recipe["arguments"], device))
+
+
+def _function(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(sys.modules.get(f"{_PACKAGE}.{module}"), name, None)
 
 
 def _written(value: Any) -> Any:
     if isinstance(value, Array):
         return {"array": value.dtype.name, "shape": value.shape, "strides": value.strides}
     if isinstance(value, Scalar):
-        return {"scalar": value.dtype.name}
+        return {"scalar": value.dtype.name, "value": value.value if value.dtype.is_int() else 1}
     if isinstance(value, DType):
         return {"dtype": value.name}
     if isinstance(value, DslFunction):
-        name = value.__name__
-        if vars(functions).get(name) is not value:
-            raise NotTheLibrarys
-        return {"function": name}
+        path = f"{value.fn.__module__.removeprefix(f'{_PACKAGE}.')}.{value.__name__}"
+        if _function(path) is not value:
+            raise NotRepeatable
+        return {"function": path}
     if isinstance(value, np.generic):
         return value.item()
     return list(map(_written, value)) if isinstance(value, tuple) else value
@@ -57,12 +70,14 @@ def _made(written: Any, device: Device) -> Any:
             low, high = reach(shape, strides)
             whole = random_array((high - low,), device, DTYPES[name])
             return Array(whole.buffer, -low, tuple(shape), tuple(strides), whole.dtype)
-        case {"scalar": name}:
-            return Scalar.of(1, DTYPES[name])
+        case {"scalar": name, "value": value}:
+            return Scalar.of(value, DTYPES[name])
         case {"dtype": name}:
             return DTYPES[name]
-        case {"function": name}:
-            return getattr(functions, name)
+        case {"function": path}:
+            if (function := _function(path)) is None:
+                raise KeyError(path)
+            return function
         case list():
             return tuple(_made(item, device) for item in written)
     return written

@@ -9,6 +9,7 @@ from ocl_dsl.codegen.options import STAGING
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.integers import cdiv, next_power_of_2
 from ocl_dsl.ir.types import DType
+from ocl_dsl.runtime.device import Device
 
 # Rows, columns, depth, work-items and staging: the tiles that CLBlast's tuner or dlprimitives
 # found best on a member of each family. NVIDIA's depth was measured on an H200.
@@ -23,6 +24,7 @@ _GPU_TILES = {
 _GENERIC_GPU_TILE = (64, 64, 16, 256, "both")
 _SMALLEST_GPU_TILE = 32
 _CPU_TILES = ((256, 256), (128, 128), (64, 64))
+_SHORTEST_STRETCH = 1024
 _CPU_PACKING_COST = 24
 """Packing one element takes about as long as this many multiply-adds."""
 
@@ -40,6 +42,12 @@ def product_space(
     if schedule == "cpu":
         return _cpu_space(spec, sizes, batch, dtype)
     return _gpu_space(spec, sizes, batch, dtype, gathers)
+
+
+def depth_parts(device: Device, batch: int, m: int, n: int, k: int) -> int:
+    """Into how many stretches to cut the depth of a product that has too few tiles for the device."""
+    wanted = device.spec.compute_units * (1 if device.schedule == "cpu" else 2)
+    return max(min(wanted // (batch * cdiv(m, 64) * cdiv(n, 64)), k // _SHORTEST_STRETCH), 1)
 
 
 def _cpu_space(

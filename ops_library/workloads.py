@@ -9,9 +9,10 @@ from ocl_dsl.ir.types import DType, Shape, computed_as, float32
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
 from ocl_dsl.runtime.device import Device
-from ops_library import functions
-from ops_library.convolution import conv2d_shape, plan_conv2d
+from ops_library.convolution import convolved_shape, plan_convolution
+from ops_library.functions import basic
 from ops_library.maps import plan_map
+from ops_library.patches import Steps, grouped
 from ops_library.plans import Call
 from ops_library.products import plan_gemm
 from ops_library.recipes import random_array
@@ -49,21 +50,14 @@ def gemm_workload(
 
 
 def conv_workload(image: Shape, filters: int, window: int, stride: int = 1) -> Workload:
-    weight, steps = (filters, image[1], window, window), ((stride,) * 2, (window // 2,) * 2, (1, 1))
-    shape = conv2d_shape(image, weight, *steps, 1)
+    weight = (filters, image[1], window, window)
+    steps = Steps((stride,) * 2, (window // 2,) * 2, (1, 1))
+    shape = convolved_shape(image, weight, steps, 1)
 
     def call(device: Device) -> Call:
-        out = Array.empty(shape, float32, device)
-        return plan_conv2d(
-            (
-                out,
-                random_array(image, device, float32),
-                random_array(weight, device, float32),
-                None,
-            ),
-            *steps,
-            1,
-        )
+        out, x = Array.empty(shape, float32, device), random_array(image, device, float32)
+        weights = random_array((1, *weight), device, float32)
+        return plan_convolution((grouped(out, 1), grouped(x, 1), weights, None), steps)
 
     label = f"{'x'.join(map(str, image))}, {filters} of {window}x{window}"
     label += f", stride {stride}" * (stride > 1)
@@ -78,7 +72,7 @@ def add_workload(size: int) -> Workload:
             Array.empty((size,), float32, device),
             *(random_array((size,), device, float32) for _ in "xy"),
         ]
-        return plan_map(operands, functions.add, float32)
+        return plan_map(operands, basic.add, float32)
 
     return Workload("elementwise", f"add {size} float32", 12 * size, "GB/s", 1, call)
 

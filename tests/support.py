@@ -12,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pyopencl as cl
 
 import ocl_dsl
 import ocl_dsl.language as tl
@@ -19,6 +20,7 @@ from ocl_dsl.frontend.lowering import lower
 from ocl_dsl.ir.verifier import verify
 from ocl_dsl.runtime import device as runtime
 from ocl_dsl.runtime.binding import Arguments, Signature
+from ocl_dsl.runtime.pool import Pool
 
 ROOT = Path(__file__).parents[1]
 _sources = itertools.count()
@@ -27,6 +29,19 @@ _sources = itertools.count()
 def poisoned(shape, dtype=np.float32):
     dtype = np.dtype(dtype)
     return np.full(shape, np.nan if dtype.kind == "f" else 0x55, dtype)
+
+
+def poison_new_memory(patch):
+    """Fill each small new block with NaN, so that reading what was never written always shows."""
+    allocate = Pool.allocate
+
+    def allocate_poisoned(pool, nbytes):
+        block = allocate(pool, nbytes)
+        if block.size <= 1 << 22:
+            cl.enqueue_fill_buffer(pool._queue, block, np.uint8(255), 0, block.size)
+        return block
+
+    patch(Pool, "allocate", allocate_poisoned)
 
 
 def element_strides(array):

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from backend_bridge import current, tensors
+from backend_bridge import current, tensors, waiting
 from ocl_dsl.runtime import device as runtime
 
 
@@ -83,6 +83,7 @@ def synchronize(device: Any = None) -> None:
         runtime.synchronize_all()
     else:
         resolve(device).synchronize()
+    waiting.raise_fault(None if device is None else resolve(device))
 
 
 @dataclass(frozen=True)

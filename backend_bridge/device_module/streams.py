@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from backend_bridge import internals
+from backend_bridge import internals, waiting
 from backend_bridge.device_module import devices
 from ocl_dsl.runtime.device import Device, is_complete
 
@@ -31,6 +31,7 @@ class Event:
         """Wait until the work before the event is done."""
         if self._mark is not None:
             self._mark.wait()
+            waiting.raise_fault(self._device)
 
     def wait(self, stream: Any = None) -> None:
         """Order later work on a stream after the event."""

@@ -36,13 +36,16 @@ def _compiler_version() -> str:
 
 def bucketed(values: Mapping[str, Any], key: Sequence[str]) -> tuple[Any, ...]:
     """The key arguments, with integers rounded up to powers of two and arrays left out."""
-    chosen = (values.get(name) for name in key)
-    numbers = (x for value in chosen for x in (value if type(value) is tuple else (value,)))
+    numbers = _flattened(tuple(values.get(name) for name in key))
     return tuple(
         next_power_of_2(abs(x)) if type(x) is int else x
         for x in numbers
         if isinstance(x, int | float)
     )
+
+
+def _flattened(value: Any) -> list[Any]:
+    return [x for item in value for x in _flattened(item)] if type(value) is tuple else [value]
 
 
 def device_key(device: Device) -> str:

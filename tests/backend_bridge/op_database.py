@@ -1,20 +1,41 @@
-"""Compares the device with the CPU on torch's own samples: results, other forms and gradients."""
+"""Compares the device with the CPU on torch's own samples: results, other forms, gradients and errors."""
 
 import argparse
 import faulthandler
+import functools
 import itertools
+import multiprocessing
+import os
 import random
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
 
 import backend_bridge  # noqa: F401
+from ocl_dsl.runtime.binaries import Build
+from tests.backend_bridge import op_table
+from tests.support import poison_new_memory
 
 UNDEFINED_VALUES = ("empty", "new_empty", "resize_")
+SEES_STRIDES = ("as_strided", "view", "resize")
 CUDA_ONLY = ("jiterator", "torch.ops.aten._efficient", "torch.ops.aten._flash", "torch._scaled")
-CLOSE = {"rtol": 1e-4, "atol": 1e-4, "equal_nan": True, "check_device": False}
+ANY_OF_EQUALS = ("topk", "kthvalue", "median", "nanmedian", "mode")
+"""These may give the index of any of several equal values."""
+TOLERANCES = {torch.float16: 5e-3, torch.bfloat16: 4e-2}
+OPS = {op.full_name: op for op in op_db if not op.name.startswith(CUDA_ONLY)}
+
+
+class Verdict(NamedTuple):
+    name: str
+    fault: str | None
+    forward: set[str]
+    """The ops that ran on the CPU."""
+    backward: set[str]
 
 
 def copied(value, device, storages):
@@ -58,19 +79,48 @@ def gradients(op, args, kwargs):
     return torch.autograd.grad(outputs, inputs, weights, allow_unused=True)
 
 
-def run(form, op, sample, device):
+def strided(op, args, kwargs):
+    def spread(x):
+        if not (isinstance(x, torch.Tensor) and x.layout == torch.strided and x.dim()):
+            return x
+        if x.is_cpu != tensors_in(args)[0].is_cpu or op.name.startswith(SEES_STRIDES):
+            return x
+        return x.new_zeros((*x.shape[::-1], 2))[..., 1].permute(*range(x.dim())[::-1]).copy_(x)
+
+    return op(*tree_map(spread, args), **tree_map(spread, kwargs))
+
+
+FORMS = (functional, in_place, with_out, gradients, strided)
+
+
+def run(form, op, sample, device, widen=False):
     storages = {}
     arguments = ((sample.input, *sample.args), sample.kwargs)
     args, kwargs = tree_map(lambda x: copied(x, device, storages), arguments)
+    if widen:
+        args, kwargs = tree_map(widened, (args, kwargs))
     if op.name == "tensor_split":
         args = (args[0], *sample.args)  # As on CUDA, its indices stay on the CPU.
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         result = form(op, args, kwargs)
-    return result, tensors_in(args), {str(warning.message)[:50] for warning in caught}
+    if op.name in ANY_OF_EQUALS and isinstance(result, tuple) and form is not gradients:
+        result = (result[0], chosen_by(result[1], op, args, kwargs))
+    return result, tensors_in(args), {str(warning.message)[:30] for warning in caught}
 
 
-def compare(form, op, sample):
+def widened(x):
+    return x.double() if isinstance(x, torch.Tensor) and x.is_floating_point() else x
+
+
+def chosen_by(indices, op, args, kwargs):
+    x, position = args[0].cpu(), 1 + (op.name in ("topk", "kthvalue"))
+    dim = kwargs.get("dim", args[position] if len(args) > position else -1)
+    indices = indices.cpu() if indices.dim() == x.dim() else indices.cpu().unsqueeze(dim)
+    return x.gather(dim, indices)
+
+
+def compare(form, op, sample, dtype):
     state = torch.get_rng_state()
     try:
         want, inputs_after, expected_warnings = run(form, op, sample, "cpu")
@@ -87,8 +137,24 @@ def compare(form, op, sample):
     elif isinstance(want, str | torch.dtype | type(None)):
         assert got == want
     else:
-        torch.testing.assert_close(got, want, **CLOSE)
-        torch.testing.assert_close(our_inputs_after, inputs_after, **CLOSE)
+        tolerance = TOLERANCES.get(dtype, 1e-4)
+        close = functools.partial(
+            torch.testing.assert_close,
+            rtol=tolerance,
+            atol=tolerance,
+            equal_nan=True,
+            check_device=False,
+        )
+        try:
+            close((got, our_inputs_after), (want, inputs_after))
+        except AssertionError as error:
+            # The CPU's own rounding may be the larger one.
+            try:
+                assert [x.dtype for x in tensors_in(got)] == [x.dtype for x in tensors_in(want)]
+                exact = run(form, op, sample, "cpu", widen=True)[:2]
+                close((got, our_inputs_after), exact, check_dtype=False)
+            except Exception:
+                raise error from None
 
 
 def uses_seed(op):
@@ -96,17 +162,45 @@ def uses_seed(op):
     return "wrapper_set_seed" in getattr(getattr(op.op, "__code__", None), "co_names", ())
 
 
-def agrees(op, dtype, most_samples):
+def refuses(op, case):
+    try:
+        run(functional, op, case.sample_input, "ocl")
+        torch.ocl.synchronize()
+    except Exception as error:
+        return isinstance(error, case.error_type)
+    return False
+
+
+def judge(name, dtype, most_samples, errors=False):
+    op, fallbacks = OPS[name], (set(), set())
     torch.manual_seed(0)
     samples = list(itertools.islice(op.sample_inputs("cpu", dtype), 200))
     samples = random.Random(0).sample(samples, min(most_samples, len(samples)))
-    for sample, form in itertools.product(samples, (functional, in_place, with_out, gradients)):
+    for sample, form in itertools.product(samples, FORMS):
+        torch.ocl.reset_fallback_counts()
         try:
-            compare(form, op, sample)
+            compare(form, op, sample, dtype)
+            torch.ocl.synchronize()
         except Exception as error:
-            print(f"{op.full_name}, {form.__name__}: {error!r:.200}", flush=True)
-            return False
-    return True
+            shown = f"{form.__name__}: {error!r:.300} on {sample.summary():.300}"
+            return Verdict(name, shown, *fallbacks)
+        fallbacks[form is gradients].update(torch.ocl.fallback_counts())
+    for case in op.error_inputs("cpu") if errors and op.error_inputs_func else ():
+        if not refuses(op, case):
+            return Verdict(name, f"no {case.error_type.__name__}: {case.error_regex}", *fallbacks)
+    return Verdict(name, None, fallbacks[0], fallbacks[1] - fallbacks[0])
+
+
+def start_worker():
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    poison_new_memory(setattr)
+    Build.save = lambda build: None  # PoCL would compile a second time.
+
+
+def names_with(dtype):
+    return [name for name, op in OPS.items() if dtype in op.supported_dtypes("cpu")]
 
 
 def main():
@@ -114,15 +208,26 @@ def main():
     parser.add_argument("names", nargs="*", help="only these ops")
     parser.add_argument("--dtype", default="float32", type=lambda name: getattr(torch, name))
     parser.add_argument("--samples", type=int, default=8, help="at most this many for each op")
+    parser.add_argument("--errors", action="store_true", help="also try torch's bad arguments")
+    parser.add_argument("--table", type=Path, help="write the table of ops to this file")
     options = parser.parse_args()
-    faulthandler.enable()
-    warnings.simplefilter("ignore")
-    ops = [op for op in op_db if options.dtype in op.supported_dtypes("cpu")]
-    ops = [op for op in ops if not op.name.startswith(CUDA_ONLY)]
-    ops = [op for op in ops if op.name in options.names or not options.names]
-    agreeing = sum(agrees(op, options.dtype, options.samples) for op in ops)
-    print(f"{agreeing} of {len(ops)} ops agree")
-    return agreeing < len(ops)
+    names = [x for x in names_with(options.dtype) if x in options.names or not options.names]
+    task = functools.partial(
+        judge, dtype=options.dtype, most_samples=options.samples, errors=options.errors
+    )
+    verdicts, context = [], multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(min(os.cpu_count(), 8), context, start_worker) as pool:
+        for verdict in pool.map(task, names):
+            verdicts.append(verdict)
+            if verdict.fault:
+                print(f"{verdict.name}, {verdict.fault}", flush=True)
+            elif verdict.forward or verdict.backward:
+                used = " ".join(sorted(verdict.forward)), " ".join(sorted(verdict.backward))
+                print(f"{verdict.name} on the CPU: {' | '.join(used)}", flush=True)
+    print(op_table.summary(verdicts))
+    if options.table:
+        options.table.write_text(op_table.document(verdicts, options.samples))
+    return any(verdict.fault for verdict in verdicts)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ocl_dsl
-from ops_library import elementwise, functions
+from ops_library import elementwise
+from ops_library.functions import basic
 from tests.support import poisoned
 
 
@@ -39,20 +40,20 @@ def test_any_views(data):
         return whole.transpose(np.argsort(order))[tuple(slice(None, None, step) for step in steps)]
 
     x, y, out = view(), view(), view()
-    np.testing.assert_array_equal(elementwise(functions.subtract, x, y, out=out), x - y)
+    np.testing.assert_array_equal(elementwise(basic.subtract, x, y, out=out), x - y)
 
 
 def test_a_shifted_view_of_the_output_is_read_before_it_is_written(schedule):
     x = np.arange(9000, dtype=np.int32)
-    elementwise(functions.add, x[:-1], x[1:], out=x[1:])
+    elementwise(basic.add, x[:-1], x[1:], out=x[1:])
     np.testing.assert_array_equal(x[1:], np.arange(1, 9000) * 2 - 1)
 
 
 def test_types_promote_as_in_numpy():
     small, floats = np.array([100, -3], np.int8), np.array([0.5, 1], np.float32)
-    assert elementwise(functions.add, small, small).tolist() == [-56, -6]
-    assert elementwise(functions.add, small, floats).tolist() == [100.5, -2]
-    assert elementwise(functions.less, small, floats, out=np.ones(2, bool)).tolist() == [
+    assert elementwise(basic.add, small, small).tolist() == [-56, -6]
+    assert elementwise(basic.add, small, floats).tolist() == [100.5, -2]
+    assert elementwise(basic.less, small, floats, out=np.ones(2, bool)).tolist() == [
         False,
         True,
     ]
@@ -60,9 +61,9 @@ def test_types_promote_as_in_numpy():
 
 def test_bad_operands_are_named():
     with pytest.raises(ocl_dsl.OclDslError, match="cannot be broadcast"):
-        elementwise(functions.add, np.ones(2), np.ones(3))
+        elementwise(basic.add, np.ones(2), np.ones(3))
     with pytest.raises(ocl_dsl.OclDslError, match="out must be an array"):
-        elementwise(functions.add, np.ones(2), 1, out=[0, 0])
+        elementwise(basic.add, np.ones(2), 1, out=[0, 0])
     with pytest.raises(ocl_dsl.OclDslError, match="decorated"):
         elementwise(np.add, np.ones(2), np.ones(2))
 
@@ -79,8 +80,8 @@ def test_a_function_follows_the_variables_that_it_reads():
 
 
 def test_numbers_are_converted_as_arrays_are():
-    assert elementwise(functions.equal, np.full(2, 0.1, np.float16), 0.1).all()
-    assert elementwise(functions.add, np.ones(2, np.uint8), np.True_).tolist() == [2, 2]
+    assert elementwise(basic.equal, np.full(2, 0.1, np.float16), 0.1).all()
+    assert elementwise(basic.add, np.ones(2, np.uint8), np.True_).tolist() == [2, 2]
     for number in (300, -1, np.nan):
         with pytest.raises(ocl_dsl.OclDslError, match="does not fit in uint8"):
-            elementwise(functions.less, np.ones(2, np.uint8), number, dtype=np.uint8)
+            elementwise(basic.less, np.ones(2, np.uint8), number, dtype=np.uint8)

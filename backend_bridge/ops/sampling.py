@@ -8,16 +8,18 @@ import torch
 from torch import Tensor
 
 from backend_bridge import current, fallback, generators, internals, memory, tensors
+from backend_bridge.ops.table import KERNELS
 from ocl_dsl.ir.types import DType, computed_as, float32, float64, int64, uint32, uint64
 from ocl_dsl.runtime.binding import Scalar
-from ops_library import functions, maps, sampling
+from ops_library import maps, sampling
+from ops_library.functions import basic
 
 Draw = tuple[str, Sequence[Scalar], DType]
 """A distribution, its parameters, and the word from which each value is made."""
 
 _NARROW_RANGE = 1 << 16
 """With 32 bits for a larger range, some values would be measurably likelier than others."""
-_for_checks = torch.Generator()
+FOR_CHECKS = torch.Generator()
 
 
 def _real(distribution: str, **defaults: float) -> Callable[..., Draw]:
@@ -64,7 +66,7 @@ _DRAWS: dict[str, Callable[..., Draw | None]] = {
 def _fill(name: str, out: Tensor, *args: Any, generator: Any = None) -> Tensor:
     op, device = internals.aten_op(name), current.device_of(out.device)
     # torch's CPU kernel knows which types and bounds are wrong, and raises its errors.
-    op(torch.empty(1, dtype=out.dtype, device="cpu"), *args, generator=_for_checks)
+    op(torch.empty(1, dtype=out.dtype, device="cpu"), *args, generator=FOR_CHECKS)
     tensors.require_distinct_elements(out)
     native = tensors.computes(out.dtype, device) and not out.is_neg()
     draw = _DRAWS[name](tensors.ELEMENT_TYPES[out.dtype], *args) if native else None
@@ -96,7 +98,7 @@ def _masked_and_scaled(x: Tensor, mask: Tensor, scale: float) -> Tensor:
     out = torch.empty_like(x)
     operands = [tensors.to_array(x), tensors.to_array(mask), scale]
     dtype = tensors.ELEMENT_TYPES[x.dtype]
-    maps.apply(functions.scaled_product, operands, tensors.to_array(out), dtype)
+    maps.apply(basic.scaled_product, operands, tensors.to_array(out), dtype)
     return out
 
 
@@ -109,7 +111,7 @@ def _dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     return _masked_and_scaled(x, mask, 1 / (1 - p) if p < 1 else 0), mask
 
 
-KERNELS: dict[str, Callable[..., Any]] = {
+KERNELS |= {
     **{name: functools.partial(_fill, name) for name in _DRAWS},
     "bernoulli_.Tensor": _bernoulli_by_tensor,
     "bernoulli.out": _bernoulli_out,

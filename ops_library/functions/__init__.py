@@ -1,0 +1,1 @@
+"""Scalar functions for the general kernels, with torch's treatment of NaN, infinity and signs."""
