@@ -33,7 +33,7 @@ _DIRECT_TILES = {"cpu": ((16, 64), (32, 16), (4, 256)), "gpu": ((16, 32), (32, 1
 @ocl_dsl.kernel
 def _as_product(
     target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group,
-    WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     """Rows are a group's M filters, columns the N output pixels, and depth a filter's K taps."""
@@ -51,7 +51,7 @@ def _as_product(
         in_weight = (rows[:, None] < M) & (depth[None, :] < K)
         weights = tl.load(weight + rows[:, None] * filter_stride + in_filter[None, :], in_weight)
         inside = (depth[:, None] < K) & (columns[None, :] < N)
-        seen = patches.load(x, x_strides, geometry, pixel[0], corner, tap, inside, DILATION, PADDED)
+        seen = patches.load(x, x_strides, geometry, pixel[0], corner, tap, inside, PADDED)
         total = tl.dot(weights, seen, total)
     if bias is not None:
         total += tl.load(bias + rows * bias_stride, rows < M)[:, None]
@@ -63,7 +63,7 @@ def _as_product(
 @ocl_dsl.kernel
 def _directly(
     target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group,
-    WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     """One filter's output: rows are lines of every image, and columns run along them."""
@@ -87,7 +87,7 @@ def _directly(
                 if AT_ONCE == TAPS
                 else digits(start + i, WINDOW)
             )
-            shifts, present = [j * d for j, d in zip(tap[1:], DILATION)], inside  # noqa: B905
+            shifts, present = [j * d for j, d in zip(tap[1:], geometry[4])], inside  # noqa: B905
             for shift, first, extent in zip(shifts, corner, geometry[0]) if PADDED else ():  # noqa: B905
                 present &= patches.within(first + shift, extent)
             in_filter = start + i if tap_strides is None else offset(tap, tap_strides)
@@ -107,7 +107,7 @@ def convolution_kernel(
     out: tensor, x: tensor, weight: tensor, bias: tensor | None,
     out_strides: Group, x_strides: Group, filter_strides: Group, tap_strides: Group | None,
     bias_strides: Group, line_steps: Group, geometry: Group, groups: tensor, sizes: Group,
-    WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr,
     INDEX: tl.constexpr, TOTAL: tl.constexpr, ALGORITHM: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -118,7 +118,7 @@ def convolution_kernel(
     filtering = weight + group * filter_strides[0], filter_strides[1], tap_strides, *biases
     (_as_product if ALGORITHM == "product" else _directly)(
         target, source, filtering, geometry, [n.to(INDEX) for n in sizes],
-        WINDOW, DILATION, PADDED, TOTAL, BLOCK_M, BLOCK_N, BLOCK_K,
+        WINDOW, PADDED, TOTAL, BLOCK_M, BLOCK_N, BLOCK_K,
     )  # fmt: skip
 
 

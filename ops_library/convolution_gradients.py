@@ -69,7 +69,7 @@ def input_gradient(
 def weight_gradient_kernel(
     out: tensor, x: tensor, gradient: tensor, x_strides: Group, gradient_strides: Group,
     geometry: Group, sizes: Group, parting: Group, span: tensor,
-    WINDOW: tl.constexpr, DILATION: tl.constexpr, PADDED: tl.constexpr,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr,
     INDEX: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -91,7 +91,7 @@ def weight_gradient_kernel(
         pixels = first + step % turns * BLOCK_K + tl.arange(0, BLOCK_K)
         corner = patches.corners(digits(pixels, geometry[1][1:]), geometry)
         inside = (rows[:, None] < tap_count) & (pixels[None, :] < end)
-        seen = patches.load(x, x_strides, geometry, sample, corner, tap, inside, DILATION, PADDED)
+        seen = patches.load(x, x_strides, geometry, sample, corner, tap, inside, PADDED)
         places = gradient + sample * gradient_strides[0] + pixels[:, None] * gradient_strides[3]
         slopes = tl.load(places, (pixels[:, None] < end) & (columns[None, :] < filters))
         total = tl.dot(seen, slopes, total)

@@ -52,6 +52,8 @@ def map_space(schedule: str, *, streams: bool) -> SearchSpace:
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
+    if walks.is_generic(arguments["sizes"]):
+        return SearchSpace(listed=[{"BLOCK": 1 if schedule == "cpu" else 32}])
     roams = any(isinstance(x, tuple) and x[0] == "memory" for x in arguments["operands"])
     return map_space(schedule, streams=len(arguments["outs"]) == 1 and not roams)
 
@@ -76,9 +78,10 @@ def plan_map(
     walk.arrange(axes, axes[1:], [])
     width, height = walk.columns.extent, math.prod(x.extent for x in walk.rows)
     row_length = next((n for n in _ROW_LENGTHS if n >= width), None) if walk.rows else None
-    if walk.rows or "memory" in roles or not set(walk.columns.strides) <= {0, 1}:
-        walk.generalise_if_small(has_outer=False)
-        row_length = _GENERIC_ROW_LENGTH if walk.is_generic else row_length
+    is_plain = not walk.rows and "memory" not in roles and set(walk.columns.strides) <= {0, 1}
+    if walk.is_small and not is_plain:
+        walk.generalise(has_outer=False)
+        row_length = _GENERIC_ROW_LENGTH
     described = walk.described(outputs)
     arguments = {
         "outs": described[:outputs],

@@ -33,9 +33,8 @@ def arguments(x: Array, window: Shape, out_size: Shape, steps: Any) -> dict[str,
     return {
         "x": x,
         "x_strides": x.strides,
-        "geometry": (x.shape[3:], out_size, stride, padding),
+        "geometry": (x.shape[3:], out_size, stride, padding, dilation),
         "WINDOW": window,
-        "DILATION": dilation,
         "PADDED": any(p > 0 or (o - 1) * s + (k - 1) * d - p >= n for n, k, o, s, p, d in axes),
     }
 
@@ -79,10 +78,10 @@ def within(position: tensor, extent: tensor) -> tensor:
 @ocl_dsl.kernel
 def load(
     x: tensor, x_strides: Group, geometry: Group, sample: tensor, corner: Group, tap: Group,
-    mask: tensor, DILATION: tl.constexpr, PADDED: tl.constexpr,
+    mask: tensor, PADDED: tl.constexpr,
 ) -> tensor:  # fmt: skip
     """A row for each tap, which is a channel and a place in the window, and a column per window."""
-    shifts = [i * d for i, d in zip(tap[1:], DILATION)]  # noqa: B905
+    shifts = [i * d for i, d in zip(tap[1:], geometry[4])]  # noqa: B905
     if PADDED:
         for shift, start, extent in zip(shifts, corner, geometry[0]):  # noqa: B905
             mask &= within(shift[:, None] + start[None, :], extent)

@@ -27,6 +27,7 @@ from tuning_db import Label
 
 _LONGEST_ROW, _LONGEST_COLUMN = 1 << 16, 1 << 11
 """A program's share of a sum. No accumulator then takes more than some hundred terms in a row."""
+_LONGEST_PLAIN_SUM = 64
 _LEAST_WORK = 1 << 15
 _ALIGNED = 64
 
@@ -120,11 +121,10 @@ def reduce_kernel(
 
 def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     """For kernels that go along the rows of their tiles, or down the columns."""
-    row_sizes, _, height, width = arguments["sizes"]
-    along = arguments["AXIS"]
-    if height * width <= 2048 and len(row_sizes) >= 3:
-        rows, columns = (4, 16)
-    elif schedule == "cpu" and along:
+    if walks.is_generic(arguments["sizes"]):
+        return SearchSpace(listed=[{"ROWS": 1, "COLUMNS": 1 if schedule == "cpu" else 32}])
+    (height, width), along = arguments["sizes"][2:], arguments["AXIS"]
+    if schedule == "cpu" and along:
         rows, columns = 4 if height > 1 else 1, 16 if width < 128 else 64 if width < 4096 else 256
     elif schedule == "cpu":
         rows, columns = (16, 16) if width < 64 else (4, 64) if width < 1024 else (4, 256)
@@ -149,12 +149,14 @@ _tuned = Autotuner(reduce_kernel, line_space, ["sizes"], library=True)
 def arranged(walk: walks.Walk, shape: Shape, axes: Sequence[int]) -> int:
     """Lay a walk out for going along `axes`, and return the axis of its tiles that they are on."""
     moving = [axis for axis, extent in enumerate(shape) if extent != 1]
-    along = not moving or min(moving, key=walk.nearness) in axes or math.prod(shape) <= 2048
+    is_small = walk.is_small and math.prod(shape[axis] for axis in axes) <= _LONGEST_PLAIN_SUM
+    along = is_small or min(moving, key=walk.nearness) in axes
     reduced = walk.merged(axes)
     kept = walk.merged(axis for axis in range(len(shape)) if axis not in axes)
     columns, rows = (reduced, kept) if along else (kept, reduced)
     walk.arrange(columns, rows, columns[1:])
-    walk.generalise_if_small(has_outer=True)
+    if is_small:
+        walk.generalise(has_outer=True)
     return int(along)
 
 

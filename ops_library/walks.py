@@ -17,7 +17,7 @@ from ocl_dsl.runtime.binding import WIDE_ELEMENTS, Scalar
 from ops_library import plans
 from ops_library.operands import Group, offset_of
 
-_SMALL = 2048
+_SMALL = 1024
 """Up to this many elements, a second compilation would cost more than it could ever save."""
 _SMALL_RANK = 3
 
@@ -84,6 +84,12 @@ def title(function: Any, roles: Iterable[Role]) -> str:
     return " ".join([function.__name__.lstrip("_"), *named])
 
 
+def is_generic(sizes: Group) -> bool:
+    """On a CPU such a kernel takes an element at a time, which builds in a third of the time."""
+    rows, outer, height, width = sizes
+    return len(rows) >= _SMALL_RANK and height * width * math.prod(outer) <= _SMALL
+
+
 class Axis(NamedTuple):
     extent: int
     strides: tuple[int, ...]
@@ -104,7 +110,7 @@ class Walk:
         self.columns = Axis(1, (1,) * len(operands))
         self.rows: list[Axis] = []
         self.outer: list[Axis] = []
-        self.is_generic = False
+        self.is_small, self.is_generic = math.prod(shape) <= _SMALL, False
 
     def _strides_of(self, operand: Any, role: Role) -> tuple[int, ...]:
         if isinstance(operand, Array) and role != "memory":
@@ -130,13 +136,12 @@ class Walk:
     def arrange(self, columns: Sequence[Axis], rows: list[Axis], outer: list[Axis]) -> None:
         self.columns, self.rows, self.outer = columns[0] if columns else self.columns, rows, outer
 
-    def generalise_if_small(self, *, has_outer: bool) -> None:
+    def generalise(self, *, has_outer: bool) -> None:
         """Let all small shapes share one compilation."""
-        if math.prod(self._shape) <= _SMALL:
-            unit = Axis(1, (0,) * len(self._operands))
-            self.rows += [unit] * (_SMALL_RANK - len(self.rows))
-            self.outer += [unit] * (has_outer * _SMALL_RANK - len(self.outer))
-            self.is_generic = True
+        unit = Axis(1, (0,) * len(self._operands))
+        self.rows += [unit] * (_SMALL_RANK - len(self.rows))
+        self.outer += [unit] * (has_outer * _SMALL_RANK - len(self.outer))
+        self.is_generic = True
 
     @property
     def sizes(self) -> Group:
