@@ -47,16 +47,15 @@ def main(device: str | None, ops: Ops, budget: float, storage: str | None, as_js
     """Tune the library's ops for an OpenCL device, and store the winners.
 
     Shapes that your programs ran untuned come first, by their share of the work, and then the
-    standard ones. The device is OCL_DSL_DEVICE, or 0, unless you name one. The ops are conv2d,
-    elementwise and gemm.
+    standard ones. The device is OCL_DSL_DEVICE, or 0, unless you name one.
     """
     started = time.monotonic()
     if not math.isfinite(budget):
         raise click.BadParameter("must be a finite number", param_hint="--budget")
     if click.get_current_context().invoked_subcommand:
         return
-    if unknown := set(ops).difference(tune.OPS):
-        message = f"there is no op {min(unknown)!r}; choose from {', '.join(tune.OPS)}"
+    if unknown := set(ops).difference(OPS):
+        message = f"there is no op {min(unknown)!r}; choose from {', '.join(OPS)}"
         raise click.BadParameter(message, param_hint="--op")
     chosen, shared = find_device(device), None
     if storage is not None:
@@ -65,7 +64,7 @@ def main(device: str | None, ops: Ops, budget: float, storage: str | None, as_js
         shared = Storage(storage)
     if not as_json:
         click.echo(f"Tuning device {chosen.index}, {chosen.name}, for about {budget:g} s")
-    results, left = tune.tune_library(chosen, budget, ops or tune.OPS, shared, started)
+    results, left = tune.tune_library(chosen, budget, ops or OPS, shared, started)
     if as_json:
         output.print_json({"device": chosen.name, **tune.as_json(results, left)})
     else:

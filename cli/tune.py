@@ -26,7 +26,6 @@ from tuning_db import Label, Miss
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage
 
-OPS = tuple(sorted({workload.op for workload in STANDARD}))
 _MISSES_SHARE = 0.8
 _USEFUL_SECONDS = 8.0
 """With less, a search gets little further than its default."""

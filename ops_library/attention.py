@@ -95,7 +95,7 @@ def attention_kernel(
     peak, norm = tl.full((BLOCK_M,), -math.inf, scale.dtype), tl.zeros((BLOCK_M,), scale.dtype)
     total = tl.zeros((BLOCK_M, DV), scale.dtype)
     for start in range(0, min(first + BLOCK_M, sizes[1]) if CAUSAL else sizes[1], BLOCK_N):
-        columns = start.to(INDEX) + tl.arange(0, BLOCK_N)
+        columns = start + tl.arange(0, BLOCK_N).to(INDEX)
         keys = _rows(k, key_head, columns, sizes[1], D)
         scores = _scores(queries, keys, head, rows, columns, mask, scale, sizes, CAUSAL)
         new_peak = tl.maximum(peak, tl.max(scores, 1))
@@ -145,7 +145,7 @@ def query_gradient_kernel(
     )
     total = tl.zeros((BLOCK_M, D), scale.dtype)
     for start in range(0, min(first + BLOCK_M, sizes[1]) if CAUSAL else sizes[1], BLOCK_N):
-        columns = start.to(INDEX) + tl.arange(0, BLOCK_N)
+        columns = start + tl.arange(0, BLOCK_N).to(INDEX)
         keys, values = (_rows(x, key_head, columns, sizes[1], n) for x, n in ((k, D), (v, DV)))
         slopes = _score_gradients(
             queries, keys, values, gradients, head, rows, columns,

@@ -28,10 +28,10 @@ _LONGEST_SUM = 1 << 16
 
 
 class _Phase(NamedTuple):
-    """The inputs along an axis that leave one remainder by the stride, and the taps that meet them."""
+    """The inputs along an axis with one remainder by the stride, and the taps that meet them."""
 
     first: int
-    count: int
+    size: int
     taps: range
     padding: int
     dilation: int
@@ -54,7 +54,7 @@ def input_gradient(
     for phases in itertools.product(*itertools.starmap(_phases, axes)):
         target, taps = out, views.swapped(weight, 1, 2)
         for axis, (phase, stride) in enumerate(zip(phases, steps.stride, strict=True), 3):
-            target = views.sliced(target, axis, phase.first, phase.count, stride)
+            target = views.sliced(target, axis, phase.first, phase.size, stride)
             taps = views.sliced(taps, axis, phase.taps.start, len(phase.taps), phase.taps.step)
         if not taps.size:
             constant = views.expanded(bias, 2, len(phases)) if bias else 0

@@ -165,9 +165,9 @@ def _put_sorted(target: Array, places: Places, values: Array, fold: str | None) 
         Positions([0, *(x[axis] for axis in sliced)]) for x in (places.strides, values.strides)
     ]
     memories = map(Memory, (target, values, keys, sources))
-    operands = [Constant(fold), *memories, walks.coordinate(0, len(sliced) + 1), integer(count)]
+    given = [Constant(fold), *memories, walks.coordinate(0, len(sliced) + 1), integer(count)]
     whole = (count, *(shape[axis] for axis in sliced))
-    maps.apply_to(_put_in_order, [*operands, *within], [], target.dtype, whole)
+    maps.apply_to(_put_in_order, [*given, *within], [], target.dtype, whole)
 
 
 @kernel

@@ -19,6 +19,8 @@ from tuning_db import Label
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage
 
+OPS = ("attention", "conv2d", "conv3d", "ctc", "elementwise", "gemm", "random", "reduction", "scan")
+"""What calls are labelled as. A 1-d convolution is a 2-d one."""
 Operand = Array | Scalar | None
 _MAX_PLANS = 4096
 

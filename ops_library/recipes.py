@@ -31,7 +31,8 @@ def planner(function: F) -> F:
 
 def write(plan: Callable[..., Any], operands: Sequence[Any], settings: Sequence[Any]) -> Any:
     roams = any(isinstance(x, tuple) and "memory" in x for x in settings)
-    if roams and any(isinstance(x, Array) and x.dtype.is_int() for x in operands):
+    has_integers = any(isinstance(x, Array) and x.dtype.is_int() for x in operands)
+    if plan.__name__ not in _PLANNERS or (roams and has_integers):
         raise NotRepeatable  # Made-up indices could lead anywhere.
     return {"planner": plan.__name__, "arguments": _written((tuple(operands), *settings))}
 

@@ -256,8 +256,8 @@ def reduce(
         partial = [Array.empty((parts, *kept_shape), dtype, device) for dtype in dtypes]
         values, roles = walks.separated([*found, *operands], common)
         first = (Pass(function, "sum" if fold == "mean" else fold, terms),)
-        settings = first, (None, None), (common, total_type), roles, shape, tuple(axes)
-        plans.run(plan_reduce, (*partial, *values, divisor), *settings, len(partial), parts)
+        in_parts = first, (None, None), (common, total_type), roles, shape, tuple(axes)
+        plans.run(plan_reduce, (*partial, *values, divisor), *in_parts, len(partial), parts)
         whole = totals.outs if is_direct else [Array.empty(kept_shape, x, device) for x in dtypes]
         reduce(
             [Pass(basic.identities, fold, terms)],

@@ -1,4 +1,4 @@
-"""Linear maps along one axis at a time: padding, average pooling, interpolation, and their gradients.
+"""Linear maps along one axis at a time: padding, average pooling and interpolation.
 
 Each is a small table of taps that the host works out from the sizes. The gradient is the table
 transposed, so it needs no atomics.
@@ -95,5 +95,5 @@ def _along(x: Array, axis: int, indices: Array, weights: Array | None, out: Arra
         maps.apply(_sum_few_taps, [*source, *table], out, x.dtype)
     else:
         own = Positions([int(other == axis) for other in range(rank)])
-        table = [Memory(indices), Memory(weights), own, integer(length), integer(count)]
-        maps.apply(_sum_taps, [*source, *table], out, x.dtype)
+        whole = [Memory(indices), Memory(weights), own, integer(length), integer(count)]
+        maps.apply(_sum_taps, [*source, *whole], out, x.dtype)

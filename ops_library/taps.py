@@ -89,7 +89,7 @@ def nearest(size: int, count: int, factor: float | None, exact: bool) -> Taps:
 
 
 def _triangle(distance: Numbers) -> Numbers:
-    return np.maximum(1 - distance, 0)
+    return np.where(distance < 1, 1 - distance, 0)
 
 
 def _cubic(distance: Numbers, a: float) -> Numbers:

@@ -45,7 +45,7 @@ def product_space(
 
 
 def depth_parts(device: Device, batch: int, m: int, n: int, k: int) -> int:
-    """Into how many stretches to cut the depth of a product that has too few tiles for the device."""
+    """Into how many stretches to cut the depth of a product with too few tiles for the device."""
     wanted = device.spec.compute_units * (1 if device.schedule == "cpu" else 2)
     return max(min(wanted // (batch * cdiv(m, 64) * cdiv(n, 64)), k // _SHORTEST_STRETCH), 1)
 

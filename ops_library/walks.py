@@ -62,6 +62,7 @@ def integer(number: int) -> Scalar:
 def separated(operands: Iterable[Any], common: DType) -> tuple[list[Any], tuple[Role, ...]]:
     """What a plan is run on, and what it is made for."""
     values, roles = list[Any](), list[Role]()
+    role: Role
     for operand in operands:
         kind = type(operand)
         if kind is Array or kind is Scalar or operand is None:
@@ -165,8 +166,8 @@ class Walk:
         column = self.columns.strides[i]
         strides: Group = (rows, outer, column)
         if self.is_generic:
-            rows, outer = (tuple(Scalar(x, self.index_type) for x in xs) for xs in (rows, outer))
-            strides = rows, outer, Scalar(column, self.index_type)  # type: ignore[assignment]
+            steps = (tuple(Scalar(x, self.index_type) for x in xs) for xs in (rows, outer))
+            strides = *steps, Scalar(column, self.index_type)
         elif not is_output:
             strides = rows if any(rows) else None, outer, column or None
         return role if isinstance(role, str) else role[0], operand, strides

@@ -6,6 +6,7 @@ import pytest
 
 from ocl_dsl.runtime.binaries import Build
 from ocl_dsl.runtime.device import get_device
+from tests.support import fill_new_memory
 
 
 def pytest_addoption(parser):
@@ -13,8 +14,16 @@ def pytest_addoption(parser):
         "--schedule", choices=["cpu", "gpu"], help="run kernel tests under one schedule"
     )
     parser.addoption("--no-guard", action="store_true", help="leave the native guard out")
+    parser.addoption("--thorough", action="store_true", help="run the tests marked `thorough` too")
     parser.addoption("--storage", help="the URL of an empty database for the shared search")
     parser.addoption("--programs", type=int, default=24, help="how many random programs to try")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("thorough"):
+        left_out = [item for item in items if item.get_closest_marker("thorough")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
 
 
 def pytest_generate_tests(metafunc):
@@ -23,6 +32,8 @@ def pytest_generate_tests(metafunc):
     schedules = [pytest.param(name, marks=pytest.mark.kernels) for name in names]
     if "schedule" in metafunc.fixturenames:
         metafunc.parametrize("schedule", schedules, indirect=True)
+    if "one_schedule" in metafunc.fixturenames:
+        metafunc.parametrize("one_schedule", schedules[:1], indirect=True)
     if "everywhere" in metafunc.fixturenames:
         metafunc.parametrize("everywhere", ["interpreter", *schedules], indirect=True)
     if "program_seed" in metafunc.fixturenames:
@@ -39,6 +50,11 @@ def private_settings(tmp_path_factory, pytestconfig):
         os.environ["OCL_DSL_GUARD"] = "0"
 
 
+@pytest.fixture(autouse=True)
+def poisoned_memory(monkeypatch):
+    fill_new_memory(monkeypatch.setattr)
+
+
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_DSL_CACHE_DIR", str(tmp_path / "cache"))
@@ -52,6 +68,13 @@ def _use_schedule(name, monkeypatch):
 
 @pytest.fixture
 def schedule(request, monkeypatch, no_findings):
+    _use_schedule(request.param, monkeypatch)
+    return request.param
+
+
+@pytest.fixture
+def one_schedule(request, monkeypatch, no_findings):
+    """For tests that build many kernels: `cpu`, unless `--schedule` names the other."""
     _use_schedule(request.param, monkeypatch)
     return request.param
 

@@ -16,6 +16,8 @@ import pyopencl as cl
 
 import ocl_dsl
 import ocl_dsl.language as tl
+from benchmarks.vendor_compilers import assemble, check_strict_opencl_1_2
+from ocl_dsl.codegen.profiles import PROFILES
 from ocl_dsl.frontend.lowering import lower
 from ocl_dsl.ir.verifier import verify
 from ocl_dsl.runtime import device as runtime
@@ -31,17 +33,17 @@ def poisoned(shape, dtype=np.float32):
     return np.full(shape, np.nan if dtype.kind == "f" else 0x55, dtype)
 
 
-def poison_new_memory(patch):
-    """Fill each small new block with NaN, so that reading what was never written always shows."""
+def fill_new_memory(patch, byte=255):
+    """Fill each small new block, by default with NaN, so that reading what is unwritten shows."""
     allocate = Pool.allocate
 
-    def allocate_poisoned(pool, nbytes):
+    def allocate_filled(pool, nbytes):
         block = allocate(pool, nbytes)
         if block.size <= 1 << 22:
-            cl.enqueue_fill_buffer(pool._queue, block, np.uint8(255), 0, block.size)
+            cl.enqueue_fill_buffer(pool._queue, block, np.uint8(byte), 0, block.size)
         return block
 
-    patch(Pool, "allocate", allocate_poisoned)
+    patch(Pool, "allocate", allocate_filled)
 
 
 def element_strides(array):
@@ -125,3 +127,10 @@ def run_python(tmp_path, source, *, launcher=(), **environment):
     )
     assert result.returncode == 0, result.stderr
     return result
+
+
+def assert_builds_everywhere(call):
+    for target in ("arc-a770", "gfx90c"):
+        built = assemble(call.compile(PROFILES[target]).program, target)
+        assert not built.spills, (target, call.label)
+    check_strict_opencl_1_2(call.compile(PROFILES["m1"]).source)

@@ -45,7 +45,7 @@ def _attend(
     scale: float | None, shares_heads: bool,
 ) -> Any:  # fmt: skip
     missing = (None,) * (4 - q.dim()) if q.dim() == k.dim() == v.dim() >= 2 else ()
-    batched = [x[missing] if missing else x for x in (q, k, v)]
+    batched = (q[missing], k[missing], v[missing]) if missing else (q, k, v)
     is_plain = 0 <= dropout < 1 and not (causal and mask is not None and mask.dim() <= q.dim())
     if not (is_plain and _suits_flash(*batched, mask, shares_heads)):
         op, options = (
@@ -75,7 +75,7 @@ def _flash(
     log_norms = arrays.new(q, (batch, heads, length, 2), arrays.working(q.dtype))
     seed = torch.tensor(generators.next_key(None, q.get_device()) if dropout else 0, device="cpu")
     options = _options(q, mask, dropout, causal, scale, seed)
-    attention.forward(*map(array, (out, log_norms, q, k, v)), options)
+    attention.forward(array(out), array(log_norms), array(q), array(k), array(v), options)
     return out, log_norms, None, None, length, k.shape[2], seed, seed.clone(), None
 
 
@@ -125,7 +125,8 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     up, up_bias, down, down_bias, hidden, mask_kind = rest[11:]
 
     def attend(y: Tensor) -> Any:
-        return _multi_head(y, y, y, width, heads, *projections, hidden, False, False, mask_kind)[0]
+        options: Any = hidden, False, False, mask_kind
+        return _multi_head(y, y, y, width, heads, *projections, *options)[0]
 
     def feed(y: Tensor) -> Any:
         inner = internals.aten_op("_addmm_activation")(
@@ -133,9 +134,9 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
         )
         return F.linear(inner, down, down_bias).view(y.shape)
 
-    for block, norm in ((attend, norms[:2]), (feed, norms[2:])):
+    for block, (weight, bias) in ((attend, norms[:2]), (feed, norms[2:])):
         if norm_first:
-            x = x + block(F.layer_norm(x, [width], *norm, eps))
+            x = x + block(F.layer_norm(x, [width], weight, bias, eps))
         else:
-            x = F.layer_norm(x + block(x), [width], *norm, eps)
+            x = F.layer_norm(x + block(x), [width], weight, bias, eps)
     return x

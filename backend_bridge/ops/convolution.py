@@ -46,7 +46,7 @@ def _forward(x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> 
         except ArgumentError as error:
             raise RuntimeError(str(error)) from None
     out = _new_image(x, weight, shape)
-    images = (grouped(array(each), groups) for each in (out, x))
+    images = grouped(array(out), groups), grouped(array(x), groups)
     filters = (
         grouped(array(weight), groups, 0),
         None if bias is None else grouped(array(bias), groups, 0),

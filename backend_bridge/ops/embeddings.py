@@ -78,8 +78,9 @@ def _of_bags(per_bag: Tensor, bags: Tensor) -> Tensor:
 
 @implements("_embedding_bag_backward")
 def _bags_backward(
-    gradient: Tensor, indices: Tensor, offsets: Tensor, bags: Tensor, sizes: Tensor, winners: Tensor,
-    count: int, by_frequency: bool, mode: int, sparse: bool, factors: Tensor | None, padding: int,
+    gradient: Tensor, indices: Tensor, offsets: Tensor, bags: Tensor, sizes: Tensor,
+    winners: Tensor, count: int, by_frequency: bool, mode: int, sparse: bool,
+    factors: Tensor | None, padding: int,
 ) -> Any:  # fmt: skip
     if mode == _MAX:
         slopes = gradient.masked_fill(sizes[:, None] == 0, 0)

@@ -104,6 +104,7 @@ def _gelu(exact: Any, by_tanh: Any) -> Recipe:
     return lambda dtype, *xs: (by_tanh if xs[-1] == "tanh" else exact, *xs[:-1])
 
 
+_subtract = _scaled(basic.subtract, basic.subtract_scaled)
 COMPARISONS = {
     "eq": basic.equal,
     "ne": basic.not_equal,
@@ -178,8 +179,8 @@ _RECIPES: dict[str, Recipe] = {
     "round": _rounding("rint"),
     "round.decimals": lambda dtype, x, n: (basic.round_to, x, 10.0 ** abs(n), Constant(n >= 0)),
     "add.Tensor": _scaled(basic.add, basic.add_scaled),
-    "sub.Tensor": _scaled(basic.subtract, basic.subtract_scaled),
-    "rsub.Tensor": lambda dtype, x, y, alpha: RECIPES["sub.Tensor"](dtype, y, x, alpha),
+    "sub.Tensor": _subtract,
+    "rsub.Tensor": lambda dtype, x, y, alpha: _subtract(dtype, y, x, alpha),
     "div.Tensor_mode": _divide,
     "floor_divide": _dividing(basic.floored_quotient),
     "fmod.Tensor": _dividing(basic.truncated_remainder),

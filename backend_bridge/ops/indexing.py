@@ -183,7 +183,7 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, how: str | None = 
     return put(x, places, _scattered(x, places, source), how and _FOLDS[how])
 
 
-implement("scatter_add_", lambda *arguments: _scatter(*arguments, "add"))
+implement("scatter_add_", lambda x, dim, index, source: _scatter(x, dim, index, source, "add"))
 
 
 def _reduce_into(x: Tensor, places: Places, values: Array, how: str, with_own: bool) -> Tensor:

@@ -68,7 +68,7 @@ def _parameter_type(x: Tensor, shape: Sequence[int], *parameters: Optional) -> t
 
 
 def _over(
-    passes: Sequence[Pass], operands: Sequence[Any], axes: Sequence[int], **results: Results
+    passes: Sequence[Pass], operands: Sequence[Any], axes: Sequence[int], **results: Any
 ) -> None:
     first: Array = operands[0]
     reduce(passes, operands, first.shape, axes, computed_as(first.dtype), **results)
@@ -201,10 +201,10 @@ def _group_norm(x: Tensor, weight: Optional, bias: Optional, *sizes: Any) -> Any
     _parameter_type(x, [channels], weight, bias)
     out = arrays.new_image(x, x.shape)
     saved = [arrays.new(x, (samples, groups), arrays.working(x.dtype)) for _ in range(2)]
-    source, *parameters, target = (
+    source, factor, shift, target = (
         _in_groups(each, groups, x.dim()) for each in (x, weight, bias, out)
     )
-    _normalise(source, *parameters, eps, range(2, x.dim() + 1), target, *saved)
+    _normalise(source, factor, shift, eps, range(2, x.dim() + 1), target, *saved)
     return out, *saved
 
 
@@ -262,8 +262,10 @@ def _batch_norm_without_statistics(x: Tensor, weight: Optional, bias: Optional, 
 
 
 @implements("_batch_norm_with_update")
-def _batch_norm_with_update(x: Tensor, *rest: Any) -> Any:
-    return *_batch_norm(x, *rest[:4], True, *rest[4:]), arrays.new(x, [0], torch.uint8)
+def _batch_norm_with_update(x: Tensor, weight: Optional, bias: Optional, *rest: Any) -> Any:
+    mean, variance, momentum, eps = rest
+    results = _batch_norm(x, weight, bias, mean, variance, True, momentum, eps)
+    return *results, arrays.new(x, [0], torch.uint8)
 
 
 @implements("native_batch_norm_backward", "batch_norm_backward")

@@ -1,6 +1,7 @@
 """Ops on lists of tensors: `_foreach_*`, the fused optimizers, and GradScaler's two."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,7 +34,7 @@ _FOREACH = {
 
 
 def _are_alike(first: Tensors, others: Sequence[Any]) -> bool:
-    """Floats of one type and device, with real numbers, 0-dim tensors or lists of the same shapes."""
+    """Floats of one type and device, beside real numbers, 0-dim tensors or lists like them."""
     if not (first and tensors.is_ocl(first[0]) and first[0].is_floating_point()):
         return False
     dtype, device = first[0].dtype, first[0].device
@@ -88,7 +89,7 @@ def _step(
     """The states are the weights, the gradients and the optimizer's own. A list may be empty."""
     weights = states[0]
     require(all(len(each) in (0, len(weights)) for each in (*states, *extras)))
-    require(all(x.numel() == 1 for x in (*shared, *sum(extras, [])) if isinstance(x, Tensor)))
+    require(all(x.numel() == 1 for x in itertools.chain(shared, *extras) if isinstance(x, Tensor)))
     require(all(x.shape == w.shape for each in states for x, w in zip(each, weights, strict=False)))
     jobs: dict[Any, list[Job]] = {}
     for i, weight in enumerate(weights):

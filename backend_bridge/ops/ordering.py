@@ -116,11 +116,11 @@ def _isin(x: Any, tested: Any, unique: bool, invert: bool) -> Tensor:
     require(dtype != torch.bool)
     x, tested = (torch.as_tensor(each, dtype=dtype, device=device) for each in (x, tested))
     if tested.numel() <= _FEW_TESTED:
-        found = (x[..., None] == tested.flatten()).any(-1)
+        found: Tensor = (x[..., None] == tested.flatten()).any(-1)
     else:
         ordered = tested.flatten().sort().values
         found = ordered[torch.searchsorted(ordered, x).clamp_max_(len(ordered) - 1)] == x
-    return ~found if invert else found
+    return found.logical_not_() if invert else found
 
 
 def _runs(lines: Tensor) -> Pair:

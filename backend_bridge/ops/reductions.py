@@ -37,11 +37,10 @@ def reduced(
     dtypes: Sequence[torch.dtype],
     finish: Any = None,
     common: torch.dtype | None = None,
-    shape: Sequence[int] | None = None,
 ) -> tuple[Tensor, ...]:
-    """New tensors of these types. By default, the first operand has the shape and the type."""
+    """New tensors of these types. The first operand has the shape, and by default the type."""
     x: Tensor = operands[0]
-    whole = tuple(x.shape if shape is None else shape)
+    whole = tuple(x.shape)
     kept = views.collapsed(whole, axes)
     size = kept if keepdim else [n for axis, n in enumerate(whole) if axis not in axes]
     element = arrays.element(common or x.dtype, x)
@@ -137,7 +136,7 @@ def _spread(name: str, x: Tensor, dims: Dims, correction: Any, keepdim: bool) ->
     freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
     if freedom <= 0:
         warnings.warn(
-            f"{name}(): degrees of freedom is <= 0. Correction should be less than the number of elements.",
+            f"{name}(): degrees of freedom is <= 0, so the result is not finite",
             stacklevel=2,
         )
     passes = [_MEAN, Pass(statistics.squared_deviation, "sum")]
@@ -156,12 +155,18 @@ def _norm_kind(order: float) -> Constant:
     return Constant(kinds.get(order, "power"))
 
 
-def _norm_of(x: Tensor, y: Tensor | None, order: float, *rest: Any, **options: Any) -> Tensor:
+def _norm_of(
+    x: Tensor,
+    y: Tensor | None,
+    order: float,
+    axes: Sequence[int],
+    keepdim: bool,
+    dtype: torch.dtype,
+) -> Tensor:
     fold = {math.inf: "max", -math.inf: "min"}.get(order, "sum")
     operands = [x, y, order, _norm_kind(order)]
-    return reduced([Pass(statistics.norm_term, fold)], operands, *rest, statistics.norm, **options)[
-        0
-    ]
+    passes = [Pass(statistics.norm_term, fold)]
+    return reduced(passes, operands, axes, keepdim, [dtype], statistics.norm, dtype)[0]
 
 
 @implements("linalg_vector_norm")
@@ -170,7 +175,7 @@ def _vector_norm(x: Tensor, order: Any, dims: Dims, keepdim: bool, asked: Any = 
     require(x.is_floating_point() and torch.promote_types(x.dtype, dtype) == dtype)
     require(not isinstance(order, complex))
     axes = axes_of(x, dims) if 0 <= order < math.inf else _nonempty_axes(x, dims)
-    return _norm_of(x, None, order, axes, keepdim, [dtype], common=dtype)
+    return _norm_of(x, None, order, axes, keepdim, dtype)
 
 
 @implements("norm.ScalarOpt_dim", "norm.ScalarOpt_dim_dtype")
@@ -185,7 +190,7 @@ def _distances(x: Tensor, y: Tensor, order: float, mode: int | None) -> Tensor:
     x, y = torch.broadcast_tensors(x.unsqueeze(-2), y.unsqueeze(-3))
     if not x.shape[-1]:
         return x.new_zeros(x.shape[:-1])
-    return _norm_of(x, y, order, [x.dim() - 1], False, [x.dtype])
+    return _norm_of(x, y, order, [x.dim() - 1], False, x.dtype)
 
 
 @implements("_cdist_backward")

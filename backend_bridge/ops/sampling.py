@@ -19,7 +19,7 @@ Draw = tuple[str, Sequence[Scalar], DType]
 
 _NARROW_RANGE = 1 << 16
 """With 32 bits for a larger range, some values would be measurably likelier than others."""
-FOR_CHECKS = torch.Generator()
+_FOR_CHECKS = torch.Generator()
 
 
 def _real(distribution: str, **defaults: float) -> Callable[..., Draw]:
@@ -66,7 +66,7 @@ _DRAWS: dict[str, Callable[..., Draw | None]] = {
 def _fill(name: str, out: Tensor, *args: Any, generator: Any = None) -> Tensor:
     op, device = internals.aten_op(name), current.device_of(out.device)
     # torch's CPU kernel knows which types and bounds are wrong, and raises its errors.
-    op(torch.empty(1, dtype=out.dtype, device="cpu"), *args, generator=FOR_CHECKS)
+    op(torch.empty(1, dtype=out.dtype, device="cpu"), *args, generator=_FOR_CHECKS)
     tensors.require_distinct_elements(out)
     native = tensors.computes(out.dtype, device) and not out.is_neg()
     draw = _DRAWS[name](tensors.ELEMENT_TYPES[out.dtype], *args) if native else None

@@ -1,4 +1,4 @@
-"""Compares the device with the CPU on torch's own samples: results, other forms, gradients and errors."""
+"""Compares the device with the CPU on torch's own samples of its ops."""
 
 import argparse
 import faulthandler
@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 import backend_bridge  # noqa: F401
 from ocl_dsl.runtime.binaries import Build
 from tests.backend_bridge import op_table
-from tests.support import poison_new_memory
+from tests.support import fill_new_memory
 
 UNDEFINED_VALUES = ("empty", "new_empty", "resize_")
 SEES_STRIDES = ("as_strided", "view", "resize")
@@ -162,9 +162,9 @@ def uses_seed(op):
     return "wrapper_set_seed" in getattr(getattr(op.op, "__code__", None), "co_names", ())
 
 
-def refuses(op, case):
+def refuses(op, case, device):
     try:
-        run(functional, op, case.sample_input, "ocl")
+        run(functional, op, case.sample_input, device)
         torch.ocl.synchronize()
     except Exception as error:
         return isinstance(error, case.error_type)
@@ -186,7 +186,7 @@ def judge(name, dtype, most_samples, errors=False):
             return Verdict(name, shown, *fallbacks)
         fallbacks[form is gradients].update(torch.ocl.fallback_counts())
     for case in op.error_inputs("cpu") if errors and op.error_inputs_func else ():
-        if not refuses(op, case):
+        if refuses(op, case, "cpu") and not refuses(op, case, "ocl"):
             return Verdict(name, f"no {case.error_type.__name__}: {case.error_regex}", *fallbacks)
     return Verdict(name, None, fallbacks[0], fallbacks[1] - fallbacks[0])
 
@@ -195,7 +195,7 @@ def start_worker():
     faulthandler.enable()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    poison_new_memory(setattr)
+    fill_new_memory(setattr)
     Build.save = lambda build: None  # PoCL would compile a second time.
 
 

@@ -26,10 +26,10 @@ def document(verdicts, samples):
     }
     method = (
         f"In float32 on torch {torch.__version__.partition('+')[0]}, {summary(verdicts)}. Each op "
-        f"of torch's OpInfo database ran on up to {samples} of its samples: plainly, in place, with "
-        "`out=`, with strided inputs, and through backward. Random ops are compared by shape, and "
-        "those that only CUDA has are left out. [Contributing](contributing.md) has the command "
-        "that writes this page."
+        f"of torch's OpInfo database ran on up to {samples} of its samples: plainly, in place, "
+        "with `out=`, with strided inputs, and through backward. Random ops are compared by shape, "
+        "and those that only CUDA has are left out. [Contributing](contributing.md) has the "
+        "command that writes this page."
     )
     parts = ["# Supported ops", textwrap.fill(method, 100)]
     for title, members in groups.items():

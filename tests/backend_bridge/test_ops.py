@@ -111,7 +111,7 @@ def test_convolutions():
     assert got.stride() == want.stride()
 
 
-def test_training_agrees_with_the_cpu(fallback):
+def test_training_agrees_with_the_cpu():
     layers = [nn.Conv2d(2, 4, 3, bias=False), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2)]
     model = nn.Sequential(*layers, nn.ConvTranspose2d(4, 2, 2), nn.Flatten(), nn.Linear(32, 3))
     x, labels = torch.randn(5, 2, 8, 8), torch.randint(3, (5,))

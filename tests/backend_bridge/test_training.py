@@ -8,8 +8,6 @@ from torch import nn
 from torch.testing import assert_close
 from torch.utils.data import DataLoader, TensorDataset
 
-pytestmark = pytest.mark.usefixtures("fallback")
-
 
 def on_both(program, model, *inputs, **tolerances):
     got, want = (
@@ -40,7 +38,9 @@ def test_moving_a_module_keeps_tied_weights():
 
 
 @pytest.mark.parametrize("sparse", [False, True])
-def test_embedding_and_layer_norm(sparse):
+def test_embedding_and_layer_norm(sparse, request):
+    if sparse:
+        request.getfixturevalue("fallback")
     model = nn.Sequential(nn.Embedding(10, 8, sparse=sparse), nn.LayerNorm(8))
     on_both(output_and_gradients, model, torch.randint(10, (3, 4)))
 
@@ -102,7 +102,10 @@ def test_a_hook_that_raises_just_raises(place, error):
 
 @pytest.mark.parametrize("way", [{}, {"foreach": True}, {"fused": True}], ids=str)
 @pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW", "Adagrad"])
-def test_optimizers(name, way):
+def test_optimizers(name, way, request):
+    if name == "Adagrad" and "fused" in way:
+        request.getfixturevalue("fallback")
+
     def train(model, x):
         momentum = {"momentum": 0.9} if name == "SGD" else {}
         optimizer = getattr(torch.optim, name)(model.parameters(), lr=0.05, **momentum, **way)

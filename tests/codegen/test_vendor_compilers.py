@@ -4,15 +4,15 @@ import pytest
 import ocl_dsl.language as tl
 from benchmarks.vendor_compilers import CompilerFailure, assemble, check_strict_opencl_1_2
 from ocl_dsl.codegen.profiles import PROFILES
-from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.runtime.binding import Scalar
 from ocl_dsl.runtime.device import get_device
-from ops_library import Array, functions, workloads
-from ops_library.convolution import plan_conv2d
+from ops_library import Array, workloads
+from ops_library.functions import basic
 from ops_library.maps import plan_map
 from ops_library.products import plan_gemm, summed_as
 from ops_library.sampling import plan_sample
 from tests import kernels
+from tests.support import assert_builds_everywhere
 
 pytestmark = pytest.mark.tools
 
@@ -34,25 +34,13 @@ def gemm(layout, sizes=(1024, 1024, 1024), batch=(), dtype=tl.float32, epilogue=
     return plan_gemm((array(*batch, m, n, dtype=dtype), a, b, c, bias, alpha, beta))
 
 
-def depthwise_conv():
-    operands = array(8, 96, 28, 28), array(8, 96, 56, 56), array(96, 1, 3, 3), array(96)
-    return plan_conv2d(operands, (2, 2), (1, 1), (1, 1), 96)
-
-
-def mapped(function):
-    dtype = tl.int32 if "bitwise" in function.__name__ else tl.float32
-    return plan_map(
-        [array(4096, dtype=dtype) for _ in range(len(function.arg_names) + 1)], function, dtype
-    )
-
-
 def broadcast_add(dtype):
     operands = [
         array(8, 64, 7, 7, dtype=dtype),
         array(8, 64, 7, 7, dtype=dtype),
         array(64, 1, 1, dtype=dtype),
     ]
-    return plan_map(operands, functions.add, dtype)
+    return plan_map(operands, basic.add, dtype)
 
 
 def sample(distribution, *parameters, dtype=tl.float32, word=tl.uint32):
@@ -67,25 +55,16 @@ CALLS = {
     "gemm unaligned": lambda: gemm("NT", (1001, 1002, 1003), epilogue=True),
     "gemm batched": lambda: gemm("NN", (128, 64, 128), (8, 12)),
     "gemm skinny": lambda: gemm("NT", (1, 50257, 768)),
-    "conv2d depthwise": depthwise_conv,
     **{x: lambda x=x: sample(x, tl.float32, tl.float32) for x in ("uniform", "normal")},
     **{x: lambda x=x: sample(x, tl.float32) for x in ("exponential", "bernoulli")},
     "integers": lambda: sample("integers", tl.int64, tl.uint64, dtype=tl.int64, word=tl.uint64),
     **{f"broadcast {x}": lambda x=x: broadcast_add(x) for x in (tl.float16, tl.bfloat16, tl.int64)},
-    **{
-        name: lambda x=x: mapped(x)
-        for name, x in vars(functions).items()
-        if isinstance(x, DslFunction)
-    },
 }
 
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_library_kernels_default_builds_everywhere_without_spills(name):
-    call = CALLS[name]()
-    for target in ("arc-a770", "gfx90c"):
-        assert not assemble(call.compile(PROFILES[target]).program, target).spills, target
-    check_strict_opencl_1_2(call.compile(PROFILES["m1"]).source)
+    assert_builds_everywhere(CALLS[name]())
 
 
 @pytest.mark.parametrize("target", ["arc-a770", "gfx90c"])

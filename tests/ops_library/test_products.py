@@ -53,6 +53,21 @@ def test_batches_broadcast_and_the_epilogue_applies(schedule, rng):
         )
 
 
+@ocl_dsl.kernel
+def squared(x):
+    return x * x
+
+
+@pytest.mark.parametrize(
+    "sizes", [(9, 11, 6), (70, 2, 33), pytest.param((5, 7, 4099), marks=pytest.mark.large)], ids=str
+)
+def test_tiles_sums_and_stretches_of_the_depth_share_an_epilogue(schedule, rng, sizes):
+    m, n, k = sizes
+    a, b, c, bias = normal(rng, m, k), normal(rng, k, n), normal(rng, m, 1), normal(rng, n)
+    got = gemm(a, b, c, alpha=2, beta=-3, bias=bias, activation=squared, out=poisoned((m, n)))
+    assert_close(got, (2 * a.astype(np.float64) @ b - 3 * c + bias) ** 2)
+
+
 def test_c_is_not_read_when_beta_is_zero(rng):
     a = normal(rng, 5, 5)
     assert_close(gemm(a, a, poisoned((5, 5)), beta=0), a @ a)
@@ -93,6 +108,7 @@ def test_64_bit_indices(schedule, rng, monkeypatch):
         ((2, 3), (3, 2), {"out": np.ones((2, 2), np.int32)}, "out is int32"),
         ((2, 3), (3, 2), {"c": [1.0]}, "c must be an array"),
         ((2, 3), (3, 2), {"alpha": 1j}, "real numbers"),
+        ((2, 3), (3, 2), {"activation": abs}, "activation must be"),
     ],
 )
 def test_bad_operands_are_named(a, b, options, message):
