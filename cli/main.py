@@ -15,6 +15,7 @@ from cli.parsing import device_option, inheriting, json_option, op_option, outpu
 from cli.selection import Selection, find_device
 from ocl_dsl.autotune.keys import database
 from ocl_dsl.runtime import binaries, drivers
+from ops_library.plans import OPS
 from tuning_db import Database
 
 Ops = tuple[str, ...]
