@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from backend_bridge import current, internals, tensors, waiting
+from backend_bridge.repeats import repeatable
 from ocl_dsl.ir.types import int64, integer_type
 from ocl_dsl.runtime.array import Array, reach
 from ocl_dsl.runtime.host import bytes_at
@@ -126,10 +127,10 @@ def _fill(target: Tensor, value: Any) -> Tensor:
 
 
 KERNELS: dict[str, Callable[..., Any]] = {
-    "_copy_from": copy_from,
-    "_to_copy": _to_copy,
+    "_copy_from": repeatable(copy_from),
+    "_to_copy": repeatable(_to_copy),
     "_local_scalar_dense": lambda tensor: to_host(tensor).item(),
-    "fill_.Scalar": _fill,
-    "fill_.Tensor": _fill,
-    "zero_": lambda tensor: _fill(tensor, 0),
+    "fill_.Scalar": repeatable(_fill),
+    "fill_.Tensor": repeatable(_fill),
+    "zero_": repeatable(lambda tensor: _fill(tensor, 0)),
 }

@@ -12,6 +12,7 @@ from torch import Tensor
 from backend_bridge import copies, current, generators, internals, memory, tensors
 from ocl_dsl import settings
 from ocl_dsl.errors import OclDslError
+from ocl_dsl.runtime import recording
 from ocl_dsl.runtime.device import Device
 
 counts: Counter[str] = Counter()
@@ -22,7 +23,7 @@ _UNDECLARED_OUTPUTS = {
     "aten::batch_norm_update_stats": ("running_mean", "running_var"),
 }
 _PREPARE_FOR_BACKWARD_IF_ASKED = {"aten::_sparse_mm_reduce_impl"}
-_BROKEN_DEFAULTS = {"mode.values", "conj_physical_", "native_group_norm"}
+BROKEN_DEFAULTS = {"mode.values", "conj_physical_", "native_group_norm"}
 """torch's kernels for any device refuse ours, or refuse channels-last tensors."""
 _HALF_TYPES = (torch.float16, torch.bfloat16)
 MAY_BE_ON_CPU = ("indices", "lengths", "input_lengths", "target_lengths", "batch_sizes")
@@ -72,6 +73,7 @@ def call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 
 def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
+    recording.spoil()
     schema = internals.schema(op)
     named = dict(zip((x.name for x in schema.arguments), args, strict=False)) | kwargs
     if any(x.alias_info and not x.alias_info.is_write for x in schema.returns):
@@ -150,7 +152,7 @@ def whole_op_kernels() -> dict[str, Callable[..., Any]]:
 
     ours = set(map(family, internals.ops_with_kernels("PrivateUse1")))
     through_out = internals.ops_with_kernels("CompositeExplicitAutogradNonFunctional")
-    names = (through_out & internals.ops_with_kernels("CPU")) | _BROKEN_DEFAULTS
+    names = (through_out & internals.ops_with_kernels("CPU")) | BROKEN_DEFAULTS
     return {name: functools.partial(run, name) for name in names if family(name) not in ours}
 
 

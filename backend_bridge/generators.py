@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 
 from backend_bridge import current
+from ocl_dsl.runtime import recording
 
 _TorchGenerator = torch.Generator
 
@@ -73,6 +74,7 @@ def seed_all(seed: int) -> None:
 
 
 def next_key(generator: torch.Generator | None, index: int) -> int:
+    recording.spoil()
     key = torch.empty((), dtype=torch.int64, device="cpu")
     return int(key.random_(generator=generator or default(index)))
 

@@ -52,6 +52,7 @@ BYTESWAP = "_byteswap"
 DEVICE_KIND = _C._autograd.DeviceType.PrivateUse1
 DEVICE_NUMBER = int(DEVICE_KIND)
 
+is_deterministic = _C._get_deterministic_algorithms
 map_leaves = torch.utils._pytree.tree_map
 leaves = torch.utils._pytree.tree_leaves
 

@@ -18,6 +18,7 @@ from backend_bridge import (
     internals,
     memory,
     pinning,
+    repeats,
     sparse,
     storages,
     tensors,
@@ -43,6 +44,7 @@ def install() -> None:
     accelerator.install()
     autocast.install()
     generators.install()
+    repeats.install()
     storages.wrap_methods()
     internals.format_from_host(tensors.is_ocl)
     register_adapter(torch.Tensor, _as_argument)

@@ -16,7 +16,7 @@ from torch import Tensor
 from backend_bridge import current, internals
 from backend_bridge.current import DEVICE_TYPE, device_of
 from ocl_dsl.errors import ArgumentError, OutOfResources
-from ocl_dsl.integers import round_up, row_major_strides
+from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir.types import DTYPES, DType
 from ocl_dsl.runtime.array import Array, reach
 from ocl_dsl.runtime.device import Buffer, Device
@@ -26,7 +26,6 @@ ELEMENT_TYPES: dict[torch.dtype, DType] = {
 }
 
 _aten = torch.ops.aten
-_alias = internals.cpu_kernel(_aten._reshape_alias.default)
 place = internals.cpu_kernel(_aten.set_.source_Storage_storage_offset)
 
 _by_address: dict[int, weakref.ref[Buffer]] = {}
@@ -49,8 +48,12 @@ def any_were_made() -> bool:
 
 
 def new_storage(nbytes: int, device: Device, kind: type[Buffer] = Buffer) -> torch.UntypedStorage:
+    return _storage_over(_allocated(nbytes, device, kind))
+
+
+def _allocated(nbytes: int, device: Device, kind: type[Buffer] = Buffer) -> Buffer:
     try:
-        return _storage_over(kind(device, device.pool.allocate(nbytes), nbytes))
+        return kind(device, device.pool.allocate(nbytes), nbytes)
     except OutOfResources as error:
         raise torch.OutOfMemoryError(str(error)) from None
 
@@ -60,7 +63,7 @@ def _storage_over(buffer: Buffer) -> torch.UntypedStorage:
     device, nbytes = buffer.device, buffer.nbytes
     with _address_lock:
         address = _next_address
-        _next_address += round_up(nbytes + 1, 512)
+        _next_address += (nbytes | 511) + 1
     # A callback written in Python would swallow a Ctrl-C that arrived while it ran.
     _by_address[address] = weakref.ref(buffer, functools.partial(_by_address.pop, address))
     storage = internals.storage_at(address, _torch_device(device.index), nbytes)
@@ -96,12 +99,18 @@ def resize_storage(storage: Any, nbytes: int) -> None:
 
 
 def bytes_needed(size: Sequence[int], stride: Sequence[int], offset: int, itemsize: int) -> int:
+    span = _span(tuple(size), tuple(stride))
+    return span and (offset + span) * itemsize
+
+
+@functools.lru_cache(maxsize=1024)
+def _span(size: tuple[int, ...], stride: tuple[int, ...]) -> int:
     if min(size, default=0) < 0:
-        raise RuntimeError(f"Trying to create tensor with negative dimension {min(size)}: {size}")
+        message = f"Trying to create tensor with negative dimension {min(size)}: {list(size)}"
+        raise RuntimeError(message)
     if len(size) != len(stride) or min(stride, default=0) < 0:
         raise RuntimeError(f"the strides {list(stride)} do not suit the size {list(size)}")
-    end = reach(size, stride)[1]
-    return end and (offset + end) * itemsize
+    return reach(size, stride)[1]
 
 
 @functools.cache
@@ -114,22 +123,17 @@ def empty(
     size: Sequence[int], dtype: torch.dtype, device: Device, stride: Sequence[int] | None = None
 ) -> Tensor:
     stride = row_major_strides(tuple(size)) if stride is None else stride
-    storage = new_storage(bytes_needed(size, stride, 0, dtype.itemsize), device)
-    return _tensor(storage, device, size, stride, dtype)
-
-
-def over(buffer: Buffer, size: Sequence[int], stride: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """A tensor that takes over a buffer which no other has."""
-    return _tensor(_storage_over(buffer), buffer.device, size, stride, dtype)
-
-
-def _tensor(
-    storage: Any, device: Device, size: Sequence[int], stride: Sequence[int], dtype: torch.dtype
-) -> Tensor:
-    tensor: Tensor = _alias(
-        _template(device.index, dtype, torch.is_inference_mode_enabled()), (0,), (1,)
+    return over(
+        _allocated(bytes_needed(size, stride, 0, dtype.itemsize), device), size, stride, dtype
     )
-    place(tensor, storage, 0, size, stride)
+
+
+def over(
+    buffer: Buffer, size: Sequence[int], stride: Sequence[int], dtype: torch.dtype, offset: int = 0
+) -> Tensor:
+    """A tensor that takes over a buffer which no other has."""
+    tensor = _template(buffer.device.index, dtype, torch.is_inference_mode_enabled()).data
+    place(tensor, _storage_over(buffer), offset, size, stride)
     return tensor
 
 

@@ -1,5 +1,7 @@
 """Integer helpers for sizes and grids."""
 
+import functools
+
 
 def cdiv(x: int, y: int) -> int:
     """Return x / y, rounded up."""
@@ -20,6 +22,7 @@ def round_up(n: int, multiple: int) -> int:
     return cdiv(n, multiple) * multiple
 
 
+@functools.lru_cache(maxsize=1024)
 def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     strides, step = [], 1
     for extent in reversed(shape):

@@ -2,13 +2,25 @@
 
 import os
 import sys
+from collections.abc import Hashable
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from ocl_dsl.errors import OclDslError
 
 COMPILES, LAUNCHES, SOURCES, PASSES = 1, 2, 3, 4
+_OF_LAUNCHES = [f"OCL_DSL_{x}" for x in ("SCHEDULE", "INTERPRET", "CHECK", "DEBUG", "TUNE")]
+
+# Asking os.environ itself for five unset names takes longer than a launch.
+_environment: Any = getattr(os.environ, "_data", os.environ)
+_keys = _OF_LAUNCHES if _environment is os.environ else [*map(os.environ.encodekey, _OF_LAUNCHES)]
+
+
+def snapshot() -> Hashable:
+    """It changes when a setting does that bears on launches."""
+    return tuple(map(_environment.get, _keys))
 
 
 def _choice(name: str, choices: tuple[str, ...]) -> str | None:

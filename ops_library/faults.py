@@ -7,6 +7,7 @@ import numpy as np
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl.language import tensor
+from ocl_dsl.runtime import recording
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.device import Device
 from ops_library.operands import Group
@@ -31,8 +32,13 @@ def flag(device: Device, fault: Fault, op: str) -> Memory:
     if device not in _flags:
         # Each flag is aligned, so that a kernel is compiled once for all of them.
         _flags[device] = Array.from_numpy(np.zeros((len(_FAULTS), 4), np.int32), device)
-    _suspects.setdefault(device, {})[fault, op] = None
+    _suspect(device, fault, op)
+    recording.also(_suspect, device, fault, op)
     return Memory(Array(_flags[device].buffer, 4 * _FAULTS.index(fault), (), (), tl.int32))
+
+
+def _suspect(device: Device, fault: Fault, op: str) -> None:
+    _suspects.setdefault(device, {})[fault, op] = None
 
 
 @ocl_dsl.kernel

@@ -25,6 +25,9 @@ class Tally:
     calls: int = 0
     saved: int = 0
 
+    def count(self) -> None:
+        self.calls += 1
+
 
 _tallies: dict[tuple[Database, str], tuple[Miss, Tally]] = {}
 _lock = threading.Lock()

@@ -10,6 +10,7 @@ from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.ir.types import DType, int32, int64
+from ocl_dsl.runtime import recording
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import ALIGNMENT, WIDE_ELEMENTS, Scalar
 from ocl_dsl.runtime.compiled import CompiledKernel, driver_arguments, pointer_arguments
@@ -83,7 +84,8 @@ class _Plan:
             else:
                 arguments[position] = operand.value
         self._launch.enqueue(arguments)
-        self._tally.calls += 1
+        self._tally.count()
+        recording.also(self._tally.count)
 
 
 def _has_users_code(setting: Any) -> bool:

@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pytest
 
+from ocl_dsl.runtime import replays
 from ocl_dsl.runtime.binaries import Build
 from ocl_dsl.runtime.device import get_device
 from tests.support import fill_new_memory
@@ -53,6 +54,12 @@ def private_settings(tmp_path_factory, pytestconfig):
 @pytest.fixture(autouse=True)
 def poisoned_memory(monkeypatch):
     fill_new_memory(monkeypatch.setattr)
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_replays():
+    """They would go round whatever a test has patched."""
+    replays.forget()
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from backend_bridge import fallback, tensors
 from backend_bridge.ops import arrays
 from backend_bridge.ops.arrays import array
 from backend_bridge.ops.table import KERNELS
+from backend_bridge.repeats import repeatable
 from ocl_dsl.errors import ArgumentError
 from ops_library.convolution import convolve, convolved_shape
 from ops_library.convolution_gradients import input_gradient, weight_gradient
@@ -77,5 +78,5 @@ def _backward(gradient: Tensor, x: Tensor, weight: Tensor, *geometry: Any) -> An
 
 
 # The CPU has no such ops to decline to.
-KERNELS["convolution_overrideable"] = _forward
-KERNELS["convolution_backward_overrideable"] = _backward
+KERNELS["convolution_overrideable"] = repeatable(_forward)
+KERNELS["convolution_backward_overrideable"] = repeatable(_backward)

@@ -10,6 +10,7 @@ from backend_bridge.ops.table import COMPOSITES, Declined, composite, implement
 from backend_bridge.waiting import DeviceFault
 
 _PLAIN = "linalg_cross renorm channel_shuffle mvlgamma trace narrow_copy"
+_PLAIN += " pixel_shuffle pixel_unshuffle"
 _DIFFERENTIATED = "grid_sampler_2d multi_margin_loss multilabel_margin_loss_forward"
 """Their backward ops have no decomposition."""
 

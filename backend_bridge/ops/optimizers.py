@@ -12,6 +12,7 @@ from backend_bridge import internals, tensors
 from backend_bridge.ops import arrays, formulas
 from backend_bridge.ops.arrays import array
 from backend_bridge.ops.table import KERNELS, implement, implements, require
+from backend_bridge.repeats import repeatable
 from ocl_dsl.ir.types import computed_as
 from ops_library import batches, maps
 from ops_library.batches import Job
@@ -72,15 +73,20 @@ def _foreach(name: str, recipe: formulas.Recipe, first: Tensors, *args: Any, **k
         shared = operands[1:] * is_shared
         jobs.append(Job([array(out)], operands[: len(operands) - len(shared)]))
     batches.apply_each(function, jobs, shared, computed_as(array(first[0]).dtype))
-    if not in_place:
-        return outs
+    return None if in_place else outs
+
+
+def _bumping_versions(kernel: Any, first: Tensors, *args: Any, **kwargs: Any) -> None:
+    kernel(first, *args, **kwargs)
     torch.autograd.graph.increment_version(first)
-    return None
 
 
 for _op, (_single, *_overloads) in _FOREACH.items():
     for _name in (f"_foreach_{_op}{end}.{x}".rstrip(".") for x in _overloads for end in ("", "_")):
-        KERNELS[_name] = functools.partial(_foreach, _name, formulas.RECIPES[_single])
+        _each = functools.partial(_foreach, _name, formulas.RECIPES[_single])
+        KERNELS[_name] = repeatable(_each, floats_vary=True)
+        if _name.partition(".")[0].endswith("_"):
+            KERNELS[_name] = functools.partial(_bumping_versions, KERNELS[_name])
 
 
 def _step(

@@ -12,6 +12,7 @@ from backend_bridge.ops import arrays
 from backend_bridge.ops.arrays import array
 from backend_bridge.ops.table import implement, implements, require
 from ocl_dsl.integers import row_major_strides
+from ocl_dsl.runtime import recording
 from ops_library import scans, views
 from ops_library.functions import basic, statistics
 from ops_library.reductions import Pass, Results, reduce
@@ -135,6 +136,7 @@ def _spread(name: str, x: Tensor, dims: Dims, correction: Any, keepdim: bool) ->
     axes = axes_of(x, dims)
     freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
     if freedom <= 0:
+        recording.spoil()
         warnings.warn(
             f"{name}(): degrees of freedom is <= 0, so the result is not finite",
             stacklevel=2,

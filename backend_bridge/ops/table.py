@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from backend_bridge import current, fallback, internals, memory, tensors
-from ocl_dsl.errors import OutOfResources
+from backend_bridge.repeats import repeatable
 
 Kernel = Callable[..., Any]
 F = TypeVar("F", bound=Kernel)
@@ -21,6 +21,9 @@ F = TypeVar("F", bound=Kernel)
 KERNELS: dict[str, Kernel] = {}
 COMPOSITES: dict[str, Kernel] = {}
 """These stand above autograd, which differentiates through them."""
+_PASS_FLOATS_ON = {"add", "sub", "mul", "div", "lerp", "addcmul", "addcdiv"}
+_PASS_FLOATS_ON |= {"_fused_adam", "_fused_adamw", "_fused_sgd"}
+"""These get a new learning rate at every step, and decide nothing by it."""
 
 
 class Declined(Exception):
@@ -120,11 +123,9 @@ def _kernel(name: str, own: _Schema, function: Kernel, writes_out: bool, **allow
             return compute(values)
         except Declined:
             pass
-        except OutOfResources as error:
-            raise torch.OutOfMemoryError(str(error)) from None
         return fallback.run_on_cpu(schema.op, *args, **kwargs)
 
-    return run
+    return repeatable(run, floats_vary=name.partition(".")[0].rstrip("_") in _PASS_FLOATS_ON)
 
 
 def _is_in_place(name: str) -> bool:
@@ -141,7 +142,7 @@ def _forms(name: str, own: _Schema, writes_out: bool) -> list[str]:
         if overload == name
         or (not own.outs and _Schema(internals.aten_op(overload)).inputs == own.inputs)
     ]
-    derived = [x for x in found if not internals.has_kernel(x, "CPU")]
+    derived = {x for x in found if not internals.has_kernel(x, "CPU")} - fallback.BROKEN_DEFAULTS
     return [x for x in found if x == name or x not in derived or writes_out]
 
 

@@ -16,6 +16,7 @@ from ocl_dsl.autotune.space import Config, SearchSpace, Values
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, CompilationError, DeviceError, OutOfResources
 from ocl_dsl.frontend.source import WrapsFunction
+from ocl_dsl.runtime import replays
 from ocl_dsl.runtime.compiled import CompiledKernel
 from ocl_dsl.runtime.heuristics import Heuristics
 from ocl_dsl.runtime.launchable import Launchable
@@ -33,6 +34,7 @@ _NO_DEVICE = DeviceSpec("the interpreter", kind="cpu")
 _NEAR = 3
 """How many doublings, over all sizes, another shape's winner may be away."""
 _FALLBACKS = 40
+_MOST_REPEATS = 1024
 
 
 class Choice(NamedTuple):
@@ -67,6 +69,28 @@ class Autotuner(WrapsFunction, Launchable):
         self.configs = self._listed.configs
         self.best_config: Config | None = None
         self._chosen: dict[Hashable, Choice] = {}
+        self._repeats: dict[Hashable, tuple[Choice, Config]] = {}
+
+    def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """With arguments that it has met before, and no hook to run, it is a plain launch."""
+        try:
+            key = tuple(replays.Operands([settings.snapshot()], args, kwargs, False).key)
+        except replays.Unrepeatable:
+            return super().call(grid, *args, **kwargs)
+        if (known := self._repeats.get(key)) and known[0].compiled.is_current():
+            choice, self.best_config = known
+            return self.kernel.call(grid, *args, **kwargs, **choice.values)
+        if settings.interpret() or self.hooks.zeroed or self.fn is not self.kernel:
+            return super().call(grid, *args, **kwargs)
+        request = Request(self, grid, self.named(args, kwargs))
+        choice = self.choose(request)
+        if self.has_hook(choice.values):
+            return super().call(grid, *args, **kwargs)
+        if len(self._repeats) >= _MOST_REPEATS:
+            self._repeats.clear()
+        self.best_config = config = self._listed.config(choice.values)
+        self._repeats[key] = choice, config
+        return self.kernel.call(grid, *args, **kwargs, **choice.values)
 
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
         if settings.interpret():
@@ -169,7 +193,9 @@ class Autotuner(WrapsFunction, Launchable):
             named = self.completed(request.given, outcome.config, hooks=False)
             self.hooks.before_trial(named, reset_only=True)
         self._chosen.clear()
+        self._repeats.clear()
         Autotuner.searches_run += 1
+        replays.forget()
         return outcome
 
 

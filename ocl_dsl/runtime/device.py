@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ocl_dsl import settings
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import DeviceError
-from ocl_dsl.runtime import drivers, processors, timeline
+from ocl_dsl.runtime import drivers, processors, recording, timeline
 from ocl_dsl.runtime.pool import Pool
 
 _STAGED_UPLOAD_LIMIT = 1 << 20
@@ -59,8 +59,8 @@ class Device:
 
     @property
     def queue(self) -> Any:
-        _refuse_forked_child()
-        if self._queue is None:
+        if _forked or self._queue is None:
+            _refuse_forked_child()
             with self.lock:
                 self._queue = self._queue or self._open()
         return self._queue
@@ -77,8 +77,8 @@ class Device:
 
     @property
     def pool(self) -> Pool:
-        _refuse_forked_child()
-        if self._pool is None:
+        if _forked or self._pool is None:
+            _refuse_forked_child()
             with self.lock:
                 self._pool = self._pool or Pool(self.queue, self.spec)
         return self._pool
@@ -92,6 +92,7 @@ class Device:
 
     def upload(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
         """Copy contiguous host data to a byte offset. The caller may change it afterwards."""
+        recording.spoil()
         if not data.nbytes:
             return
         staged = data.nbytes <= _STAGED_UPLOAD_LIMIT
@@ -108,6 +109,7 @@ class Device:
 
     def download(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
         """Fill contiguous host memory from a byte offset, once all earlier work is done."""
+        recording.spoil()
         if data.nbytes:
             target = data.reshape(-1).view(np.uint8)
             event = cl.enqueue_copy(self.queue, target, buffer.memory, src_offset=start)
@@ -116,13 +118,12 @@ class Device:
     def copy(self, source: Buffer, start: int, target: Buffer, place: int, nbytes: int) -> None:
         """Copy between byte ranges that do not overlap."""
         if nbytes:
-            offsets: dict[str, Any] = {
-                "src_offset": start,
-                "dst_offset": place,
-                "byte_count": nbytes,
-            }
-            event = cl.enqueue_copy(self.queue, target.memory, source.memory, **offsets)
-            self.launched(event, "copy")
+            self._copy(source.memory, start, target.memory, place, nbytes)
+
+    def _copy(self, source: Any, start: int, target: Any, place: int, nbytes: int) -> None:
+        recording.also(self._copy, source, start, target, place, nbytes)
+        offsets: dict[str, Any] = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
+        self.launched(cl.enqueue_copy(self.queue, target, source, **offsets), "copy")
 
     def mark(self) -> Any:
         """An event that ends after all earlier work. It is a copy, as not every marker is timed."""
@@ -138,7 +139,8 @@ class Device:
 
     def launched(self, event: Any, name: str) -> None:
         """Keep a loop that never synchronises from queueing without bound."""
-        self._record(event, name)
+        if timeline.recording:
+            self._record(event, name)
         self._launches += 1
         if self._launches % _LAUNCHES_PER_CHECKPOINT == 0:
             previous, self._checkpoint = self._checkpoint, event
@@ -147,6 +149,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait until all work on this device is done."""
+        recording.spoil()
         if self._queue is not None:
             self.queue.finish()
 

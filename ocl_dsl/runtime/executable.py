@@ -11,7 +11,7 @@ from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.errors import DeviceError, OutOfResources
 from ocl_dsl.ir.nodes import Root
 from ocl_dsl.ir.types import computed_as, int1
-from ocl_dsl.runtime import binaries
+from ocl_dsl.runtime import binaries, recording
 from ocl_dsl.runtime.device import Device
 
 Grid = tuple[int, int, int]
@@ -88,25 +88,36 @@ class Executable:
     ) -> list[Any]:
         """Run the grid, `per_launch` programs at a time at the most, and return the events."""
         device, group, total = self.device, self._shape, grid[0] * grid[1] * grid[2]
-        queue, wave = device.queue, min(per_launch, self._most_programs, total)
+        wave = min(per_launch, self._most_programs, total)
         scratch = [device.allocate(wave * self._scratch)] if self._scratch else []
         tail = [buffer.memory for buffer in scratch]
         events = []
+        for first in range(0, total, wave or 1):
+            size = (min(wave, total - first) * group[0], group[1])
+            launch: list[Any] = [
+                title or self._name,
+                wait_for,
+                size,
+                *arguments,
+                *grid,
+                first,
+                *tail,
+            ]
+            events.append(self._start(*launch))
+            recording.also(self._start, *launch)
+            if wave < total:
+                recording.spoil()
+                device.queue.flush()
+                wait_for = events[-1:]
+        return events
+
+    def _start(self, title: str, wait_for: Any, size: tuple[int, int], *arguments: Any) -> Any:
+        device = self.device
         # A kernel's arguments are state that threads share.
         with device.lock:
-            for first in range(0, total, wave or 1):
-                size = (min(wave, total - first) * group[0], group[1])
-                try:
-                    event = self._kernel(
-                        queue, size, group, *arguments, *grid, first, *tail, wait_for=wait_for
-                    )
-                except cl.Error as error:
-                    raise DeviceError(
-                        f"{device.name} could not run {self._name}: {error}"
-                    ) from error
-                events.append(event)
-                device.launched(event, title or self._name)
-                if wave < total:
-                    queue.flush()
-                    wait_for = [event]
-        return events
+            try:
+                event = self._kernel(device.queue, size, self._shape, *arguments, wait_for=wait_for)
+            except cl.Error as error:
+                raise DeviceError(f"{device.name} could not run {self._name}: {error}") from error
+            device.launched(event, title)
+        return event

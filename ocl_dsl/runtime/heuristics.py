@@ -34,6 +34,9 @@ class Heuristics(WrapsFunction, Launchable):
                 raise ArgumentError(f"{message}, which the heuristic for {name} reads") from None
         return derived
 
+    def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.fn.call(grid, **self.completed(self.named(args, kwargs)))
+
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
         return self.fn.launch(grid, self.completed(named), warmup=warmup)
 

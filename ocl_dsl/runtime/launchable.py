@@ -1,5 +1,6 @@
 """What kernels, and the decorators that wrap them, have in common."""
 
+import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -20,7 +21,10 @@ class Launchable(ABC):
         """Run, or with `warmup` only compile, and return the compiled kernel."""
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: self.launch(grid, self.named(args, kwargs))
+        return functools.partial(self.call, grid)
+
+    def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return self.launch(grid, self.named(args, kwargs))
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         """Triton's other spelling of a launch."""

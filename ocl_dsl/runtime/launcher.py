@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, overload
@@ -13,7 +14,8 @@ from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, CompilationError, OutOfResources
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import previous_power_of_2
-from ocl_dsl.runtime import debugging, host
+from ocl_dsl.runtime import debugging, host, recording, replays
+from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Arguments, Signature
 from ocl_dsl.runtime.compiled import CompiledKernel, Launch, compile_kernel, driver_arguments
 from ocl_dsl.runtime.device import Device
@@ -67,6 +69,18 @@ class Kernel(DslFunction, Launchable):
         values = self.split(self.with_defaults(named))[0]
         return Arguments(values, self.constant_parameters, interpreted=settings.interpret())
 
+    def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            given = grid(self.with_defaults(self.named(args, kwargs))) if callable(grid) else grid
+            extents = tuple(map(operator.index, given[:]))
+        except Exception:
+            return super().call(grid, *args, **kwargs)  # It says what is wrong.
+
+        def launch(*args: Any, **kwargs: Any) -> LoweredKernel:
+            return self.launch(extents, self.named(args, kwargs))
+
+        return replays.call(launch, args, kwargs, (self, extents), _same_kernel, True)
+
     def launch(
         self,
         grid: Any,
@@ -90,9 +104,13 @@ class Kernel(DslFunction, Launchable):
         outputs = arguments.host_outputs([signature.runtime[i] for i in kernel.written])
         if before:
             before(arguments)
+        if not any(isinstance(x, Array) for x in signature.runtime):
+            recording.spoil()  # Its device is whichever is the default.
         if launch and not checked:
+            recording.also(_require_current, kernel)
             _enqueue(launch, arguments, signature)
         else:
+            recording.spoil()
             for array in arguments.pyopencl_arrays:
                 array.finish()
             if launch:
@@ -201,6 +219,16 @@ class Kernel(DslFunction, Launchable):
 
 
 _options = functools.lru_cache(maxsize=1024)(ScheduleOptions)
+replays.constants.add(Kernel)
+
+
+def _require_current(kernel: LoweredKernel) -> None:
+    if not kernel.is_current():
+        raise replays.Stale
+
+
+def _same_kernel(kernel: LoweredKernel, *_: Any) -> tuple[replays.Results, set[int]]:
+    return lambda *_: kernel, set()
 
 
 def _enqueue(launch: Launch, arguments: Arguments, signature: Signature) -> None:

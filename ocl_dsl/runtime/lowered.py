@@ -1,5 +1,6 @@
 """A kernel's IR for one signature, and the arguments that the IR adds to the caller's."""
 
+import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -45,7 +46,7 @@ class LoweredKernel:
 
     def is_current(self) -> bool:
         """Whether every global that the kernel read still has the same value."""
-        return all(guard() for guard in self.guards)
+        return all(map(operator.call, self.guards))
 
     def with_retyped(self, runtime: list[Any]) -> list[Any]:
         """The arguments, and a view for each pointer that the kernel casts to another type."""

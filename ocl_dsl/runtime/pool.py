@@ -10,7 +10,7 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import OutOfResources
 from ocl_dsl.integers import round_up
-from ocl_dsl.runtime import processors
+from ocl_dsl.runtime import processors, recording
 
 _SMALLEST_BLOCK = 64
 _CACHE_FACTOR, _CACHE_FLOOR = 3, 256 << 20
@@ -35,7 +35,8 @@ class Pool:
 
     @property
     def allocated(self) -> int:
-        return int(self._blocks.active_bytes + sum(self._unpooled.values()))
+        pooled: int = self._blocks.active_bytes
+        return pooled + sum(self._unpooled.values()) if self._unpooled else pooled
 
     @property
     def reserved(self) -> int:
@@ -62,14 +63,17 @@ class Pool:
         if block is None:
             free = max(self.limit - self.allocated, 0)
             raise OutOfResources(nbytes, free, f"bytes of memory on {self._spec.name}")
-        self.peak_allocated = max(self.peak_allocated, self.allocated)
+        if (allocated := self.allocated) > self.peak_allocated:
+            self.peak_allocated = allocated
+        if recording.active:
+            recording.also(self.allocate, nbytes, block=block)
         return block
 
     def _try(self, size: int) -> Any:
-        blocks = self._blocks
+        blocks, largest = self._blocks, self._spec.max_allocation
         before = blocks.managed_bytes
         try:
-            if blocks.alloc_size(blocks.bin_number(size)) > self._spec.max_allocation:
+            if 2 * size > largest and blocks.alloc_size(blocks.bin_number(size)) > largest:
                 block = _Unpooled(self._queue.context, cl.mem_flags.READ_WRITE, size)
                 self._unpooled[weakref.ref(block, self._unpooled.pop)] = size
             else:

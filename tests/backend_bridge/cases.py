@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 _USUAL = """
     r(37, 131).sum(1), r(2301, 5).detach().amax(0)
-    r(67, 3, 70).detach().var_mean((0, 2))
+    torch.var_mean(r(67, 3, 70).detach(), (0, 2))
     r(41, 93).detach().max(1)
     r(41, 131).log_softmax(1)
     F.layer_norm(r(33, 101), [101], r(101), r(101))
@@ -72,9 +72,9 @@ CASES = [
 ]
 
 
-def evaluate(expression, device, dtype=torch.float32):
+def evaluate(expression, device, dtype=torch.float32, seed=0):
     """Its results, and the gradients of a random sum of them."""
-    seeded, inputs = torch.Generator().manual_seed(0), []
+    seeded, inputs = torch.Generator().manual_seed(seed), []
 
     def floats(*shape):
         inputs.append(torch.randn(shape, generator=seeded).to(device, dtype).requires_grad_())

@@ -26,6 +26,8 @@ SEES_STRIDES = ("as_strided", "view", "resize")
 CUDA_ONLY = ("jiterator", "torch.ops.aten._efficient", "torch.ops.aten._flash", "torch._scaled")
 ANY_OF_EQUALS = ("topk", "kthvalue", "median", "nanmedian", "mode")
 """These may give the index of any of several equal values."""
+COMPUTED_ANYWAY = ("unsupported operation", "single memory location", "up to 64 dims")
+"""The CPU refuses an `out=` that overlaps an input, and very many axes. The device need not."""
 TOLERANCES = {torch.float16: 5e-3, torch.bfloat16: 4e-2}
 OPS = {op.full_name: op for op in op_db if not op.name.startswith(CUDA_ONLY)}
 
@@ -129,6 +131,8 @@ def compare(form, op, sample, dtype):
             raise
         return  # The CPU has no such form either.
     is_random = not torch.equal(state, torch.get_rng_state()) or uses_seed(op)
+    for _ in range(2):  # The second call is recorded, and the third replayed.
+        run(form, op, sample, "ocl")
     got, our_inputs_after, our_warnings = run(form, op, sample, "ocl")
     assert our_warnings <= expected_warnings, our_warnings
     if is_random or op.name.startswith(UNDEFINED_VALUES):
@@ -186,6 +190,8 @@ def judge(name, dtype, most_samples, errors=False):
             return Verdict(name, shown, *fallbacks)
         fallbacks[form is gradients].update(torch.ocl.fallback_counts())
     for case in op.error_inputs("cpu") if errors and op.error_inputs_func else ():
+        if any(words in case.error_regex for words in COMPUTED_ANYWAY):
+            continue
         if refuses(op, case, "cpu") and not refuses(op, case, "ocl"):
             return Verdict(name, f"no {case.error_type.__name__}: {case.error_regex}", *fallbacks)
     return Verdict(name, None, fallbacks[0], fallbacks[1] - fallbacks[0])

@@ -13,7 +13,10 @@ CLOSE = {"rtol": 1e-4, "atol": 1e-4, "check_device": False}
 
 @pytest.mark.parametrize("expression", CASES)
 def test_results_and_gradients(one_schedule, expression):
-    assert_close(evaluate(expression, "ocl"), evaluate(expression, "cpu"), **CLOSE)
+    """The second turn is recorded, and the third replayed."""
+    for seed in range(1 if "Oclgrind" in torch.ocl.get_device_name() else 3):
+        got, want = (evaluate(expression, device, seed=seed) for device in ("ocl", "cpu"))
+        assert_close(got, want, **CLOSE)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,68 @@
+"""Lets an op that comes again with like tensors skip its checks and its planning."""
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from backend_bridge import internals, tensors
+from ocl_dsl.errors import OutOfResources
+from ocl_dsl.runtime import replays
+from ocl_dsl.runtime.device import Buffer
+from ocl_dsl.runtime.recording import Recording, Slot
+from ocl_dsl.runtime.replays import Operands, Results, Unrepeatable
+
+
+def _layout(x: Any) -> tuple[Buffer, Hashable]:
+    try:
+        buffer = x.untyped_storage()._ocl_buffer
+        if not (dtype := x.dtype).is_complex:
+            return buffer, (dtype, x.shape, x.stride(), x.storage_offset(), x.is_neg())
+    except (AttributeError, RuntimeError):
+        pass
+    raise Unrepeatable
+
+
+def install() -> None:
+    replays.layouts.update({Tensor: _layout, torch.nn.Parameter: _layout})
+    replays.constants.update([torch.dtype, torch.layout, torch.memory_format])
+
+
+def _maker(result: Any, operands: Operands, recording: Recording, kept: set[int]) -> Results:
+    if isinstance(result, list | tuple):
+        kind = list if isinstance(result, list) else tuple
+        makers = [_maker(x, operands, recording, kept) for x in result]
+        return lambda *given: kind([make(*given) for make in makers])
+    if type(result) in replays.constants:
+        return lambda *_: result
+    if len(places := [i for i, x in enumerate(operands.arrays) if x is result]) == 1:
+        return lambda given, _: given.arrays[places[0]]
+    buffer = _layout(result)[0]
+    slot = recording.placeholder(buffer.memory)
+    if type(slot) is not Slot or slot.number < len(operands.slots) or slot.number in kept:
+        raise Unrepeatable
+    kept.add(number := slot.number)
+    device, nbytes = buffer.device, buffer.nbytes
+    layout = result.shape, result.stride(), result.dtype, result.storage_offset()
+    return lambda _, memories: tensors.over(Buffer(device, memories[number], nbytes), *layout)
+
+
+def _outcome(result: Any, operands: Operands, recording: Recording) -> tuple[Results, set[int]]:
+    kept: set[int] = set()
+    return _maker(result, operands, recording, kept), kept
+
+
+def repeatable(kernel: Callable[..., Any], *, floats_vary: bool = False) -> Callable[..., Any]:
+    """See `replays.call`, and `recording` for what a kernel must declare."""
+
+    @functools.wraps(kernel)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        context = kernel, torch.get_default_dtype(), internals.is_deterministic()
+        try:
+            return replays.call(kernel, args, kwargs, context, _outcome, floats_vary)
+        except OutOfResources as error:
+            raise torch.OutOfMemoryError(str(error)) from None
+
+    return run

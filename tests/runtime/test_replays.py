@@ -1,0 +1,49 @@
+"""A launch that comes a third time is replayed, and must still see all that has changed."""
+
+import numpy as np
+import pytest
+
+import ocl_dsl
+import ocl_dsl.language as tl
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.launcher import Kernel
+from tests.support import poisoned
+
+HALF = 0.5
+SHIFT = tl.constexpr(0)
+
+
+@ocl_dsl.kernel
+def affine(out, a, b=HALF, POWER: tl.constexpr = 1.0):
+    tl.store(out + tl.program_id(0), (a + 10 * b) * POWER + SHIFT)
+
+
+def launched(kernel, grid, *args, **kwargs):
+    out = Array.from_numpy(poisoned(3))
+    kernel[grid](out, *args, **kwargs)
+    return out.numpy()
+
+
+@pytest.mark.parametrize(
+    "kernel", [affine, ocl_dsl.autotune([ocl_dsl.Config({"POWER": 1.0})], key=[])(affine)]
+)
+def test_a_repeat_binds_nothing(kernel, monkeypatch):
+    for turn in range(4):
+        if turn == 2:
+            monkeypatch.delattr(Kernel, "bind")
+        assert launched(kernel, (3,), 2.0).tolist() == [7] * 3
+
+
+def test_floats_that_were_one_object_may_part():
+    for a in (HALF, HALF, HALF, 2.0):
+        assert launched(affine, (3,), a)[0] == a + 5
+        assert launched(affine, (3,), a, HALF)[0] == a + 5
+
+
+def test_constants_grids_and_globals_may_change(monkeypatch):
+    for power in (2.0, 2.0, 2.0, 3.0, 3.0, 3.0, 2.0):
+        assert launched(affine, (3,), 2.0, POWER=power)[0] == 7 * power
+    for a in (2.0, 2.0, 2.0, 3.0):
+        assert np.isfinite(launched(affine, lambda meta: (int(meta["a"]),), a)).sum() == a
+    monkeypatch.setitem(globals(), "SHIFT", tl.constexpr(100))
+    assert launched(affine, (3,), 2.0)[0] == 107
