@@ -26,6 +26,8 @@ from tuning_db import Label
 
 _FEW_FILTERS = 4
 """With fewer in a group, most of a product's tile would be empty."""
+_MANY_TAPS = 64
+"""From here on, gathering them once for all filters is worth more."""
 _MOST_UNROLLED = 25
 _DIRECT_TILES = {"cpu": ((16, 64), (32, 16), (4, 256)), "gpu": ((16, 32), (32, 16), (16, 64))}
 
@@ -134,7 +136,7 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
         others = {name: x for name, x in values.items() if name != "ALGORITHM"}
         return values in direct or (values["ALGORITHM"] == "product" and products.allows(others))
 
-    is_narrow = sizes[0] < _FEW_FILTERS
+    is_narrow = sizes[0] == 1 or (sizes[0] < _FEW_FILTERS and sizes[2] < _MANY_TAPS)
     return SearchSpace(
         {**products.choices, "ALGORITHM": ["product"]},
         [*direct, *listed] if is_narrow else [*listed, *direct[: sizes[0] <= 64]],

@@ -41,11 +41,18 @@ def _last_argmin(x: tensor, i: tensor, y: tensor, j: tensor) -> Any:
     return _pick(x, i, y, j, x < y, i > j)
 
 
+@kernel
+def _peak(x: tensor, y: tensor) -> tensor:
+    """One instruction, for a maximum that need not be right beside a NaN."""
+    return tl.where(y > x, y, x)
+
+
 _FOLDS: dict[str, tuple[Any, Any]] = {
     "sum": (basic.add, 0),
     "mean": (basic.add, 0),
     "product": (basic.multiply, 1),
     "max": (basic.maximum, "lowest"),
+    "peak": (_peak, "lowest"),
     "min": (basic.minimum, "highest"),
     "logsumexp": (special.log_add_exp, "lowest"),
     "argmax": (_argmax, "lowest"),

@@ -26,6 +26,8 @@ from tuning_db import Label
 
 _ROW_LENGTHS = (4, 16, 64, 256, 1024)
 _GENERIC_ROW_LENGTH = 16
+_CROSSING_ROW_LENGTH = 16
+"""For an operand that runs down a tile's columns: short rows use its cache lines whole."""
 
 
 @ocl_dsl.kernel(do_not_specialize=["sizes"])
@@ -78,6 +80,10 @@ def plan_map(
     walk.arrange(axes, axes[1:], [])
     width, height = walk.columns.extent, math.prod(x.extent for x in walk.rows)
     row_length = next((n for n in _ROW_LENGTHS if n >= width), None) if walk.rows else None
+    if walk.rows and any(
+        a > 1 == b for a, b in zip(walk.columns.strides, walk.rows[0].strides, strict=True)
+    ):
+        row_length = min(row_length or _CROSSING_ROW_LENGTH, _CROSSING_ROW_LENGTH)
     is_plain = not walk.rows and "memory" not in roles and set(walk.columns.strides) <= {0, 1}
     if walk.is_small and not is_plain:
         walk.generalise(has_outer=False)

@@ -119,26 +119,34 @@ def reduce_kernel(
             walks.store_at(outs, place, APPLY(*found, *values))
 
 
+def _cpu_columns(width: int) -> int:
+    """Long runs of memory are quicker to read, but a tile's empty part takes time too."""
+    return next((n for n in (1024, 256, 64) if round_up(width, n) <= 1.4 * width), 16)
+
+
 def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     """For kernels that go along the rows of their tiles, or down the columns."""
     if walks.is_generic(arguments["sizes"]):
         return SearchSpace(listed=[{"ROWS": 1, "COLUMNS": 1 if schedule == "cpu" else 32}])
-    (height, width), along = arguments["sizes"][2:], arguments["AXIS"]
+    width, along = arguments["sizes"][3], arguments["AXIS"]
     if schedule == "cpu" and along:
-        rows, columns = 4 if height > 1 else 1, 16 if width < 128 else 64 if width < 4096 else 256
+        rows, columns = 1, (4 if width > 32 else 1) * spec.vector_width
     elif schedule == "cpu":
-        rows, columns = (16, 16) if width < 64 else (4, 64) if width < 1024 else (4, 256)
+        columns = _cpu_columns(width)
+        rows = 16 if columns < 64 else 4
     else:
+        # Rows that span several axes take registers for their coordinates.
+        size = 1024 if along or len(arguments["sizes"][0]) < 2 else 256
         widths = (4, 16, 64, 256, 1024) if along else (4, 16, 64)
         columns = next((n for n in widths if n >= width), widths[-1])
-        rows = 1024 // columns
+        rows = size // columns
     default = {"ROWS": rows, "COLUMNS": columns}
     choices = {"ROWS": [1, 2, 4, 8, 16, 64, 256], "COLUMNS": [4, 16, 32, 64, 128, 256, 512, 1024]}
     if schedule == "gpu":
         choices["num_warps"], default["num_warps"] = [2, 4, 8], min(rows * columns // 32, 8)
 
     def allows(values: Mapping[str, Any]) -> bool:
-        return values == default or 64 <= values["ROWS"] * values["COLUMNS"] <= 4096
+        return values == default or 32 <= values["ROWS"] * values["COLUMNS"] <= 4096
 
     return SearchSpace(choices, [default], allows)
 
@@ -291,8 +299,9 @@ def _parts(leader: Array, shape: Shape, axes: Sequence[int], length: int) -> int
     moving = [axis for axis in range(len(shape)) if shape[axis] > 1]
     along = min(moving, key=lambda axis: (abs(strides[axis]) or math.inf, -axis)) in axes
     on_cpu, units = leader.device.schedule == "cpu", leader.device.spec.compute_units
-    programs = cdiv(size // length, 64 if not along else 4 if on_cpu else 1)
-    for_speed = min(cdiv(units * (1 if on_cpu else 4), programs), size // _LEAST_WORK, length // 64)
+    kept = size // length
+    programs = cdiv(kept, 1 if along else _cpu_columns(kept) if on_cpu else 64)
+    for_speed = min(cdiv(units * (2 if on_cpu else 4), programs), size // _LEAST_WORK, length // 64)
     return max(for_speed, cdiv(length, _LONGEST_ROW if along else _LONGEST_COLUMN))
 
 

@@ -30,9 +30,9 @@ def _along(passes: Sequence[Pass], function: Any, dim: int, out: Tensor, *inputs
 def _softmax(function: Any, x: Tensor, dim: int, widens: bool) -> Tensor:
     arrays.require_floats(x)
     out = arrays.new(x, x.shape, torch.float32 if widens else x.dtype)
-    return _along(
-        [Pass(basic.first, "max"), Pass(statistics.exp_below, "sum")], function, dim, out, x
-    )
+    # A row of NaN alone must not pass for one that is all masked.
+    highest = Pass(basic.first, "max" if function is statistics.safe_softmax else "peak")
+    return _along([highest, Pass(statistics.exp_below, "sum")], function, dim, out, x)
 
 
 def _softmax_backward(

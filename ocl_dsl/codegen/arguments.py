@@ -35,6 +35,7 @@ class PointerArgument:
             overreads = self.read_only and self.tests_vectors and mask.width > 1
             allowed = self._inside(run) if overreads else arithmetic.fold_lanes(out, mask)
             whole = arithmetic.both(out, contiguous, allowed)
+            alternate = self._alternates(index, run) if self.read_only else None
             result = out.variable(memory.dtype, width, None, hint)
             with out.block(f"if ({whole})"):
                 text = memory.read_text(run)
@@ -42,12 +43,33 @@ class PointerArgument:
                     test = mask_for(mask, memory.dtype, width)
                     text = f"{test} ? {text} : {fallback.widened(width)}"
                 out.line(f"{result} = {text};")
+            if alternate:
+                self._load_every_other(result, alternate, run, mask, fallback)
             with out.block("else"):
                 if contiguous.constant and mask.width == 1:
                     out.line(f"{result} = {fallback.widened(width)};")
                 else:
                     out.line(f"{result} = {self._by_lane(index, mask, fallback)};")
         return result
+
+    def _alternates(self, index: Sum, run: Sum) -> Atom | None:
+        """Whether the lanes take every other element, as under a stride of 2."""
+        if index.step is not None or not self.tests_vectors or self.memory.itemsize != 4:
+            return None
+        out, steps = self.memory.out, lanes(index.width, index.dtype)
+        varying = out.atom(index.varying)
+        spaced = arithmetic.compare(out, "eq", varying, as_sum(varying.lane(0)) + steps * 2)
+        return arithmetic.both(out, arithmetic.fold_lanes(out, spaced), self._inside(run, 2))
+
+    def _load_every_other(
+        self, result: Atom, condition: Atom, run: Sum, mask: Atom, other: Atom
+    ) -> None:
+        out, memory, width = self.memory.out, self.memory, run.width
+        with out.block(f"else if ({condition})"):
+            low, high = memory.read(run), memory.read(run + width)
+            evens = f"({c_type(memory.dtype, width)})({low}.even, {high}.even)"
+            test = mask_for(mask, memory.dtype, width)
+            out.line(f"{result} = {test} ? {evens} : {other.widened(width)};")
 
     def load_volatile(self, index: Sum, mask: Atom, other: Term, width: int) -> Term:
         out, memory = self.memory.out, self.memory
@@ -106,10 +128,10 @@ class PointerArgument:
         neighbours = arithmetic.compare(out, "eq", varying, first + steps)
         return arithmetic.fold_lanes(out, neighbours), index.uniform + first + steps
 
-    def _inside(self, run: Sum) -> Atom:
+    def _inside(self, run: Sum, vectors: int = 1) -> Atom:
         out = self.memory.out
         first = f"({self.memory.place(run.uniform)})"
-        room = f"{self.length} - {self.offset} - {run.width}"
+        room = f"{self.length} - {self.offset} - {run.width * vectors}"
         return out.temp(int1, 1, f"{first} >= -{self.offset} && {first} <= {room}", [run])
 
     def _by_lane(self, index: Sum, mask: Atom, other: Atom) -> str:

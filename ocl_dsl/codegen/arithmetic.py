@@ -4,11 +4,11 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ocl_dsl.codegen import conversions
+from ocl_dsl.codegen import conversions, elementary
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.terms import Atom, Sum, Term, as_sum, c_type, constant, literal
 from ocl_dsl.ir.nodes import BITWISE, COMPARISONS, Op
-from ocl_dsl.ir.types import DType, int1, int32, int64, integer_type
+from ocl_dsl.ir.types import DType, computed_as, float32, int1, int32, int64, integer_type
 
 _SYMBOLS = {
     "add": "+",
@@ -44,6 +44,8 @@ def elementwise(out: Emitter, op: Op, operands: Sequence[Term]) -> Term:
     name, arguments = op.attrs["function"], [out.atom(x).widened(width) for x in operands]
     if name == "ldexp":
         arguments[1] = f"convert_{c_type(int32, width)}_sat({arguments[1]})"
+    if computed_as(dtype) is float32:
+        name = elementary.name_for(out, name, width)
     call = f"{name}({', '.join(arguments)})"
     return out.temp(dtype, width, conversions.rounded(out, call, dtype, width), operands, hint)
 

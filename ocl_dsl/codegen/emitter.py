@@ -12,7 +12,12 @@ from typing import Any
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.syntax import Compound, Names, Phase, Statement
 from ocl_dsl.codegen.terms import ZERO, Atom, Sum, Term, as_sum, c_type, literal
+from ocl_dsl.integers import previous_power_of_2
 from ocl_dsl.ir.types import DType, int32, integer_type
+
+FITTING = -1
+"""Unroll a loop if it is a few plain statements. PoCL unrolls none by itself."""
+_UNROLLED_STATEMENTS, _MOST_UNROLLED = 64, 8
 
 
 @dataclass
@@ -75,23 +80,31 @@ class Emitter:
 
     @contextmanager
     def loop(
-        self, turns: int, hint: str = "i", unroll: int = 0, stop: Sum | None = None
+        self,
+        turns: int,
+        hint: str = "i",
+        unroll: int = 0,
+        stop: Sum | None = None,
+        start: Sum | None = None,
     ) -> Iterator[Sum]:
-        """Count from 0 to `turns`, or to `stop`, which is no greater.
+        """Count from 0 or `start` to `turns`, or to `stop`, which is no greater.
 
-        `unroll` is the factor to ask for, or 0 to leave it to the driver.
+        `unroll` is the factor to ask for, or FITTING, or 0 to leave it to the driver.
         """
         if turns == 1:
             yield ZERO
             return
         end = turns if stop is None else self.atom(stop)
         name = self.names.fresh(hint)
-        pragma = (
-            "#pragma unroll\n" if unroll >= turns and stop is None else f"#pragma unroll {unroll}\n"
+        compound = Compound(
+            f"for (int {name} = {self.atom(start or ZERO)}; {name} < {end}; {name}++)"
         )
-        header = f"for (int {name} = 0; {name} < {end}; {name}++)"
-        with self.scope(Compound(pragma + header if unroll else header), transparent=True) as depth:
+        with self.scope(compound, transparent=True) as depth:
             yield as_sum(Atom(name, int32, depth=depth, limit=turns, role="counter"))
+        unroll = _fitting_factor(compound.body) if unroll == FITTING else unroll
+        if unroll:
+            factor = "" if unroll >= turns and stop is None else f" {unroll}"
+            compound.header = f"#pragma unroll{factor}\n{compound.header}"
 
     @contextmanager
     def hoisted(self, inputs: Iterable[Term]) -> Iterator[None]:
@@ -167,6 +180,14 @@ class Emitter:
         divisor = whole.divisor & -whole.divisor
         inputs = [atom for atom, _ in terms]
         return self.temp(whole.dtype, whole.width, text, inputs, hint, divisor=divisor, limit=limit)
+
+
+def _fitting_factor(body: list[Statement]) -> int:
+    if not all(isinstance(x, str) and "inline_" not in x for x in body):
+        return 0
+    return min(
+        previous_power_of_2(max(_UNROLLED_STATEMENTS // max(len(body), 1), 1)), _MOST_UNROLLED
+    )
 
 
 def _joined(parts: list[tuple[str, int]]) -> str:

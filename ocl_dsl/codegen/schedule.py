@@ -41,7 +41,7 @@ class Schedule(ABC):
         self.attributes: list[str] = []
         self.c_standard = "CL1.2"
         self.scratch_bytes = 0
-        self._interior = InteriorAnalysis(function, plan.stored)
+        self.interior = InteriorAnalysis(function, plan.stored)
         self._divisors = scalar_divisors(function)
         self._passes_data = passes_data(function)
         self._noted: tuple[str, int] | None = None
@@ -80,13 +80,13 @@ class Schedule(ABC):
     def versions(self, stage: Op, inputs: Sequence[Value]) -> Iterator[Evaluator]:
         """Have a stage written for interior tiles, if that helps, and then for any tile."""
         facts, general = (
-            self._interior.facts(stage, inputs),
+            self.interior.facts(stage, inputs),
             Evaluator(self, stage, InteriorFacts()),
         )
         if not facts:
             yield general
             return
-        test = interior_test(self, facts, self._interior.indices)
+        test = interior_test(self, facts, self.interior.indices)
         if test.constant is not None:
             yield Evaluator(self, stage, facts) if test.constant else general
             return

@@ -5,12 +5,12 @@ Where both operands of a `dot` are masked to zero, the rest of K adds nothing.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Function, Op, Value, operand_axes
-from ocl_dsl.ir.types import int32
+from ocl_dsl.ir.types import Shape, int32
 from ocl_dsl.passes.indexing import IndexAnalysis
 
 Axes = tuple[int | None, ...]
@@ -44,6 +44,37 @@ def mask_cutoffs(mask: Value, axes: Axes | None = None) -> Iterator[Cutoff]:
         if counts and not stop.shape and analysis.is_free(index):
             axis = axes[strides.index(1)]
             yield from () if axis is None else (Cutoff(axis, index, stop),)
+
+
+def as_cutoffs(
+    inputs: Sequence[Value], tests: Sequence[Value], shape: Shape
+) -> dict[Value, Cutoff]:
+    """Those tests that are cutoffs, along one and the same axis wherever the inputs meet them."""
+    pending: list[tuple[Value, Axes | None]] = [(x, _aligned(x.shape, shape)) for x in inputs]
+    seen = set(pending)
+    for value, axes in pending:
+        op = value.op
+        if op is None or not value.shape or op.opcode in nodes.CONTROL_FLOW:
+            continue
+        for operand in op.operands:
+            follows = op.opcode in nodes.ELEMENTWISE | nodes.VIEWS | {"load", "copy", "pack"}
+            inner = operand_axes(op, operand) if follows and axes is not None else None
+            outer = inner and axes and tuple(None if a is None else axes[a] for a in inner)
+            if (operand, outer) not in seen:
+                seen.add((operand, outer))
+                pending.append((operand, outer))
+    found = {}
+    for test in tests:
+        ways = [axes for value, axes in pending if value is test]
+        if len(ways) == 1 and ways[0] is not None:
+            found.update((test, cutoff) for cutoff in mask_cutoffs(test, ways[0]))
+    return found
+
+
+def _aligned(own: Shape, shape: Shape) -> Axes | None:
+    return (
+        tuple(a if n > 1 else None for a, n in enumerate(own)) if len(own) == len(shape) else None
+    )
 
 
 def zero_cutoff(operand: Value, axis: int) -> Cutoff | None:

@@ -194,9 +194,9 @@ def devices() -> list[Device]:
     global _devices
     with _lock:
         if _devices is None:
-            processors.pin_pocl_threads()
             atexit.register(_finish_before_exit)
-            _devices = [Device(i, handle) for i, handle in enumerate(drivers.find_devices())]
+            with processors.starting_threads():
+                _devices = [Device(i, handle) for i, handle in enumerate(drivers.find_devices())]
         return list(_devices)
 
 

@@ -5,6 +5,7 @@ import ctypes
 import mmap
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,25 @@ import pyopencl as cl
 HUGE_PAGE_BYTES = 2 << 20
 
 
-def pin_pocl_threads() -> None:
-    """Woken together, two of PoCL's threads often land on one core, which halves a short launch.
+@contextlib.contextmanager
+def starting_threads() -> Iterator[None]:
+    """PoCL starts its threads when it is first asked for devices.
 
-    It pins thread i to core i, so that is asked for only where every core is ours to use.
+    Woken together, two of them often land on one core, which halves a short launch. It can pin
+    thread i to core i, which is asked for only where every core is ours to use. They inherit the
+    batch policy, under which the one on the host's core does not interrupt it at each launch.
     """
-    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == os.cpu_count():
+    if sys.platform != "linux":
+        yield
+        return
+    if len(os.sched_getaffinity(0)) == os.cpu_count():
         os.environ.setdefault("POCL_AFFINITY", "1")
+    with contextlib.ExitStack() as restore:
+        with contextlib.suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+                restore.callback(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
+        yield
 
 
 def ask_for_huge_pages(queue: Any, memory: Any, nbytes: int) -> None:

@@ -1,10 +1,13 @@
 """Every kernel that torch's ops ask for, built for GPUs that are not here. Nothing runs."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from backend_bridge import internals, tensors
 from backend_bridge.ops import formulas, table
+from ocl_dsl.runtime.device import get_device
 from ops_library import plans
 from tests.backend_bridge.cases import CASES, evaluate
 from tests.support import assert_builds_everywhere, fill_new_memory
@@ -31,6 +34,8 @@ def built_and_not_run(monkeypatch):
     monkeypatch.setattr(plans, "run", build)
     monkeypatch.setattr(tensors, "computes", lambda dtype, device: dtype != torch.float64)
     monkeypatch.setenv("OCL_DSL_SCHEDULE", "gpu")
+    device = get_device()
+    monkeypatch.setattr(device, "spec", replace(device.spec, extensions=frozenset()))
 
 
 @pytest.mark.parametrize("expression", [x for x in CASES if "unique" not in str(x)])

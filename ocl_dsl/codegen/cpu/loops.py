@@ -1,13 +1,17 @@
 """Loop nests over a tile, with vectors along one axis."""
 
+import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ocl_dsl.codegen import arithmetic
-from ocl_dsl.codegen.emitter import Emitter
+from ocl_dsl.codegen.emitter import FITTING, Emitter
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates
 from ocl_dsl.codegen.terms import ZERO, Sum, as_sum, lanes
 from ocl_dsl.integers import previous_power_of_2
 from ocl_dsl.ir.types import Shape
+
+_VECTORS_IN_REGISTERS = 4
 
 
 def inner_axis(shape: Shape) -> int:
@@ -33,7 +37,9 @@ def vectors(out: Emitter, extent: int, width: int, limit: Sum | None) -> Iterato
     """Cover an axis with a loop of whole vectors, then a loop of single elements."""
     width = min(width, previous_power_of_2(extent))
     turns = extent // width
-    with out.loop(turns, "j", stop=steps_within(out, limit, width, turns)) as turn:
+    with out.loop(
+        turns, "j", FITTING * (width > 1), steps_within(out, limit, width, turns)
+    ) as turn:
         yield turn * width + lanes(width)
     if extent % width:
         with out.loop(extent % width, "j", unroll=1) as turn:
@@ -59,4 +65,19 @@ def nest(
         ):
             yield from descend(axes[1:], chosen | {axes[0]: position})
 
-    return descend(order, {})
+    if vector_axis is None or not fits_registers(shape, vector_axis, width):
+        return descend(order, {})
+    positions = [
+        [lanes(width) + start for start in range(0, n, width)]
+        if axis == vector_axis
+        else [ZERO + i for i in range(n)]
+        for axis, n in enumerate(shape)
+    ]
+    chosen = (positions[axis] if axis in order else [ZERO] for axis in range(len(shape)))
+    return (tuple(map(Coordinate, each)) for each in itertools.product(*chosen))
+
+
+def fits_registers(shape: Shape, axis: int, width: int) -> bool:
+    """Such a tile is visited without loops, as a driver keeps in memory what a variable indexes."""
+    is_whole = width > 1 and len(shape) > 0 and shape[axis] % width == 0
+    return is_whole and math.prod(shape) <= _VECTORS_IN_REGISTERS * width

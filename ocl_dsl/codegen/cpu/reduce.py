@@ -1,9 +1,10 @@
 """Reductions and scans, with vector accumulators."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from ocl_dsl.codegen import arithmetic, reduction
-from ocl_dsl.codegen.cpu.loops import inner_axis, nest, vector_widths
+from ocl_dsl.codegen.cpu.loops import fits_registers, inner_axis, nest, vector_widths
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Evaluator, width_of
 from ocl_dsl.codegen.terms import Atom, Sum, Term, lanes
 from ocl_dsl.integers import previous_power_of_2
@@ -54,8 +55,14 @@ class _Line:
         extent = self._op.operands[0].shape[self._axis]
         width = min(width, previous_power_of_2(extent))
         turns = extent // width
-        copies = max(n for n in (1, 2, _INDEPENDENT_TOTALS) if turns % n == 0 and turns >= n * n)
-        totals = self._whole_vectors(turns // copies, copies, width)
+        if fits_registers(self._op.operands[0].shape, self._axis, width):
+            parts = [self._values(lanes(width) + turn * width) for turn in range(turns)]
+            totals = functools.reduce(self._combine, parts)
+        else:
+            copies = max(
+                n for n in (1, 2, _INDEPENDENT_TOTALS) if turns % n == 0 and turns >= n * n
+            )
+            totals = self._whole_vectors(turns // copies, copies, width)
         totals = reduction.across_lanes(self._evaluator, self._op, totals, width)
         start = turns * width
         for narrow in vector_widths(extent % width, width):

@@ -1,16 +1,18 @@
 """Stages as loop nests over the device's native vectors."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from ocl_dsl.codegen import arithmetic
+from ocl_dsl.codegen.cpu import sweep
 from ocl_dsl.codegen.cpu.limits import Limits, limit_of, limits_of, rounded_up
 from ocl_dsl.codegen.cpu.loops import inner_axis, nest
 from ocl_dsl.codegen.cpu.product import DEPTH, MicroKernel, write_product
 from ocl_dsl.codegen.cpu.reduce import write_reduction, write_scan
 from ocl_dsl.codegen.cpu.tiles import Panels, RowMajor
 from ocl_dsl.codegen.cpu.transpose import fill_transposed
-from ocl_dsl.codegen.evaluator import Coordinates, Evaluator
+from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
 from ocl_dsl.codegen.memory import ALIGNMENT, Memory
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
@@ -20,7 +22,7 @@ from ocl_dsl.codegen.terms import Term, as_sum
 from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
 from ocl_dsl.passes import pipeline
-from ocl_dsl.passes.extents import Demand, mask_cutoffs, zero_cutoff
+from ocl_dsl.passes.extents import Demand, as_cutoffs, mask_cutoffs, zero_cutoff
 from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import plan_storage
@@ -85,8 +87,9 @@ class _CpuSchedule(Schedule):
         micro = MicroKernel.choose(self._dot_of[value], self._width, self.options)
         if value.op.attrs["side"] == 1:
             return Panels(value.shape, 1, micro.columns)
-        # A is read an element at a time, so it keeps whichever order needs no transposing.
+        # A is read an element at a time. Rows use the cache best, if they can be had by squares.
         by_columns = contiguous_axis(value, self.plan.stored) == 0
+        by_columns &= any(extent % self._width for extent in value.shape)
         return Panels(value.shape, 0, self._width * 2) if by_columns else RowMajor(value.shape)
 
     def read(self, value: Value, at: Coordinates) -> Term:
@@ -112,12 +115,36 @@ class _CpuSchedule(Schedule):
         write = functools.partial(self._write, target)
         with self.out.phase():
             limits = self._operand_limits(stage) if stage.opcode == "pack" else {}
-            for evaluator in self.versions(stage, [source]):
-                if transposes:
+            if transposes:
+                for evaluator in self.versions(stage, [source]):
                     fill_transposed(evaluator, source, 1 - axis, self._width, limits, write)
-                    continue
-                for at in nest(self.out, shape, order, axis, self._width, limits):
-                    write(at, evaluator.value(source, at))
+                return
+            for evaluator, at in self._sweep(stage, [source], order, axis, lambda _: limits):
+                write(at, evaluator.value(source, at))
+
+    def _sweep(
+        self,
+        stage: Op,
+        inputs: Sequence[Value],
+        order: Sequence[int],
+        axis: int,
+        limits: Callable[[Evaluator], Limits],
+    ) -> Iterator[tuple[Evaluator, Coordinates]]:
+        """Visit a stage's every vector, with as few masks as its place allows."""
+        shape, facts = inputs[0].shape, self.interior.facts(stage, inputs)
+        is_long = shape and order[-1] == axis and sweep.is_long(shape[axis], self._width)
+        cutoffs = as_cutoffs(inputs, facts.true, shape) if is_long else {}
+        if not any(cutoff.axis == axis for cutoff in cutoffs.values()):
+            for evaluator in self.versions(stage, inputs):
+                for at in nest(self.out, shape, order, axis, self._width, limits(evaluator)):
+                    yield evaluator, at
+            return
+        others = replace(facts, true=tuple(x for x in facts.true if x not in cutoffs))
+        holds = interior_test(self, others, self.interior.indices)
+        versions = Evaluator(self, stage, facts), Evaluator(self, stage, InteriorFacts())
+        yield from sweep.in_stretches(
+            versions, holds, cutoffs, shape, order, self._width, limits(versions[1])
+        )
 
     def _product_limits(self, dot: Op) -> Limits:
         # The stores' masks come later in the program, so their scalars are computed afresh.
@@ -148,13 +175,14 @@ class _CpuSchedule(Schedule):
         shape, strides = op.operands[0].shape, self._guess.strides(op.operands[0])
         axis = strides.index(1) if 1 in strides else inner_axis(shape)
         order = sorted(range(len(shape)), key=lambda a: a == axis)
+
+        def limits(evaluator: Evaluator) -> Limits:
+            is_masked = op.opcode in WRITES and not evaluator.facts.true
+            return limits_of(evaluator, mask_cutoffs(op.operands[1]) if is_masked else (), shape)
+
         with self.out.phase():
-            for evaluator in self.versions(op, op.operands):
-                is_masked = op.opcode in WRITES and not evaluator.facts.true
-                cutoffs = mask_cutoffs(op.operands[1]) if is_masked else ()
-                limits = limits_of(evaluator, cutoffs, shape)
-                for at in nest(self.out, shape, order, axis, self._width, limits):
-                    evaluator.perform(op, at)
+            for evaluator, at in self._sweep(op, op.operands, order, axis, limits):
+                evaluator.perform(op, at)
 
     def dot(self, op: Op) -> None:
         micro = MicroKernel.choose(op, self._width, self.options)
