@@ -11,9 +11,11 @@ import platformdirs
 from ocl_dsl.errors import OclDslError
 
 COMPILES, LAUNCHES, SOURCES, PASSES = 1, 2, 3, 4
-_OF_LAUNCHES = [f"OCL_DSL_{x}" for x in ("SCHEDULE", "INTERPRET", "CHECK", "DEBUG", "TUNE")]
+_OF_LAUNCHES = [
+    f"OCL_DSL_{x}" for x in ("SCHEDULE", "INTERPRET", "CHECK", "DEBUG", "TUNE", "WINOGRAD")
+]
 
-# Asking os.environ itself for five unset names takes longer than a launch.
+# Asking os.environ itself for six unset names takes longer than a launch.
 _environment: Any = getattr(os.environ, "_data", os.environ)
 _keys = _OF_LAUNCHES if _environment is os.environ else [*map(os.environ.encodekey, _OF_LAUNCHES)]
 
@@ -54,6 +56,10 @@ def tune() -> str | None:
 
 def schedule() -> str | None:
     return _choice("OCL_DSL_SCHEDULE", ("cpu", "gpu"))
+
+
+def winograd() -> str | None:
+    return _choice("OCL_DSL_WINOGRAD", ("on", "off"))
 
 
 def interpret() -> bool:

@@ -1,5 +1,6 @@
 """One launch that maps several arrays of different sizes, as an optimizer's step needs."""
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import DType, computed_as
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import ALIGNMENT
+from ocl_dsl.runtime.device import Buffer, Device
 from ops_library import maps, plans, recipes, walks
 from ops_library.operands import Group
 from ops_library.walks import Role
@@ -142,7 +144,7 @@ def _is_apart(job: Job, others: Sequence[Job]) -> bool:
 
 def _launch(function: DslFunction, jobs: list[Job], shared: Sequence[Any], common: DType) -> None:
     """It empties the list. Empty jobs fill the launch up, so that one compilation serves."""
-    jobs += [_empty_like(jobs[0]) for _ in range(_JOBS_PER_LAUNCH - len(jobs))]
+    jobs += [_empty_like(jobs[0], place) for place in range(len(jobs), _JOBS_PER_LAUNCH)]
     operands = []
     for job in jobs:
         values, roles = walks.separated(job.operands, common)
@@ -153,6 +155,18 @@ def _launch(function: DslFunction, jobs: list[Job], shared: Sequence[Any], commo
     jobs.clear()
 
 
-def _empty_like(job: Job) -> Job:
-    spare = {x.buffer: Array.empty((0,) * len(x.shape), x.dtype, x.device) for x in _arrays(job)}
-    return Job(*([spare[x.buffer] if type(x) is Array else x for x in group] for group in job))
+def _empty_like(job: Job, place: int) -> Job:
+    buffers = dict.fromkeys(x.buffer for x in _arrays(job))
+    spares = {own: _spare(own.device, place, i) for i, own in enumerate(buffers)}
+
+    def emptied(x: Any) -> Any:
+        if type(x) is not Array:
+            return x
+        return Array(spares[x.buffer], 0, (0,) * len(x.shape), (1,) * len(x.shape), x.dtype)
+
+    return Job(*(list(map(emptied, group)) for group in job))
+
+
+@functools.cache
+def _spare(device: Device, *place: int) -> Buffer:
+    return device.allocate(0)

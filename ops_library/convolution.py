@@ -15,7 +15,7 @@ from ocl_dsl.integers import cdiv, row_major_strides
 from ocl_dsl.ir.types import Shape, computed_as
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
-from ops_library import patches, plans, recipes
+from ops_library import patches, plans, recipes, winograd
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
 from ops_library.operands import Group, output, require_arrays
@@ -184,7 +184,9 @@ def plan_convolution(operands: Sequence[Any], steps: Any) -> plans.Call:
 
 def convolve(out: Array, x: Array, weight: Array, bias: Array | None, steps: Steps) -> None:
     """The operands are in groups, and fit each other. None overlaps `out`."""
-    if out.size:
+    if winograd.suits(out, weight, steps):
+        winograd.convolve(out, x, weight, bias, steps)
+    elif out.size:
         plans.run(plan_convolution, (out, x, weight, bias), steps)
 
 

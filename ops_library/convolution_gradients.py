@@ -14,7 +14,7 @@ from ocl_dsl.integers import cdiv, round_up
 from ocl_dsl.ir.types import computed_as
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
-from ops_library import maps, patches, plans, recipes, reductions, views
+from ops_library import maps, patches, plans, recipes, reductions, views, winograd
 from ops_library.convolution import convolve
 from ops_library.functions import basic
 from ops_library.operands import Group
@@ -61,8 +61,10 @@ def input_gradient(
             maps.apply(basic.identity, [constant], target, out.dtype)
             continue
         paddings, dilations = zip(*(phase[3:] for phase in phases), strict=True)
-        dense = maps.copy(taps, Array.empty(taps.shape, taps.dtype, taps.device))
-        convolve(target, gradient, dense, bias, Steps((1,) * len(phases), paddings, dilations))
+        own = Steps((1,) * len(phases), paddings, dilations)
+        if not winograd.suits(target, taps, own):
+            taps = maps.copy(taps, Array.empty(taps.shape, taps.dtype, taps.device))
+        convolve(target, gradient, taps, bias, own)
 
 
 @ocl_dsl.kernel(do_not_specialize=["x_strides", "geometry", "sizes", "parting"])
@@ -146,6 +148,8 @@ def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None
     groups, filters, channels = out.shape[:3]
     if not (out.size and gradient.size):
         maps.fill(out, 0)
+    elif winograd.suits(gradient, out, steps):
+        winograd.weight_gradient(out, gradient, x, steps)
     elif filters * channels <= _FEW_WEIGHTS:
         _as_sums(out, gradient, x, steps)
     else:

@@ -9,7 +9,6 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import OutOfResources
-from ocl_dsl.integers import round_up
 from ocl_dsl.runtime import processors, recording
 
 _SMALLEST_BLOCK = 64
@@ -49,10 +48,12 @@ class Pool:
         self._blocks.free_held()
 
     def allocate(self, nbytes: int) -> Any:
-        if nbytes > (largest := self._spec.max_allocation):
-            raise OutOfResources(nbytes, largest, f"bytes in one buffer on {self._spec.name}")
         # An atomic on a half float touches the whole word around it.
-        size = min(max(round_up(nbytes, 4), _SMALLEST_BLOCK), largest)
+        size = (nbytes + 3) & ~3 if nbytes > _SMALLEST_BLOCK else _SMALLEST_BLOCK
+        if size > self._spec.max_allocation:
+            size = self._spec.max_allocation
+            if nbytes > size:
+                raise OutOfResources(nbytes, size, f"bytes in one buffer on {self._spec.name}")
         block = self._try(size)
         if block is None:
             gc.collect()

@@ -1,6 +1,8 @@
 """Repeats a call from its recording, when its arguments are like those that it had before."""
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import CodeType
 from typing import Any
 
 from ocl_dsl import settings
@@ -13,8 +15,8 @@ _MOST_REPLAYS, _MOST_SEEN = 4096, 16384
 _LARGEST_FREE_FLOAT = 1e38
 
 Layout = Callable[[Any], tuple[Buffer, Hashable]]
-Results = Callable[["Operands", list[Any]], Any]
-"""Makes a call's results from its operands and the blocks in every slot."""
+Results = Callable[["Operands", dict[int, Any]], Any]
+"""Makes a call's results from its operands and the blocks that it kept, by slot."""
 
 layouts: dict[type, Layout] = {Array: lambda array: (array[0], array[1:])}
 """For each type of array: its buffer, and all else about it. It raises if it has no buffer."""
@@ -68,38 +70,45 @@ class Operands:
                 raise Unrepeatable
 
 
-class Replay:
-    def __init__(self, recording: Recording, results: Results, kept: set[int]) -> None:
-        """Blocks that are not `kept` for the results go back to the pool after their last use."""
-        self._results, self._spare = results, [None] * recording.slot_count
-        self._steps = []
-        for function, arguments, result in reversed(recording.steps):
-            blocks, numbers = (
-                [(i, x.number) for i, x in enumerate(arguments) if type(x) is kind]
-                for kind in (Slot, Source)
-            )
-            freed = {slot for _, slot in blocks} - kept
-            kept = kept | freed
-            self._steps.append((function, arguments, blocks, numbers, result, freed))
-        self._steps.reverse()
+Replay = Callable[[Operands], Any]
 
-    def run(self, operands: Operands) -> Any:
-        memories: list[Any] = self._spare.copy()
-        for buffer, slot in operands.slots.items():
-            memories[slot] = buffer.memory
-        for function, arguments, blocks, numbers, result, freed in self._steps:
-            if result:
-                memories[result.number] = function(*arguments)
-                continue
-            filled = arguments.copy()
-            for position, slot in blocks:
-                filled[position] = memories[slot]
-            for position, source in numbers:
-                filled[position] = operands.numbers[source]
-            function(*filled)
-            for slot in freed:
-                memories[slot] = None
-        return self._results(operands, memories)
+
+def _written_out(recording: Recording, operands: Operands, results: Results, kept: set[int]) -> Any:
+    """The steps as a function without loops. It frees each block that is not `kept` when done."""
+    held: list[Any] = []
+
+    def name(value: Any) -> str:
+        if type(value) is Slot:
+            return f"block{value.number}"
+        if type(value) is Source:
+            return f"numbers[{value.number}]"
+        held.append(value)
+        return f"held{len(held) - 1}"
+
+    blocks = ", ".join(f"{slot}: block{slot}" for slot in sorted(kept))
+    lines, needed = (
+        [f"return {name(results)}(operands, {{{blocks}}})"],
+        {*kept, *operands.slots.values()},
+    )
+    for function, arguments, result in reversed(recording.steps):
+        used = {x.number for x in arguments if type(x) is Slot}
+        lines += (f"del block{slot}" for slot in used - needed)
+        needed |= used
+        call = f"{name(function)}({', '.join(map(name, arguments))})"
+        lines.append(f"{name(result)} = {call}" if result else call)
+    lines += (f"block{slot} = buffer{slot}.memory" for slot in operands.slots.values())
+    lines.append(
+        f"[{', '.join(f'buffer{slot}' for slot in operands.slots.values())}] = operands.slots"
+    )
+    body = "\n    ".join(["def replay(operands):", "numbers = operands.numbers", *reversed(lines)])
+    scope = {f"held{i}": value for i, value in enumerate(held)}
+    exec(_compiled(body), scope)
+    return scope.pop("replay")
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<replay>", "exec")
 
 
 Outcome = Callable[[Any, Operands, Recording], tuple[Results, set[int]]]
@@ -138,9 +147,9 @@ def call(
     if type(found) is tuple:
         key = key, *(operands.numbers[i] for i in found)
         found = _replays.get(key, False)
-    if type(found) is Replay:
+    if callable(found):
         try:
-            return found.run(operands)
+            return found(operands)
         except Stale:
             pass
     if found is None or not _was_seen(key):
@@ -176,7 +185,7 @@ def _keep(key: Hashable, operands: Operands, recording: Recording, outcome: Any)
     if len(_replays) >= _MOST_REPLAYS:
         _replays.clear()
     try:
-        replay = None if recording.is_spoiled else Replay(recording, *outcome())
+        replay = None if recording.is_spoiled else _written_out(recording, operands, *outcome())
     except Unrepeatable:
         replay = None
     passed = {x.number for step in recording.steps for x in step.arguments if type(x) is Source}

@@ -1,0 +1,164 @@
+"""3x3 convolutions with a quarter of the multiplications: F(4x4, 3x3) of Lavin and Gray (2016).
+
+Squares of the input and the filters are taken to their values at 36 points, where the convolution
+is 36 matrix products. Images here are plane x plane x height x width, with any strides.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import ocl_dsl
+import ocl_dsl.language as tl
+from ocl_dsl import settings
+from ocl_dsl.autotune.space import SearchSpace
+from ocl_dsl.autotune.tuner import Autotuner
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.integers import cdiv
+from ocl_dsl.ir.types import Shape
+from ocl_dsl.language import tensor
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.device import Device
+from ops_library import plans, recipes, views
+from ops_library.operands import Group
+from ops_library.patches import Steps, digits, within
+from ops_library.products import gemm
+from tuning_db import Label
+
+_WINDOW, _OUTPUTS, _INPUTS = 3, 4, 6
+_POINTS = _INPUTS * _INPUTS
+_PLACES = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
+"""With infinity. They lose less to rounding than 0, 1, -1, 2 and -2."""
+_LEAST_CHANNELS, _LEAST_SQUARES = 64, 32
+_MOST_VALUES = 1 << 23
+"""A larger batch is taken in parts."""
+
+
+@ocl_dsl.kernel(do_not_specialize=["strides", "geometry", "count"])
+def winograd_kernel(
+    points: tensor, images: tensor, matrix: tensor, bias: Group | None,
+    strides: Group, geometry: Group, count: tensor,
+    SIDE: tl.constexpr, TO_POINTS: tl.constexpr, INDEX: tl.constexpr, BLOCK: tl.constexpr,
+) -> None:  # fmt: skip
+    """A column is one square of one image; the rows are its elements, or its values."""
+    extents, size, padding = geometry
+    squares = tl.program_id(0).to(INDEX) * BLOCK + tl.arange(0, BLOCK)
+    major, minor, down, across = digits(squares, extents)
+    elements, ranks = tl.arange(0, SIDE * SIDE), tl.arange(0, _POINTS)
+    top, left = down * _OUTPUTS - padding[0], across * _OUTPUTS - padding[1]
+    y, x = (elements // SIDE)[:, None], (elements % SIDE)[:, None]
+    corners = major * strides[0] + minor * strides[1] + top * strides[2] + left * strides[3]
+    images += (y * strides[2] + x * strides[3]) + corners[None, :]
+    present = squares[None, :] < count
+    inside = present & within(y + top[None, :], size[0]) & within(x + left[None, :], size[1])
+    points += ranks[:, None].to(INDEX) * count + squares[None, :]
+    if TO_POINTS:
+        factors = tl.load(matrix + ranks[:, None] * (SIDE * SIDE) + elements[None, :])
+        tl.store(points, tl.dot(factors, tl.load(images, inside)), present)
+    else:
+        factors = tl.load(matrix + ranks[None, :] * (SIDE * SIDE) + elements[:, None])
+        total = tl.dot(factors, tl.load(points, present))
+        if bias is not None:
+            total += tl.load(bias[0] + major * bias[1], squares < count)[None, :]
+        tl.store(images, total, inside)
+
+
+def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
+    if schedule == "cpu":
+        return SearchSpace({"BLOCK": [32, 64, 128, 256, 512]}, [{"BLOCK": 128}])
+    choices = {"BLOCK": [32, 64, 128], "num_warps": [2, 4, 8]}
+    return SearchSpace(choices, [{"BLOCK": 32, "num_warps": 8}])
+
+
+_tuned = Autotuner(winograd_kernel, _space, ["count"], library=True)
+
+
+@recipes.planner
+def plan_winograd(
+    operands: Sequence[Any], squares: Shape, padding: Shape, to_points: bool
+) -> plans.Call:
+    points, images, matrix, bias = operands
+    count, side = points.size // _POINTS, math.isqrt(matrix.shape[1])
+    arguments = {
+        "points": points,
+        "images": images,
+        "matrix": matrix,
+        "bias": bias and (bias, bias.strides[0]),
+        "strides": images.strides,
+        "geometry": ((images.shape[1], *squares), images.shape[2:], padding),
+        "count": count,
+        "SIDE": side,
+        "TO_POINTS": to_points,
+        "INDEX": plans.index_type(operands),
+    }
+    name = f"{'to' if to_points else 'from'} points {'x'.join(map(str, images.shape))} by {side}"
+    label = Label("conv2d", f"{name} float32", plans.bytes_moved(operands), "GB/s")
+    return plans.Call(_tuned, lambda meta: (cdiv(count, meta["BLOCK"]),), arguments, label)
+
+
+@functools.cache
+def _matrix(side: int, device: Device) -> Array:
+    """From a square's elements to the points. Its transpose leads back to the side's dual."""
+    powers = np.vstack([np.vander(_PLACES, side, increasing=True), np.eye(side)[-1]])
+    line = np.linalg.inv(powers).T if side == _INPUTS else powers
+    return Array.from_numpy(np.kron(line, line), device, tl.float32)
+
+
+def _to_points(images: Array, side: int, squares: Shape, padding: Shape = (0, 0)) -> Array:
+    shape = (_POINTS, images.shape[0], images.shape[1] * math.prod(squares))
+    points = Array.empty(shape, images.dtype, images.device)
+    operands = points, images, _matrix(side, images.device), None
+    plans.run(plan_winograd, operands, squares, padding, True)
+    return points
+
+
+def _from_points(out: Array, points: Array, side: int, squares: Shape, bias: Array | None) -> None:
+    operands = points, out, _matrix(side, out.device), bias
+    plans.run(plan_winograd, operands, squares, (0, 0), False)
+
+
+def suits(out: Array, weight: Array, steps: Steps) -> bool:
+    """For operands in groups. With few channels or squares, the transforms cost too much."""
+    is_wanted = settings.winograd() or ("on" if out.device.schedule == "cpu" else "off")
+    return (
+        is_wanted == "on"
+        and (weight.dtype, weight.shape[0], weight.shape[3:]) == (tl.float32, 1, (_WINDOW,) * 2)
+        and steps.stride == steps.dilation == (1, 1)
+        and min(weight.shape[1:3]) >= _LEAST_CHANNELS
+        and out.shape[0] * math.prod(out.shape[3:]) >= _LEAST_SQUARES * 3 * _OUTPUTS
+        and min(out.shape[3:]) >= _WINDOW
+        and math.prod(_squares(out)) * max(weight.shape[1:3]) * _POINTS <= 4 * _MOST_VALUES
+    )
+
+
+def _squares(out: Array) -> Shape:
+    return tuple(cdiv(n, _OUTPUTS) for n in out.shape[3:])
+
+
+def _parts(out: Array, x: Array) -> Iterator[list[Array]]:
+    """Some samples of each, as channel x sample x height x width."""
+    each = _POINTS * math.prod(_squares(out)) * max(out.shape[2], x.shape[2])
+    samples = out.shape[0]
+    step = cdiv(samples, cdiv(samples, max(_MOST_VALUES // each, 1)))
+    for first in range(0, samples, step):
+        chosen = (views.sliced(whole, 0, first, min(step, samples - first)) for whole in (out, x))
+        yield [views.swapped(views.selected(part, 1, 0), 0, 1) for part in chosen]
+
+
+def convolve(out: Array, x: Array, weight: Array, bias: Array | None, steps: Steps) -> None:
+    filters, squares = _to_points(views.selected(weight, 0, 0), _WINDOW, (1, 1)), _squares(out)
+    for target, source in _parts(out, x):
+        products = gemm(filters, _to_points(source, _INPUTS, squares, steps.padding))
+        _from_points(target, products, _OUTPUTS, squares, bias and views.selected(bias, 0, 0))
+
+
+def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None:
+    squares, total = _squares(gradient), None
+    for slopes, source in _parts(gradient, x):
+        inputs = _to_points(source, _INPUTS, squares, steps.padding)
+        total = gemm(_to_points(slopes, _OUTPUTS, squares), inputs.transposed(), total, out=total)
+    assert total is not None
+    _from_points(views.selected(out, 0, 0), total, _WINDOW, (1, 1), None)
