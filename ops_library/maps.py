@@ -80,6 +80,10 @@ def plan_map(
     walk.arrange(axes, axes[1:], [])
     width, height = walk.columns.extent, math.prod(x.extent for x in walk.rows)
     row_length = next((n for n in _ROW_LENGTHS if n >= width), None) if walk.rows else None
+    device = next(x for x in operands if isinstance(x, Array)).device
+    streams = outputs == 1 and "memory" not in roles
+    if walk.rows and width > 16 and streams and device.schedule == "cpu":
+        row_length = _ROW_LENGTHS[-1]  # Rows stop early there, so one build serves every length.
     if walk.rows and any(
         a > 1 == b for a, b in zip(walk.columns.strides, walk.rows[0].strides, strict=True)
     ):

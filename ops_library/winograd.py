@@ -32,9 +32,10 @@ _WINDOW, _OUTPUTS, _INPUTS = 3, 4, 6
 _POINTS = _INPUTS * _INPUTS
 _PLACES = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
 """With infinity. They lose less to rounding than 0, 1, -1, 2 and -2."""
-_LEAST_CHANNELS, _LEAST_SQUARES = 64, 32
-_MOST_VALUES = 1 << 23
-"""A larger batch is taken in parts."""
+_LEAST_CHANNELS, _LEAST_PIXELS = 64, 768
+_MOST_VALUES, _LEAST_SQUARES = 1 << 20, 256
+"""A larger batch is taken in parts, which stay in a CPU's cache."""
+_MOST_VALUES_OF_A_SAMPLE = 1 << 25
 
 
 @ocl_dsl.kernel(do_not_specialize=["strides", "geometry", "count"])
@@ -68,7 +69,7 @@ def winograd_kernel(
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     if schedule == "cpu":
-        return SearchSpace({"BLOCK": [32, 64, 128, 256, 512]}, [{"BLOCK": 128}])
+        return SearchSpace({"BLOCK": [16, 32, 64, 128, 256]}, [{"BLOCK": 32}])
     choices = {"BLOCK": [32, 64, 128], "num_warps": [2, 4, 8]}
     return SearchSpace(choices, [{"BLOCK": 32, "num_warps": 8}])
 
@@ -121,16 +122,16 @@ def _from_points(out: Array, points: Array, side: int, squares: Shape, bias: Arr
 
 
 def suits(out: Array, weight: Array, steps: Steps) -> bool:
-    """For operands in groups. With few channels or squares, the transforms cost too much."""
+    """For operands in groups. With few channels or pixels, the transforms cost too much."""
     is_wanted = settings.winograd() or ("on" if out.device.schedule == "cpu" else "off")
     return (
         is_wanted == "on"
         and (weight.dtype, weight.shape[0], weight.shape[3:]) == (tl.float32, 1, (_WINDOW,) * 2)
         and steps.stride == steps.dilation == (1, 1)
         and min(weight.shape[1:3]) >= _LEAST_CHANNELS
-        and out.shape[0] * math.prod(out.shape[3:]) >= _LEAST_SQUARES * 3 * _OUTPUTS
+        and out.shape[0] * math.prod(out.shape[3:]) >= _LEAST_PIXELS
         and min(out.shape[3:]) >= _WINDOW
-        and math.prod(_squares(out)) * max(weight.shape[1:3]) * _POINTS <= 4 * _MOST_VALUES
+        and math.prod(_squares(out)) * max(weight.shape[1:3]) * _POINTS <= _MOST_VALUES_OF_A_SAMPLE
     )
 
 
@@ -140,9 +141,10 @@ def _squares(out: Array) -> Shape:
 
 def _parts(out: Array, x: Array) -> Iterator[list[Array]]:
     """Some samples of each, as channel x sample x height x width."""
-    each = _POINTS * math.prod(_squares(out)) * max(out.shape[2], x.shape[2])
+    squares = math.prod(_squares(out))
+    each = _POINTS * squares * max(out.shape[2], x.shape[2])
     samples = out.shape[0]
-    step = cdiv(samples, cdiv(samples, max(_MOST_VALUES // each, 1)))
+    step = cdiv(samples, cdiv(samples, max(_MOST_VALUES // each, cdiv(_LEAST_SQUARES, squares))))
     for first in range(0, samples, step):
         chosen = (views.sliced(whole, 0, first, min(step, samples - first)) for whole in (out, x))
         yield [views.swapped(views.selected(part, 1, 0), 0, 1) for part in chosen]

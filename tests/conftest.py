@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from ocl_dsl.runtime import replays
-from ocl_dsl.runtime.binaries import Build
 from ocl_dsl.runtime.device import get_device
 from tests.support import fill_new_memory
 
@@ -70,7 +69,6 @@ def empty_cache(tmp_path, monkeypatch):
 
 def _use_schedule(name, monkeypatch):
     monkeypatch.setenv("OCL_DSL_SCHEDULE", name)
-    monkeypatch.setattr(Build, "save", lambda build: None)  # PoCL would compile a second time.
 
 
 @pytest.fixture

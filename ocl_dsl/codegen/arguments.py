@@ -1,6 +1,7 @@
 """Masked loads, stores and atomics through a kernel's pointer arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ocl_dsl.codegen import arithmetic, atomics
@@ -48,6 +49,11 @@ class PointerArgument:
             with out.block("else"):
                 if contiguous.constant and mask.width == 1:
                     out.line(f"{result} = {fallback.widened(width)};")
+                elif contiguous.constant and self._loops_over_lanes:
+                    values = out.variable(memory.dtype, width, fallback.widened(width))
+                    with self._each_lane(run, mask, values) as (element, lane):
+                        out.line(f"{lane} = {element};")
+                    out.line(f"{result} = {values};")
                 else:
                     out.line(f"{result} = {self._by_lane(index, mask, fallback)};")
         return result
@@ -109,7 +115,27 @@ class PointerArgument:
             memory.write(run, value)
         if not whole.constant and not (contiguous.constant and mask.width == 1):
             with out.block("else"):
-                self._store_by_lane(index, mask, value, width)
+                if contiguous.constant and self._loops_over_lanes:
+                    values = out.variable(memory.dtype, width, value.widened(width))
+                    with self._each_lane(run, mask, values) as (element, lane):
+                        out.line(f"{element} = {lane};")
+                else:
+                    self._store_by_lane(index, mask, value, width)
+
+    @property
+    def _loops_over_lanes(self) -> bool:
+        """A row's last vector is rare, and a loop builds much faster than a branch for each lane."""
+        return self.tests_vectors and self.memory.element == c_type(self.memory.dtype)
+
+    @contextmanager
+    def _each_lane(self, run: Sum, mask: Atom, vector: Atom) -> Iterator[tuple[str, str]]:
+        """For each lane that is on: its element in memory, and its part of a variable."""
+        out, memory, width = self.memory.out, self.memory, run.width
+        start, on = memory.place(run.uniform), out.variable(int1, width, mask.text, "on")
+        with out.loop(width, "lane", unroll=1) as turn:
+            lane = out.atom(turn)
+            with out.block(f"if (((int*)&{on})[{lane}])"):
+                yield f"{memory.name}[{start} + {lane}]", f"(({memory.element}*)&{vector})[{lane}]"
 
     def _store_by_lane(self, index: Sum, mask: Atom, value: Atom, width: int) -> None:
         for i in range(width):

@@ -118,13 +118,20 @@ class DslFunction:
         """A hash of this function's code with all that it calls or reads."""
         return hashlib.sha256("\n".join(self._parts(set())).encode()).hexdigest()[:24]
 
+    @functools.cached_property
+    def _code(self) -> tuple[list[str], list[ast.AST]]:
+        """The text without comments or layout, and the nodes that may name something outside."""
+        nodes = (node for line in self.tree.body for node in ast.walk(line))
+        references: list[ast.AST] = [x for x in nodes if isinstance(x, ast.Name | ast.Attribute)]
+        return list(map(ast.unparse, [self.tree.args, *self.tree.body])), references
+
     def _parts(self, seen: set["DslFunction"]) -> Iterator[str]:
         seen.add(self)
         local = {*self.fn.__code__.co_varnames, *self.fn.__code__.co_cellvars}
         defaults = [parameter.default for parameter in self.signature.parameters.values()]
-        used = [self._resolve(node, local) for line in self.tree.body for node in ast.walk(line)]
-        yield from map(ast.unparse, [self.tree.args, *self.tree.body])
-        pending = defaults + used
+        lines, references = self._code
+        yield from lines
+        pending = defaults + [self._resolve(node, local) for node in references]
         for value in pending:
             if isinstance(value, DslFunction):
                 yield from () if value in seen else value._parts(seen)

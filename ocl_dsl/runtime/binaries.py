@@ -48,9 +48,10 @@ class Build:
         settings.debug(settings.COMPILES, f"built {name} in {time.perf_counter() - started:.2f} s")
 
     def save(self) -> None:
-        """Kept apart from building, because PoCL compiles a second time to produce a binary."""
+        """PoCL would compile a second time to produce a binary, and has a cache of its own."""
         program, self._unsaved = self._unsaved, None
-        if program is not None:
+        keeps_its_own = self._device.spec.is_pocl and os.environ.get("POCL_KERNEL_CACHE") != "0"
+        if program is not None and not keeps_its_own:
             with contextlib.suppress(cl.Error, OSError):
                 _write(self._path, program.binaries[program.devices.index(self._device.handle)])
                 trim(MAX_CACHE_BYTES)

@@ -2,8 +2,6 @@ import importlib
 
 import pytest
 
-from ocl_dsl.runtime.binaries import Build
-
 
 @pytest.fixture(autouse=True)
 def native_only(monkeypatch):
@@ -11,7 +9,6 @@ def native_only(monkeypatch):
     importlib.import_module("backend_bridge")
     importlib.import_module("torch").manual_seed(0)
     monkeypatch.setenv("OCL_DSL_FALLBACK", "error")
-    monkeypatch.setattr(Build, "save", lambda build: None)  # PoCL would compile a second time.
 
 
 @pytest.fixture

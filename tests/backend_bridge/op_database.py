@@ -17,7 +17,6 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map
 
 import backend_bridge  # noqa: F401
-from ocl_dsl.runtime.binaries import Build
 from tests.backend_bridge import op_table
 from tests.support import fill_new_memory
 
@@ -202,7 +201,6 @@ def start_worker():
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     fill_new_memory(setattr)
-    Build.save = lambda build: None  # PoCL would compile a second time.
 
 
 def names_with(dtype):

@@ -44,7 +44,8 @@ def test_a_changed_global_or_helper_never_runs_stale_code(monkeypatch):
 
 def test_binaries_are_kept_on_disk_and_heal(tmp_path, empty_cache):
     def builds():
-        return run_python(tmp_path, LAUNCH, OCL_DSL_DEBUG="1").stderr.count("built add")
+        result = run_python(tmp_path, LAUNCH, OCL_DSL_DEBUG="1", POCL_KERNEL_CACHE="0")
+        return result.stderr.count("built add")
 
     assert (builds(), builds()) == (1, 0)
     (binary,) = (empty_cache / "kernels").iterdir()
@@ -54,7 +55,8 @@ def test_binaries_are_kept_on_disk_and_heal(tmp_path, empty_cache):
 
 def test_an_unwritable_cache_does_not_stop_a_launch(tmp_path):
     (tmp_path / "file").touch()
-    run_python(tmp_path, LAUNCH, OCL_DSL_CACHE_DIR=str(tmp_path / "file" / "cache"))
+    cache = tmp_path / "file" / "cache"
+    run_python(tmp_path, LAUNCH, OCL_DSL_CACHE_DIR=str(cache), POCL_KERNEL_CACHE="0")
 
 
 @pytest.mark.parametrize(("level", "text"), [(2, "ran add"), (3, "__kernel"), (4, "after hoist")])

@@ -14,7 +14,6 @@ import pytest
 
 import ocl_dsl
 from ocl_dsl.ir.types import DTYPES, dtype_named
-from ocl_dsl.runtime.binaries import Build
 
 NEEDS_FP8 = re.compile(r"float8|fp8|e4m3|e5m2")
 ASKS_FOR_TRITONS_BACKEND = {
@@ -34,7 +33,6 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "interpreter: Triton's mark for portable tests")
     ocl_dsl.triton_compat.install()
-    Build.save = lambda build: None  # Each kernel runs once, and saving compiles it again.
     triton = sys.modules["triton"]
     triton.knobs = ModuleType("knobs")
     triton.language.str_to_ty = lambda name, _: dtype_named(name)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from ocl_dsl.runtime.array import Array
+from ops_library import conv2d, winograd
+from ops_library.checks import reference_conv2d
+from ops_library.convolution_gradients import input_gradient, weight_gradient
+from ops_library.patches import Steps, grouped
+from tests.support import assert_close, poisoned
+
+
+@pytest.fixture
+def at_any_size(monkeypatch):
+    """It also cuts the batch into parts, and fails if another algorithm is taken."""
+    monkeypatch.setenv("OCL_DSL_WINOGRAD", "on")
+    for name in ("_LEAST_CHANNELS", "_LEAST_PIXELS", "_MOST_VALUES"):
+        monkeypatch.setattr(winograd, name, 1)
+    monkeypatch.setattr(winograd, "_LEAST_SQUARES", 7)
+    monkeypatch.delattr("ops_library.convolution.plan_convolution")
+    monkeypatch.delattr("ops_library.convolution_gradients.plan_weight_gradient")
+
+
+@pytest.mark.parametrize("padding", [(1, 1), (0, 3)])
+def test_a_convolution_and_its_gradients(schedule, at_any_size, rng, padding):
+    x, weight, bias = (rng.standard_normal(n, np.float32) for n in [(3, 4, 7, 5), (5, 4, 3, 3), 5])
+    want = reference_conv2d(x, weight, padding=padding)
+    got = conv2d(x, weight, bias, padding=padding, out=poisoned(want.shape))
+    assert_close(got, want + bias[:, None, None])
+
+    slopes, steps = rng.standard_normal(want.shape, np.float32), Steps((1, 1), padding, (1, 1))
+    given, to_x, to_weight = map(Array.from_numpy, (slopes, x * np.nan, weight * np.nan))
+    filters, images = grouped(Array.from_numpy(weight), 1, 0), grouped(Array.from_numpy(x), 1)
+    input_gradient(grouped(to_x, 1), grouped(given, 1), filters, None, steps)
+    weight_gradient(grouped(to_weight, 1, 0), grouped(given, 1), images, steps)
+    whole = reference_conv2d(slopes, weight.swapaxes(0, 1)[..., ::-1, ::-1], padding=2)
+    assert_close(to_x.numpy(), whole[..., padding[0] :, padding[1] :][..., :7, :5])
+    by_sample = reference_conv2d(x.swapaxes(0, 1), slopes.swapaxes(0, 1), padding=padding)
+    assert_close(to_weight.numpy(), by_sample.swapaxes(0, 1))
+
+
+def test_wide_layers_take_it_unless_it_is_turned_off(monkeypatch, rng):
+    monkeypatch.setenv("OCL_DSL_SCHEDULE", "cpu")
+    x, weight = (rng.integers(9, size=n).astype("f") for n in [(1, 64, 30, 31), (65, 64, 3, 3)])
+    want, got = reference_conv2d(x, weight), conv2d(x, weight)
+    assert_close(got, want)
+    assert (got != want).any()
+    monkeypatch.setenv("OCL_DSL_WINOGRAD", "off")
+    np.testing.assert_array_equal(conv2d(x, weight), want)
