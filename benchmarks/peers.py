@@ -24,7 +24,7 @@ def clblast(row: Row, device: Device) -> Contender | None:
 
     def run() -> None:
         if m == 1:
-            vectors = a.reshape(-1), out.reshape(-1)
+            vectors = a[0], out[0]
             library.gemv(queue, *b.shape, b, *vectors, b.shape[1], a_transp=not turned[1])
         else:
             steps = a.shape[1], b.shape[1], n

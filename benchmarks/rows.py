@@ -97,7 +97,7 @@ def _memory_bound() -> Iterator[Row]:
         ("layer norm", lambda x, *rest: F.layer_norm(x, [765], *rest), [tall, (765,), (765,)]),
         (
             "batch norm",
-            lambda x, *rest: F.batch_norm(x, None, None, *rest, True),
+            lambda x, a, b: F.batch_norm(x, None, None, a, b, True),
             [image, (64,), (64,)],
         ),
     ]

@@ -53,7 +53,7 @@ def main(device: int | None, only: str, peers: bool, rounds: int, save: Path | N
     for row in (x for x in (*OPS, *MODELS) if re.search(only, f"{x.group} {x.name}")):
         contenders = {
             "torch": _contender(row, torch.device("cpu"), lambda: None),
-            "ours": _contender(row, torch.device("ocl", chosen.index), chosen.synchronize),
+            "ours": _contender(row, torch.device(f"ocl:{chosen.index}"), chosen.synchronize),
             **{name: peer for name, make in others.items() if (peer := make(row, chosen))},
         }
         seconds = harness.race(contenders, contenders["torch"].result(), rounds)

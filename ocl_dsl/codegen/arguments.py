@@ -124,7 +124,7 @@ class PointerArgument:
 
     @property
     def _loops_over_lanes(self) -> bool:
-        """A row's last vector is rare, and a loop builds much faster than a branch for each lane."""
+        """A row's last vector is rare, and a loop builds faster than a branch for each lane."""
         return self.tests_vectors and self.memory.element == c_type(self.memory.dtype)
 
     @contextmanager

@@ -63,7 +63,7 @@ def as_cutoffs(
             if (operand, outer) not in seen:
                 seen.add((operand, outer))
                 pending.append((operand, outer))
-    found = {}
+    found: dict[Value, Cutoff] = {}
     for test in tests:
         ways = [axes for value, axes in pending if value is test]
         if len(ways) == 1 and ways[0] is not None:
