@@ -22,6 +22,7 @@ _TOOLS = {
     "oclgrind": "oclgrind",
     "ocloc": "intel-opencl-icd",
     "clang-15": "clang-15 rocm-device-libs",
+    "cmake": "cmake make g++",
 }
 _PYTEST = ("-m", "pytest", "-n", "auto", "--maxprocesses", "8")
 
@@ -93,7 +94,7 @@ def lint(arguments: list[str]) -> None:
 
 @task
 def targets(arguments: list[str]) -> None:
-    """check the gpu schedule with vendors' compilers, and under Oclgrind"""
+    """check the gpu schedule with vendors' compilers and under Oclgrind, and build the C++"""
     if missing := [packages for tool, packages in _TOOLS.items() if not shutil.which(tool)]:
         raise SystemExit(f"Install these first: sudo apt install {' '.join(missing)}")
     run(python(), *_PYTEST, "-m", "tools", *arguments)

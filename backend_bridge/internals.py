@@ -207,3 +207,14 @@ def with_lazy_bits(host: Tensor, like: Tensor) -> Tensor:
 def without_lazy_bits(tensor: Tensor) -> Tensor:
     """A view of what is really in memory. Each of the two views undoes itself."""
     return with_lazy_bits(tensor, tensor)
+
+
+def attach_gloo(group: Any, gloo: Any, *device_types: str) -> None:
+    """Make a gloo backend the one that a process group has for these devices."""
+    group._set_default_backend(group.BackendType.GLOO)
+    for name in device_types:
+        group._register_backend(torch.device(name), group.BackendType.GLOO, gloo)
+
+
+def source_rank(work: Any) -> int:
+    return int(work._source_rank())

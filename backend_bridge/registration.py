@@ -48,6 +48,10 @@ def install() -> None:
     storages.wrap_methods()
     internals.format_from_host(tensors.is_ocl)
     register_adapter(torch.Tensor, _as_argument)
+    if torch.distributed.is_available() and torch.distributed.is_gloo_available():
+        from backend_bridge import distributed  # Its base classes exist only in such a torch.
+
+        distributed.install()
 
 
 def _register_ops() -> None:

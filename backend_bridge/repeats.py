@@ -30,7 +30,8 @@ def install() -> None:
     replays.constants.update([torch.dtype, torch.layout, torch.memory_format])
 
 
-def _maker(result: Any, operands: Operands, recording: Recording, kept: set[int]) -> Results:
+def _maker(result: Any, operands: Operands, recording: Recording, kept: dict[int, Any]) -> Results:
+    """`kept` has the type of the first result in each slot, of which any others are views."""
     if isinstance(result, list | tuple):
         kind = list if isinstance(result, list) else tuple
         makers = [_maker(x, operands, recording, kept) for x in result]
@@ -41,27 +42,47 @@ def _maker(result: Any, operands: Operands, recording: Recording, kept: set[int]
         return lambda given, _: given.arrays[places[0]]
     buffer = _layout(result)[0]
     slot = recording.placeholder(buffer.memory)
-    if type(slot) is not Slot or slot.number < len(operands.slots) or slot.number in kept:
+    if type(slot) is not Slot:
         raise Unrepeatable
-    kept.add(number := slot.number)
-    device, nbytes = buffer.device, buffer.nbytes
-    layout = result.shape, result.stride(), result.dtype, result.storage_offset()
-    return lambda _, memories: tensors.over(Buffer(device, memories[number], nbytes), *layout)
+    number, dtype = slot.number, result.dtype
+    size, stride, offset = result.shape, result.stride(), result.storage_offset()
+    if result.is_neg() or kept.get(number, dtype) != dtype:
+        raise Unrepeatable
+    if number < len(operands.slots):
+        place = next(i for i, x in enumerate(operands.arrays) if _layout(x)[0] is buffer)
+        if operands.arrays[place].dtype != dtype or operands.arrays[place].is_neg():
+            raise Unrepeatable
+        return lambda given, _: given.arrays[place].as_strided(size, stride, offset)
+    if number in kept:
+        return lambda _, made: made[number].as_strided(size, stride, offset)
+    kept[number], device, nbytes = dtype, buffer.device, buffer.nbytes
+
+    def make(_: Operands, made: dict[int, Any]) -> Any:
+        made[number] = tensors.over(
+            Buffer(device, made[number], nbytes), size, stride, dtype, offset
+        )
+        return made[number]
+
+    return make
 
 
 def _outcome(result: Any, operands: Operands, recording: Recording) -> tuple[Results, set[int]]:
-    kept: set[int] = set()
-    return _maker(result, operands, recording, kept), kept
+    kept: dict[int, Any] = {}
+    return _maker(result, operands, recording, kept), set(kept)
 
 
 def repeatable(kernel: Callable[..., Any], *, floats_vary: bool = False) -> Callable[..., Any]:
     """See `replays.call`, and `recording` for what a kernel must declare."""
 
+    def without_autocast(*args: Any, **kwargs: Any) -> Any:
+        with internals.without_autocast():
+            return kernel(*args, **kwargs)
+
     @functools.wraps(kernel)
     def run(*args: Any, **kwargs: Any) -> Any:
         context = kernel, torch.get_default_dtype(), internals.is_deterministic()
         try:
-            return replays.call(kernel, args, kwargs, context, _outcome, floats_vary)
+            return replays.call(without_autocast, args, kwargs, context, _outcome, floats_vary)
         except OutOfResources as error:
             raise torch.OutOfMemoryError(str(error)) from None
 

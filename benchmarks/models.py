@@ -35,13 +35,16 @@ def resnet18() -> nn.Module:
     return nn.Sequential(*stem, *map(_Residual, widths, widths[1:]), *head)
 
 
-def _encoder() -> nn.Module:
+def block() -> nn.TransformerEncoderLayer:
+    return nn.TransformerEncoderLayer(384, 12, 1536, 0, "gelu", batch_first=True)
+
+
+def encoder() -> nn.Module:
     """Of MiniLM's size."""
-    layer = nn.TransformerEncoderLayer(384, 12, 1536, 0, "gelu", batch_first=True)
-    return nn.TransformerEncoder(layer, 6)
+    return nn.TransformerEncoder(block(), 6)
 
 
-def _perceptron() -> nn.Module:
+def perceptron() -> nn.Module:
     layers = nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 1)
     return nn.Sequential(*layers)
 
@@ -92,12 +95,12 @@ def _decoding(device: torch.device) -> Step:
     return step
 
 
-IMAGES, _TOKENS = (8, 3, 224, 224), (8, 128, 384)
+IMAGES, TOKENS = (8, 3, 224, 224), (8, 128, 384)
 MODELS = [
     inference("ResNet-18", resnet18, IMAGES),
     training("ResNet-18", resnet18, [IMAGES, (8, 1000)], torch.optim.SGD),
-    inference("encoder", _encoder, _TOKENS),
-    training("encoder", _encoder, [_TOKENS] * 2, torch.optim.AdamW),
+    inference("encoder", encoder, TOKENS),
+    training("encoder", encoder, [TOKENS] * 2, torch.optim.AdamW),
     Row("model", "GPT-2, decoding", _decoding),
-    training("tiny MLP", _perceptron, [(64, 16), (64, 1)], torch.optim.Adam),
+    training("tiny MLP", perceptron, [(64, 16), (64, 1)], torch.optim.Adam),
 ]

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from benchmarks.harness import Contender
 from ocl_dsl.ir.types import Shape
 
 Step = Callable[[], Tensor | Sequence[Tensor]]
@@ -29,6 +30,14 @@ def data(
 ) -> list[Tensor]:
     seeded = torch.Generator().manual_seed(seed)
     return [torch.randn(shape, generator=seeded).to(device) for shape in shapes]
+
+
+def contender(step: Step, wait: Callable[[], Any]) -> Contender:
+    """Its result is that of the first step, since a training step changes the next."""
+    first = step()
+    parts = [first] if isinstance(first, Tensor) else first
+    result = [x.detach().cpu().numpy().copy() for x in parts]
+    return Contender(step, wait, lambda: result)
 
 
 def _forward(group: str, name: str, function: Any, shapes: list[Shape], peer: Any = None) -> Row:

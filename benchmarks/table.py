@@ -6,17 +6,15 @@ import re
 import statistics
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 import torch
 
 import backend_bridge  # noqa: F401
 from benchmarks import harness
-from benchmarks.harness import Contender
 from benchmarks.models import MODELS
 from benchmarks.peers import PEERS
-from benchmarks.rows import OPS, Row
+from benchmarks.rows import OPS, contender
 from ocl_dsl.runtime.device import get_device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -27,14 +25,6 @@ def _keep_freed_memory() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
         ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def _contender(row: Row, device: torch.device, wait: Any) -> Contender:
-    step = row.prepare(device)
-    first = step()
-    parts = [first] if isinstance(first, torch.Tensor) else first
-    result = [x.detach().cpu().numpy().copy() for x in parts]
-    return Contender(step, wait, lambda: result)
 
 
 @click.command(help=__doc__)
@@ -52,8 +42,8 @@ def main(device: int | None, only: str, peers: bool, rounds: int, save: Path | N
     )
     for row in (x for x in (*OPS, *MODELS) if re.search(only, f"{x.group} {x.name}")):
         contenders = {
-            "torch": _contender(row, torch.device("cpu"), lambda: None),
-            "ours": _contender(row, torch.device(f"ocl:{chosen.index}"), chosen.synchronize),
+            "torch": contender(row.prepare(torch.device("cpu")), lambda: None),
+            "ours": contender(row.prepare(torch.device("ocl", chosen.index)), chosen.synchronize),
             **{name: peer for name, make in others.items() if (peer := make(row, chosen))},
         }
         seconds = harness.race(contenders, contenders["torch"].result(), rounds)

@@ -11,11 +11,13 @@ from ocl_dsl.autotune.space import SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
+from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv, row_major_strides
 from ocl_dsl.ir.types import Shape, computed_as
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
-from ops_library import patches, plans, recipes, winograd
+from ops_library import epilogues, patches, plans, recipes, winograd
+from ops_library.epilogues import Epilogue, store_images
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
 from ops_library.operands import Group, output, require_arrays
@@ -37,9 +39,9 @@ def _as_product(
     target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group,
     WINDOW: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
-) -> None:  # fmt: skip
+) -> Any:  # fmt: skip
     """Rows are a group's M filters, columns the N output pixels, and depth a filter's K taps."""
-    (out, out_strides, _), (x, x_strides, _), (M, N, K) = target, source, sizes
+    (out_strides, _), (x, x_strides, _), (M, N, K) = target, source, sizes
     weight, filter_stride, tap_strides, bias, bias_stride = filtering
     rows = tl.program_id(0).to(K.dtype) * BLOCK_M + tl.arange(0, BLOCK_M)
     columns = tl.program_id(1).to(K.dtype) * BLOCK_N + tl.arange(0, BLOCK_N)
@@ -59,7 +61,7 @@ def _as_product(
         total += tl.load(bias + rows * bias_stride, rows < M)[:, None]
     pixels = offset(pixel, (out_strides[0], *out_strides[3:]))
     inside = (rows[:, None] < M) & (columns[None, :] < N)
-    tl.store(out + rows[:, None] * out_strides[2] + pixels[None, :], total, inside)
+    return total, rows[:, None] * out_strides[2] + pixels[None, :], inside, rows[:, None]
 
 
 @ocl_dsl.kernel
@@ -67,9 +69,9 @@ def _directly(
     target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group,
     WINDOW: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
-) -> None:  # fmt: skip
+) -> Any:  # fmt: skip
     """One filter's output: rows are lines of every image, and columns run along them."""
-    (out, out_strides, out_step), (x, x_strides, x_step), (M, N, K) = target, source, sizes
+    (out_strides, out_step), (x, x_strides, x_step), (M, N, K) = target, source, sizes
     weight, filter_stride, tap_strides, bias, bias_stride = filtering
     TAPS: tl.constexpr = math.prod(WINDOW)
     AT_ONCE: tl.constexpr = max([n for n in (TAPS, WINDOW[-1], 1) if n <= _MOST_UNROLLED])
@@ -98,30 +100,32 @@ def _directly(
             total = tl.fma(widened(seen), widened(factor), total)
     if bias is not None:
         total += tl.load(bias + own * bias_stride)
-    out += own * out_strides[2] + offset(line, (out_strides[0], *out_strides[3:]))[:, None]
-    tl.store(out + columns[None, :] * out_step, total, inside)
+    starts = own * out_strides[2] + offset(line, (out_strides[0], *out_strides[3:]))[:, None]
+    return total, starts + columns[None, :] * out_step, inside, own
 
 
 @ocl_dsl.kernel(
     do_not_specialize=["x_strides", "out_strides", "bias_strides", "geometry", "groups", "sizes"]
 )
 def convolution_kernel(
-    out: tensor, x: tensor, weight: tensor, bias: tensor | None,
+    out: tensor, x: tensor, weight: tensor, bias: tensor | None, extras: Group,
     out_strides: Group, x_strides: Group, filter_strides: Group, tap_strides: Group | None,
     bias_strides: Group, line_steps: Group, geometry: Group, groups: tensor, sizes: Group,
-    WINDOW: tl.constexpr, PADDED: tl.constexpr,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr, EPILOGUE: tl.constexpr,
     INDEX: tl.constexpr, TOTAL: tl.constexpr, ALGORITHM: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     group = tl.program_id(2).to(INDEX)
-    target = out + group * out_strides[1], out_strides, line_steps[0]
+    target = out_strides, line_steps[0]
     source = x + group * x_strides[1], x_strides, line_steps[1]
     biases = bias if bias is None else bias + group * bias_strides[0], bias_strides[1]
     filtering = weight + group * filter_strides[0], filter_strides[1], tap_strides, *biases
-    (_as_product if ALGORITHM == "product" else _directly)(
+    total, places, inside, filters = (_as_product if ALGORITHM == "product" else _directly)(
         target, source, filtering, geometry, [n.to(INDEX) for n in sizes],
         WINDOW, PADDED, TOTAL, BLOCK_M, BLOCK_N, BLOCK_K,
     )  # fmt: skip
+    channels = group * sizes[0] + filters, filters < sizes[0]
+    store_images(out, total, (group * out_strides[1] + places, inside), channels, extras, EPILOGUE)
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
@@ -148,8 +152,10 @@ _tuned = Autotuner(convolution_kernel, _space, ["sizes", "groups"], library=True
 
 
 @recipes.planner
-def plan_convolution(operands: Sequence[Any], steps: Any) -> plans.Call:
-    out, x, weight, bias = operands
+def plan_convolution(
+    operands: Sequence[Any], steps: Any, epilogue: DslFunction | None = None, more_outs: int = 0
+) -> plans.Call:
+    out, x, weight, bias, *extras = operands
     (groups, m, _), window, out_size = weight.shape[:3], weight.shape[3:], out.shape[3:]
     n, k = out.size // (groups * m), math.prod(weight.shape[2:])
     taps = zip(
@@ -160,6 +166,8 @@ def plan_convolution(operands: Sequence[Any], steps: Any) -> plans.Call:
         "out": out,
         "weight": weight,
         "bias": bias,
+        "extras": epilogues.beside_images(extras, more_outs, out, 2),
+        "EPILOGUE": epilogue,
         "out_strides": out.strides,
         "filter_strides": weight.strides[:2],
         "tap_strides": None if dense else weight.strides[2:],
@@ -182,12 +190,20 @@ def plan_convolution(operands: Sequence[Any], steps: Any) -> plans.Call:
     return plans.Call(_tuned, grid, arguments, label)
 
 
-def convolve(out: Array, x: Array, weight: Array, bias: Array | None, steps: Steps) -> None:
+def convolve(
+    out: Array,
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    steps: Steps,
+    epilogue: Epilogue = epilogues.NOTHING,
+) -> None:
     """The operands are in groups, and fit each other. None overlaps `out`."""
     if winograd.suits(out, weight, steps):
-        winograd.convolve(out, x, weight, bias, steps)
+        winograd.convolve(out, x, weight, bias, steps, epilogue)
     elif out.size:
-        plans.run(plan_convolution, (out, x, weight, bias), steps)
+        operands = out, x, weight, bias, *epilogue.arguments
+        plans.run(plan_convolution, operands, steps, *epilogue.settings)
 
 
 def _is_integer(value: Any, least: int) -> bool:

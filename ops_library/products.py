@@ -18,11 +18,12 @@ from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
 from ops_library import plans, recipes, reductions, views
+from ops_library.epilogues import Epilogue
 from ops_library.hosting import accepts_numpy
 from ops_library.maps import copy
 from ops_library.operands import Group, broadcast_shapes, offset_of, output, require_arrays
 from ops_library.tiles import depth_parts, product_space
-from ops_library.walks import Constant
+from ops_library.walks import Constant, Exact, as_tuple
 from tuning_db import Label
 
 _NARROW = 2
@@ -40,14 +41,14 @@ def _pointers(matrix: Group, batch_sizes: Group, rows: tensor, columns: tensor) 
 @ocl_dsl.kernel
 def _finished(
     total: tensor, alpha: tensor, beta: tensor | None, c: tensor | None, bias: tensor | None,
-    ACTIVATION: tl.constexpr,
-) -> tensor:  # fmt: skip
+    EPILOGUE: tl.constexpr, *operands: tensor,
+) -> Any:  # fmt: skip
     total *= alpha
     if c is not None:
         total += beta * c
     if bias is not None:
         total += bias
-    return total if ACTIVATION is None else ACTIVATION(total)
+    return total if EPILOGUE is None else EPILOGUE(total, *operands)
 
 
 @ocl_dsl.kernel
@@ -56,15 +57,15 @@ def _term(a: tensor, b: tensor | None, *_: Any) -> tensor:
 
 
 @ocl_dsl.kernel
-def _finished_sum(total: tensor, a: tensor, b: tensor | None, *rest: Any) -> tensor:
+def _finished_sum(total: tensor, a: tensor, b: tensor | None, *rest: Any) -> Any:
     return _finished(total, *rest)
 
 
 @ocl_dsl.kernel(do_not_specialize=["M", "N", "K", "batch_sizes"])
 def gemm_kernel(
-    out: Group, a: Group, b: Group, c: Group | None, bias: Group | None,
+    outs: Group, a: Group, b: Group, c: Group | None, bias: Group | None, extras: Group,
     alpha: tensor, beta: tensor, M: tensor, N: tensor, K: tensor, batch_sizes: Group,
-    ACTIVATION: tl.constexpr, INDEX: tl.constexpr,
+    EPILOGUE: tl.constexpr, INDEX: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     rows = tl.program_id(1).to(INDEX) * BLOCK_M + tl.arange(0, BLOCK_M)
@@ -78,12 +79,13 @@ def gemm_kernel(
         right = tl.load(_pointers(b, batch_sizes, depth, columns), in_b)
         total = tl.dot(left, right, total)
     inside = (rows[:, None] < M) & (columns[None, :] < N)
-    addends = [
-        x if x is None else tl.load(_pointers(x, batch_sizes, rows, columns), inside)
-        for x in (c, bias)
+    values = [
+        tl.load(_pointers(x, batch_sizes, rows, columns), inside) if isinstance(x, tuple) else x
+        for x in (c, bias, *extras)
     ]
-    total = _finished(total, alpha, beta, *addends, ACTIVATION)
-    tl.store(_pointers(out, batch_sizes, rows, columns), total, inside)
+    results = _finished(total, alpha, beta, *values[:2], EPILOGUE, *values[2:])
+    for out, result in zip(outs, as_tuple(results)):  # noqa: B905
+        tl.store(_pointers(out, batch_sizes, rows, columns), result, inside)
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
@@ -96,23 +98,30 @@ _tuned = Autotuner(gemm_kernel, _space, ["M", "N", "K", "batch_sizes"], library=
 
 
 @recipes.planner
-def plan_gemm(operands: Sequence[Any], activation: DslFunction | None = None) -> plans.Call:
-    out, a, b, c, bias, alpha, beta = operands
+def plan_gemm(
+    operands: Sequence[Any], epilogue: DslFunction | None = None, more_outs: int = 0
+) -> plans.Call:
+    out, a, b, c, bias, alpha, beta, *extras = operands
     batch = out.shape[:-2]
     a, b = (x.broadcast_to(batch + x.shape[-2:]) for x in (a, b))
     c, bias = (x and x.broadcast_to(out.shape) for x in (c, bias))
     if out.strides[-2] == 1 and out.strides[-1] != 1:
         # Tiles are written along their rows, so compute the transpose.
-        out, a, b, c, bias = (x and x.transposed() for x in (out, b, a, c, bias))
+        out, a, b, c, bias, *extras = (
+            x.transposed() if isinstance(x, Array) else x for x in (out, b, a, c, bias, *extras)
+        )
     axes = [axis for axis in reversed(range(len(batch))) if batch[axis] > 1]
 
-    def matrix(x: Array | None) -> Any:
-        return x and (x, tuple(x.strides[axis] for axis in axes), *x.strides[-2:])
+    def matrix(x: Any) -> Any:
+        if not isinstance(x, Array):
+            return x
+        return x, tuple(x.strides[axis] for axis in axes), *x.strides[-2:]
 
     (m, n), k = out.shape[-2:], a.shape[-1]
-    matrices = {"out": out, "a": a, "b": b, "c": c, "bias": bias}
-    arguments = {name: matrix(x) for name, x in matrices.items()}
-    arguments |= {"alpha": alpha, "beta": beta, "M": m, "N": n, "K": k, "ACTIVATION": activation}
+    arguments = {name: matrix(x) for name, x in {"a": a, "b": b, "c": c, "bias": bias}.items()}
+    arguments["outs"] = tuple(map(matrix, (out, *extras[:more_outs])))
+    arguments["extras"] = tuple(map(matrix, extras[more_outs:]))
+    arguments |= {"alpha": alpha, "beta": beta, "M": m, "N": n, "K": k, "EPILOGUE": epilogue}
     arguments["batch_sizes"] = tuple(batch[axis] for axis in axes)
     arguments["INDEX"] = plans.index_type(operands)
 
@@ -164,20 +173,31 @@ def gemm(
     inputs = (a, b, bias, None if c == out else c)
     direct = not any(x and x.may_overlap(out) for x in inputs)
     target = out if direct else Array.empty(shape, dtype, out.device)
-    (m, n), k, summed = shape[-2:], a.shape[-1], summed_as(dtype)
-    scales = Scalar.of(alpha if k else 1, summed), c and Scalar.of(beta, summed)
-    parts = depth_parts(out.device, math.prod(shape[:-2]), m, n, k)
+    multiply(target, a, b, (c, bias), (alpha, beta), Epilogue(activation))
+    return out if direct else copy(target, out)
+
+
+def multiply(
+    out: Array,
+    a: Array,
+    b: Array,
+    addends: tuple[Array | None, Array | None],
+    factors: tuple[float, float],
+    epilogue: Epilogue,
+) -> None:
+    """`gemm` for operands that fit, with its c and bias, and its alpha and beta."""
+    (*batch, m, n), k, summed = out.shape, a.shape[-1], summed_as(a.dtype)
+    scales = Scalar.of(factors[0] if k else 1, summed), addends[0] and Scalar.of(factors[1], summed)
+    parts = depth_parts(out.device, math.prod(batch), m, n, k)
     if min(m, n) <= _NARROW:
         # The larger matrix leads, so that tiles follow its memory.
-        factors = [views.expanded(a, len(a.shape)), views.expanded(b, len(b.shape) - 2)]
-        _sum_into(target, factors[:: 1 if m >= n else -1], scales, (c, bias), activation)
+        terms = [views.expanded(a, len(a.shape)), views.expanded(b, len(b.shape) - 2)]
+        _sum_into(out, terms[:: 1 if m >= n else -1], scales, addends, epilogue)
     elif parts > 1:
-        _sum_into(
-            target, [_partial_products(a, b, shape, parts), None], scales, (c, bias), activation
-        )
+        _sum_into(out, [_partial_products(a, b, out.shape, parts), None], scales, addends, epilogue)
     else:
-        plans.run(plan_gemm, (target, a, b, c, bias, *scales), activation)
-    return out if direct else copy(target, out)
+        operands = out, a, b, *addends, *scales, *epilogue.arguments
+        plans.run(plan_gemm, operands, *epilogue.settings)
 
 
 def _partial_products(a: Array, b: Array, shape: Shape, parts: int) -> Array:
@@ -191,7 +211,7 @@ def _partial_products(a: Array, b: Array, shape: Shape, parts: int) -> Array:
         right = views.split(views.sliced(b, axis, first * each, depth), axis, count, depth)
         factors = views.swapped(left, axis, axis + 1), right
         target = views.sliced(partial, axis, first, count)
-        plans.run(plan_gemm, (target, *factors, None, None, Scalar.of(1, summed), None), None)
+        plans.run(plan_gemm, (target, *factors, None, None, Scalar.of(1, summed), None))
     return views.swapped(partial, axis, axis + 1)
 
 
@@ -200,12 +220,14 @@ def _sum_into(
     factors: Sequence[Any],
     scales: Sequence[Any],
     addends: Sequence[Array | None],
-    activation: DslFunction | None,
+    epilogue: Epilogue,
 ) -> None:
     """Multiply batch x M x depth x N arrays, and sum over the depth."""
     axis = len(out.shape) - 1
     shape = (*out.shape[:-1], factors[0].shape[-2], out.shape[-1])
-    rest = [*scales, *(x and views.expanded(x, axis) for x in addends), Constant(activation)]
-    totals = reductions.Results([views.expanded(out, axis)], _finished_sum)
+    function, extras, outs = epilogue.viewed(lambda x: views.expanded(x, axis))
+    rest = [*scales, *(x and views.expanded(x, axis) for x in addends), Constant(function)]
+    rest += (Exact(x) if isinstance(x, Array) else x for x in extras)
+    totals = reductions.Results([views.expanded(out, axis), *outs], _finished_sum)
     passes, common = [reductions.Pass(_term, "sum")], scales[0].dtype
     reductions.reduce(passes, [*factors, *rest], shape, [axis], common, totals)

@@ -13,6 +13,7 @@ from ocl_dsl.ir.types import DTYPES, DType
 from ocl_dsl.runtime.array import Array, reach
 from ocl_dsl.runtime.binding import Scalar
 from ocl_dsl.runtime.device import Device
+from ops_library import generated
 
 F = TypeVar("F", bound=Callable[..., Any])
 _PLANNERS: dict[str, Callable[..., Any]] = {}
@@ -45,6 +46,8 @@ def follow(recipe: Any, device: Device) -> Any:
 
 def _function(path: str) -> Any:
     module, _, name = path.rpartition(".")
+    if module.startswith(f"{generated.PACKAGE}."):
+        return generated.find(module.partition(".")[2]).get(name)
     return getattr(sys.modules.get(f"{_PACKAGE}.{module}"), name, None)
 
 

@@ -6,7 +6,7 @@ is 36 matrix products. Images here are plane x plane x height x width, with any 
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,14 @@ from ocl_dsl import settings
 from ocl_dsl.autotune.space import SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import Shape
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.device import Device
-from ops_library import plans, recipes, views
+from ops_library import epilogues, plans, recipes, views
+from ops_library.epilogues import NOTHING, Epilogue, store_images
 from ops_library.operands import Group
 from ops_library.patches import Steps, digits, within
 from ops_library.products import gemm
@@ -40,8 +42,8 @@ _MOST_VALUES_OF_A_SAMPLE = 1 << 25
 
 @ocl_dsl.kernel(do_not_specialize=["strides", "geometry", "count"])
 def winograd_kernel(
-    points: tensor, images: tensor, matrix: tensor, bias: Group | None,
-    strides: Group, geometry: Group, count: tensor,
+    points: tensor, images: tensor, matrix: tensor, bias: Group | None, extras: Group,
+    strides: Group, geometry: Group, count: tensor, EPILOGUE: tl.constexpr,
     SIDE: tl.constexpr, TO_POINTS: tl.constexpr, INDEX: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     """A column is one square of one image; the rows are its elements, or its values."""
@@ -52,19 +54,19 @@ def winograd_kernel(
     top, left = down * _OUTPUTS - padding[0], across * _OUTPUTS - padding[1]
     y, x = (elements // SIDE)[:, None], (elements % SIDE)[:, None]
     corners = major * strides[0] + minor * strides[1] + top * strides[2] + left * strides[3]
-    images += (y * strides[2] + x * strides[3]) + corners[None, :]
+    places = (y * strides[2] + x * strides[3]) + corners[None, :]
     present = squares[None, :] < count
     inside = present & within(y + top[None, :], size[0]) & within(x + left[None, :], size[1])
     points += ranks[:, None].to(INDEX) * count + squares[None, :]
     if TO_POINTS:
         factors = tl.load(matrix + ranks[:, None] * (SIDE * SIDE) + elements[None, :])
-        tl.store(points, tl.dot(factors, tl.load(images, inside)), present)
+        tl.store(points, tl.dot(factors, tl.load(images + places, inside)), present)
     else:
         factors = tl.load(matrix + ranks[None, :] * (SIDE * SIDE) + elements[:, None])
         total = tl.dot(factors, tl.load(points, present))
         if bias is not None:
             total += tl.load(bias[0] + major * bias[1], squares < count)[None, :]
-        tl.store(images, total, inside)
+        store_images(images, total, (places, inside), (major[None, :], present), extras, EPILOGUE)
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
@@ -79,15 +81,22 @@ _tuned = Autotuner(winograd_kernel, _space, ["count"], library=True)
 
 @recipes.planner
 def plan_winograd(
-    operands: Sequence[Any], squares: Shape, padding: Shape, to_points: bool
+    operands: Sequence[Any],
+    squares: Shape,
+    padding: Shape,
+    to_points: bool,
+    epilogue: DslFunction | None = None,
+    more_outs: int = 0,
 ) -> plans.Call:
-    points, images, matrix, bias = operands
+    points, images, matrix, bias, *extras = operands
     count, side = points.size // _POINTS, math.isqrt(matrix.shape[1])
     arguments = {
         "points": points,
         "images": images,
         "matrix": matrix,
         "bias": bias and (bias, bias.strides[0]),
+        "extras": epilogues.beside_images(extras, more_outs, images, 0),
+        "EPILOGUE": epilogue,
         "strides": images.strides,
         "geometry": ((images.shape[1], *squares), images.shape[2:], padding),
         "count": count,
@@ -116,9 +125,11 @@ def _to_points(images: Array, side: int, squares: Shape, padding: Shape = (0, 0)
     return points
 
 
-def _from_points(out: Array, points: Array, side: int, squares: Shape, bias: Array | None) -> None:
-    operands = points, out, _matrix(side, out.device), bias
-    plans.run(plan_winograd, operands, squares, (0, 0), False)
+def _from_points(
+    out: Array, points: Array, side: int, squares: Shape, bias: Array | None, epilogue: Epilogue
+) -> None:
+    operands = points, out, _matrix(side, out.device), bias, *epilogue.arguments
+    plans.run(plan_winograd, operands, squares, (0, 0), False, *epilogue.settings)
 
 
 def suits(out: Array, weight: Array, steps: Steps) -> bool:
@@ -139,28 +150,35 @@ def _squares(out: Array) -> Shape:
     return tuple(cdiv(n, _OUTPUTS) for n in out.shape[3:])
 
 
-def _parts(out: Array, x: Array) -> Iterator[list[Array]]:
-    """Some samples of each, as channel x sample x height x width."""
+def _some_samples(first: int, count: int, whole: Array) -> Array:
+    return views.swapped(views.selected(views.sliced(whole, 0, first, count), 1, 0), 0, 1)
+
+
+def _parts(out: Array, x: Array) -> Iterator[Callable[[Array], Array]]:
+    """Each takes some samples of an array, as channel x sample x height x width."""
     squares = math.prod(_squares(out))
     each = _POINTS * squares * max(out.shape[2], x.shape[2])
     samples = out.shape[0]
     step = cdiv(samples, cdiv(samples, max(_MOST_VALUES // each, cdiv(_LEAST_SQUARES, squares))))
     for first in range(0, samples, step):
-        chosen = (views.sliced(whole, 0, first, min(step, samples - first)) for whole in (out, x))
-        yield [views.swapped(views.selected(part, 1, 0), 0, 1) for part in chosen]
+        yield functools.partial(_some_samples, first, min(step, samples - first))
 
 
-def convolve(out: Array, x: Array, weight: Array, bias: Array | None, steps: Steps) -> None:
+def convolve(
+    out: Array, x: Array, weight: Array, bias: Array | None, steps: Steps, epilogue: Epilogue
+) -> None:
     filters, squares = _to_points(views.selected(weight, 0, 0), _WINDOW, (1, 1)), _squares(out)
-    for target, source in _parts(out, x):
-        products = gemm(filters, _to_points(source, _INPUTS, squares, steps.padding))
-        _from_points(target, products, _OUTPUTS, squares, bias and views.selected(bias, 0, 0))
+    bias = bias and views.selected(bias, 0, 0)
+    for part in _parts(out, x):
+        products = gemm(filters, _to_points(part(x), _INPUTS, squares, steps.padding))
+        _from_points(part(out), products, _OUTPUTS, squares, bias, epilogue.viewed(part))
 
 
 def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None:
     squares, total = _squares(gradient), None
-    for slopes, source in _parts(gradient, x):
-        inputs = _to_points(source, _INPUTS, squares, steps.padding)
-        total = gemm(_to_points(slopes, _OUTPUTS, squares), inputs.transposed(), total, out=total)
+    for part in _parts(gradient, x):
+        inputs = _to_points(part(x), _INPUTS, squares, steps.padding)
+        slopes = _to_points(part(gradient), _OUTPUTS, squares)
+        total = gemm(slopes, inputs.transposed(), total, out=total)
     assert total is not None
-    _from_points(views.selected(out, 0, 0), total, _WINDOW, (1, 1), None)
+    _from_points(views.selected(out, 0, 0), total, _WINDOW, (1, 1), None, NOTHING)

@@ -11,6 +11,7 @@ from backend_bridge import generators, internals, tensors
 from backend_bridge.ops import arrays
 from backend_bridge.ops.arrays import array
 from backend_bridge.ops.table import KERNELS, composite, implements, require
+from backend_bridge.repeats import repeatable
 from ops_library import attention
 
 _FUSED = "_scaled_dot_product_fused_attention_overrideable"
@@ -61,7 +62,7 @@ def _attend(
 
 def _options(q: Tensor, mask: Any, dropout: float, causal: bool, scale: Any, seed: Tensor) -> Any:
     factor = 1 / math.sqrt(q.shape[3]) if scale is None else scale
-    return attention.Options(array(mask), factor, causal, dropout, int(seed))
+    return attention.Options(array(mask), factor, causal, dropout, int(seed) if dropout else 0)
 
 
 def _flash(
@@ -73,10 +74,12 @@ def _flash(
     if q.stride(1) < q.stride(2):  # Joining the heads again is then only a view.
         out = arrays.new(q, (batch, length, heads, v.shape[3])).transpose_(1, 2)
     log_norms = arrays.new(q, (batch, heads, length, 2), arrays.working(q.dtype))
-    seed = torch.tensor(generators.next_key(None, q.get_device()) if dropout else 0, device="cpu")
+    seed, offset = (arrays.new(q, [0], torch.int64) for _ in range(2))
+    if dropout:
+        seed = torch.tensor(generators.next_key(None, q.get_device()), device="cpu")
     options = _options(q, mask, dropout, causal, scale, seed)
     attention.forward(array(out), array(log_norms), array(q), array(k), array(v), options)
-    return out, log_norms, None, None, length, k.shape[2], seed, seed.clone(), None
+    return out, log_norms, None, None, length, k.shape[2], seed, offset, None
 
 
 def _flash_backward(
@@ -92,7 +95,7 @@ def _flash_backward(
     return *results, None
 
 
-KERNELS.update({_FUSED: _flash, f"{_FUSED}_backward": _flash_backward})
+KERNELS.update({_FUSED: repeatable(_flash), f"{_FUSED}_backward": repeatable(_flash_backward)})
 
 
 @implements("_native_multi_head_attention")

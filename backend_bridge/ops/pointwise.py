@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -47,14 +47,16 @@ def _types(
     return torch.result_type(samples[0], samples[-1]) if compares else result, result
 
 
-def _operand(value: Any, function: Any, dtype: torch.dtype, device: Device, name: str) -> Any:
-    if isinstance(value, Tensor):
-        if not value.is_cpu:
-            return array(value)
-        value = value.item()
-    elif isinstance(value, faults.Fault):
+def _operand(value: Any, device: Device, name: str) -> Any:
+    if isinstance(value, faults.Fault):
         return faults.flag(device, value, name)
-    elif not isinstance(value, int | float | complex):
+    return array(value) if isinstance(value, Tensor) else value
+
+
+def _number_checked(value: Any, function: Any, dtype: torch.dtype) -> Any:
+    if isinstance(value, Tensor) and value.is_cpu:
+        value = value.item()
+    if isinstance(value, faults.Fault) or not isinstance(value, int | float | complex):
         return value
     require(not isinstance(value, complex))
     if not dtype.is_floating_point:
@@ -66,9 +68,27 @@ def _operand(value: Any, function: Any, dtype: torch.dtype, device: Device, name
 
 def _is_half_and_scale(common: torch.dtype, x: Any, scale: Any) -> bool:
     """torch does not round a 0-dim factor or divisor to half, where it may well overflow."""
-    if common not in arrays.HALF_TYPES or not tensors.is_ocl(scale):
+    if common not in arrays.HALF_TYPES or not isinstance(scale, Tensor):
         return False
     return isinstance(x, Tensor) and x.dtype == common and not scale.dim()
+
+
+class Resolved(NamedTuple):
+    function: Any
+    operands: list[Any]
+    common: torch.dtype
+    dtype: torch.dtype
+
+
+def resolve(name: str, args: Sequence[Any]) -> Resolved:
+    """How to compute an op. Of a tensor that is not on the CPU, only the type and rank count."""
+    common, dtype = _types(name, tuple(map(_kind, args)), torch.get_default_dtype())
+    function, *given = formulas.RECIPES[name](common, *args)
+    require(common != torch.bool or function in formulas.ON_BOOLEANS)
+    operands = [_number_checked(x, function, common) for x in given]
+    if function in (basic.multiply, basic.divide) and _is_half_and_scale(common, *operands):
+        common = torch.float32
+    return Resolved(function, operands, common, dtype)
 
 
 def _result_strides(shape: tuple[int, ...], operands: Sequence[Tensor]) -> Sequence[int]:
@@ -82,12 +102,10 @@ def _result_strides(shape: tuple[int, ...], operands: Sequence[Tensor]) -> Seque
 def _run(name: str, count: int, *given: Any) -> Tensor:
     args, destination = given[:count], given[count:]
     device = tensors.common_device([*args, *(x.tensor for x in destination)])
-    common, dtype = _types(name, tuple(map(_kind, args)), torch.get_default_dtype())
+    function, operands, common, dtype = resolve(name, args)
     require(tensors.computes(common, device))
-    function, *operands = formulas.RECIPES[name](common, *args)
-    require(common != torch.bool or function in formulas.ON_BOOLEANS)
-    values = [_operand(x, function, common, device, name) for x in operands]
-    placed = [x for x in operands if isinstance(x, Tensor) and not x.is_cpu]
+    values = [_operand(x, device, name) for x in operands]
+    placed = [x for x in operands if isinstance(x, Tensor)]
     try:
         shape = broadcast_shapes([tuple(x.shape) for x in placed] or [()])
     except ArgumentError as error:
@@ -97,8 +115,6 @@ def _run(name: str, count: int, *given: Any) -> Tensor:
         _prepare_output(destination[0], shape, dtype, placed)
     else:
         out = tensors.empty(shape, dtype, device, _result_strides(shape, placed))
-    if function in (basic.multiply, basic.divide) and _is_half_and_scale(common, *operands):
-        common = torch.float32
     maps.apply(function, values, array(out), tensors.ELEMENT_TYPES[common])
     return out
 

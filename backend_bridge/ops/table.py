@@ -59,6 +59,11 @@ class _Schema:
         return values
 
 
+def arguments_of(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """All of them, by position."""
+    return _Schema(op).by_position(args, kwargs)
+
+
 def call_by_position(op: Any, values: Sequence[Any]) -> Any:
     pairs = list(zip(internals.schema(op).arguments, values, strict=True))
     named = {parameter.name: x for parameter, x in pairs if parameter.kwarg_only}

@@ -14,6 +14,8 @@ from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, CompilationError, OutOfResources
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import previous_power_of_2
+from ocl_dsl.ir.types import DType
+from ocl_dsl.language import constexpr
 from ocl_dsl.runtime import debugging, host, recording, replays
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Arguments, Signature
@@ -32,6 +34,7 @@ _IGNORED_OPTIONS = {
     "version",
 }
 _NOT_KNOBS = IGNORED_HINTS | {"debug"}
+_PLAIN_DEFAULTS = (int, float, str, type(None), DType, DslFunction, constexpr)
 
 
 class Kernel(DslFunction, Launchable):
@@ -47,6 +50,9 @@ class Kernel(DslFunction, Launchable):
         parameters = self.signature.parameters
         self.arg_names = list(parameters)
         self._defaults = {n: p.default for n, p in parameters.items() if p.default is not p.empty}
+        self._may_default_to_arrays = not all(
+            isinstance(x, _PLAIN_DEFAULTS) for x in self._defaults.values()
+        )
         by_position = dict[str | int, str](enumerate(self.arg_names))
         self.unspecialised = frozenset(by_position.get(x, str(x)) for x in do_not_specialize or ())
         self._debug = bool(debug)
@@ -106,6 +112,8 @@ class Kernel(DslFunction, Launchable):
             before(arguments)
         if not any(isinstance(x, Array) for x in signature.runtime):
             recording.spoil()  # Its device is whichever is the default.
+        if self._may_default_to_arrays:
+            recording.spoil()  # A replay knows only the arrays that were passed.
         if launch and not checked:
             recording.also(_require_current, kernel)
             _enqueue(launch, arguments, signature)

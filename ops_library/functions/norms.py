@@ -20,7 +20,7 @@ def _weighted(x: tensor, weight: Optional) -> tensor:
 
 
 @kernel
-def _scale(variance: tensor, epsilon: tensor) -> tensor:
+def inverse_spread(variance: tensor, epsilon: tensor) -> tensor:
     return 1 / tl.sqrt(variance + epsilon)
 
 
@@ -29,8 +29,13 @@ def normalised(
     mean: Optional, variance: tensor, x: tensor, weight: Optional, bias: Optional, epsilon: tensor,
     *_: Any,
 ) -> tensor:  # fmt: skip
-    scaled = _weighted(_centred(x, mean) * _scale(variance, epsilon), weight)
+    scaled = _weighted(_centred(x, mean) * inverse_spread(variance, epsilon), weight)
     return scaled if bias is None else scaled + bias
+
+
+@kernel
+def running_average(old: tensor, new: tensor, momentum: tensor) -> tensor:
+    return momentum * new + (1 - momentum) * old
 
 
 @kernel
@@ -40,11 +45,11 @@ def saved(
 ) -> Any:  # fmt: skip
     """The mean and the scale, and batch norm's running statistics if it has any."""
     if len(running) == 0:
-        return mean, _scale(variance, epsilon)
+        return mean, inverse_spread(variance, epsilon)
     old_mean, old_variance, momentum, unbias = running
-    new_mean = momentum * mean + (1 - momentum) * old_mean
-    new_variance = momentum * unbias * variance + (1 - momentum) * old_variance
-    return mean, _scale(variance, epsilon), new_mean, new_variance
+    new_mean = running_average(old_mean, mean, momentum)
+    new_variance = running_average(old_variance, unbias * variance, momentum)
+    return mean, inverse_spread(variance, epsilon), new_mean, new_variance
 
 
 @kernel
@@ -59,7 +64,7 @@ def rms_normalised(square: tensor, x: tensor, weight: Optional, epsilon: tensor)
 
 @kernel
 def rms_saved(square: tensor, x: tensor, weight: Optional, epsilon: tensor) -> tensor:
-    return _scale(square, epsilon)
+    return inverse_spread(square, epsilon)
 
 
 @kernel

@@ -47,3 +47,13 @@ def test_constants_grids_and_globals_may_change(monkeypatch):
         assert np.isfinite(launched(affine, lambda meta: (int(meta["a"]),), a)).sum() == a
     monkeypatch.setitem(globals(), "SHIFT", tl.constexpr(100))
     assert launched(affine, (3,), 2.0)[0] == 107
+
+
+def test_a_default_array_is_not_taken_for_the_argument_that_it_once_was():
+    ones, twos = (Array.from_numpy(np.full(1, n, np.float32)) for n in (1, 2))
+
+    @ocl_dsl.kernel
+    def shifted(out, x, shift=ones):
+        tl.store(out, 10 * tl.load(x) + tl.load(shift))
+
+    assert [launched(shifted, (1,), x)[0] for x in (ones, ones, ones, twos)] == [11, 11, 11, 21]

@@ -1,0 +1,1 @@
+"""The "ocl" backend of `torch.compile`."""

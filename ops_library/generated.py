@@ -1,0 +1,50 @@
+"""DSL functions whose source a program has written. It is cached, so that `ocl-tune` finds them."""
+
+import contextlib
+import functools
+import hashlib
+import linecache
+import os
+from pathlib import Path
+from typing import Any
+
+from ocl_dsl import settings
+
+PACKAGE = "generated"
+"""What their modules' names start with."""
+
+
+def _name(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:24]
+
+
+def _path(name: str) -> Path:
+    return settings.cache_dir() / PACKAGE / f"{name}.py"
+
+
+def define(source: str) -> dict[str, Any]:
+    """The names that the source defines."""
+    if not (path := _path(_name(source))).exists():
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (draft := path.with_suffix(f".{os.getpid()}")).write_text(source, "utf-8")
+            draft.replace(path)
+    return _executed(source)
+
+
+def find(name: str) -> dict[str, Any]:
+    """Nothing, if the module is no longer in the cache as it was written."""
+    with contextlib.suppress(OSError, UnicodeError):
+        if _name(source := _path(name).read_text("utf-8")) == name:
+            return _executed(source)
+    return {}
+
+
+@functools.cache
+def _executed(source: str) -> dict[str, Any]:
+    name = _name(source)
+    file = str(_path(name))
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    scope: dict[str, Any] = {"__name__": f"{__package__}.{PACKAGE}.{name}"}
+    exec(compile(source, file, "exec"), scope)
+    return scope

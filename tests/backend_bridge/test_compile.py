@@ -1,0 +1,257 @@
+"""Compiled functions beside eager ones. Each runs often enough to be replayed."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+import ocl_dsl
+import ocl_dsl.language as tl
+from tests.backend_bridge.models import MODELS, Agent
+
+TURNS = range(3)
+
+
+@pytest.fixture(autouse=True)
+def nothing_compiled():
+    torch.compiler.reset()
+
+
+def outcome(function, inputs):
+    """The results, then the gradients, and the inputs as the function left them."""
+    leaves = [x.detach().clone().requires_grad_(x.is_floating_point()) for x in inputs]
+    given = [x.clone() for x in leaves]
+    torch.manual_seed(1)
+    results = function(*given)
+    results = [results] if isinstance(results, torch.Tensor) else list(results)
+    smooth = [x for x in results if x.requires_grad]
+    slopes = [torch.randn(x.shape).to(x) for x in smooth]
+    torch.autograd.backward(smooth, slopes)
+    return results, [x.grad for x in leaves], given
+
+
+def agree(function, *batches, tolerance=1e-4, rival="cpu", **options):
+    compiled = torch.compile(function, backend="ocl", **options)
+    for shapes in batches:
+        for turn in TURNS:
+            torch.manual_seed(10 + turn)
+            inputs = [torch.randn(x) if isinstance(x, tuple) else x for x in shapes]
+            got = outcome(compiled, [x.ocl() for x in inputs])
+            want = outcome(function, [x.to(rival) for x in inputs])
+            assert_close(
+                got, want, rtol=tolerance, atol=tolerance, check_device=False, equal_nan=True
+            )
+
+
+def kernels_run(function, *shapes):
+    inputs, compiled = [torch.randn(x).ocl() for x in shapes], torch.compile(function)
+    compiled(*inputs)
+    with torch.ocl.profile() as profile:
+        compiled(*inputs)
+    return int(profile.table().split()[-1])
+
+
+def gated_norm(x, gate, weight):
+    return F.rms_norm(x * F.silu(gate), x.shape[-1:], weight)
+
+
+def dense(x, weight, bias, skip):
+    return F.gelu(F.linear(x, weight / 4, bias)) + skip
+
+
+def residual(x, weight, scale, skip):
+    y = F.conv2d(x, weight / 8, padding=1)
+    fixed = scale.detach()
+    return (F.batch_norm(y, fixed, fixed * fixed + 1, scale, scale) + skip).tanh()
+
+
+def by_hand(x, bias):
+    y = x + bias[:, None]
+    y = (y - y.amax(0, keepdim=True)).exp()
+    return y / y.sum(0, keepdim=True), y.var(0), x.mean(), (x > 0).float().sum(-1)
+
+
+FUSIONS = {
+    "gated_norm": (gated_norm, [(2, 9, 70), (2, 9, 70), (70,)]),
+    "dense": (dense, [(2, 9, 20), (35, 20), (35,), (2, 9, 35)]),
+    "residual": (residual, [(2, 3, 9, 7), (5, 3, 3, 3), (5,), (2, 5, 9, 7)]),
+    "by_hand": (by_hand, [(37, 41), (37,)]),
+}
+
+
+@pytest.mark.parametrize("name", FUSIONS)
+def test_fused_kernels_and_their_gradients(one_schedule, name):
+    agree(*FUSIONS[name])
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (gated_norm, FUSIONS["gated_norm"][1]),
+        (lambda x, w, b, skip: F.linear(x, w, b).relu() + skip, FUSIONS["dense"][1]),
+        (
+            lambda x, w, v, skip: (F.batch_norm(F.conv2d(x, w, v, 1, 1), v, v) + skip).relu(),
+            FUSIONS["residual"][1],
+        ),
+    ],
+)
+def test_plain_compile_makes_one_kernel(function, shapes):
+    assert kernels_run(function, *shapes) == 1
+
+
+@pytest.mark.large
+def test_sizes_may_change(one_schedule):
+    def function(x, weight):
+        y = (x @ weight).tanh() * len(x)
+        return (y / x.shape[0]).softmax(1).view(-1), (y - 1).mean(0) + x.shape[0]
+
+    agree(function, *([(rows, 6), (6, 5)] for rows in (4, 7, 300, 0)))
+
+
+@pytest.mark.large
+def test_graph_breaks_and_changed_inputs(one_schedule):
+    def function(x, y):
+        x[1:].mul_(y[1:]).add_(1)
+        z = x.sin() * 2
+        return z.cos() + x if z.sum().item() > 0 else z.T @ y
+
+    agree(function, [(5, 4), (5, 4)])
+
+
+@pytest.mark.large
+def test_dropout_draws_what_eager_mode_draws(one_schedule):
+    def function(x):
+        return F.dropout(x.sin() + 1, 0.3) * x + torch.rand_like(x)
+
+    agree(function, [(40, 9)], rival="ocl")
+    compiled, x = torch.compile(function), torch.ones(99).ocl()
+    assert len({compiled(x).sum().item() for _ in range(4)}) == 4
+
+
+@pytest.mark.large
+def test_a_users_op_runs_every_time():
+    calls = []
+
+    @torch.library.custom_op("tests::doubled", mutates_args=())
+    def doubled(x: torch.Tensor) -> torch.Tensor:
+        calls.append(x.device.type)
+        return elementwise_double(x)
+
+    doubled.register_fake(torch.empty_like)
+    doubled.register_autograd(lambda _, slope: slope * 2)
+    agree(lambda x: doubled(x.sin() + 1).cos() * x, [(30,)], fullgraph=True)
+    assert calls.count("ocl") == len(TURNS)
+
+
+@ocl_dsl.kernel
+def double_kernel(x, out):
+    tl.store(out + tl.program_id(0), 2 * tl.load(x + tl.program_id(0)))
+
+
+def elementwise_double(x):
+    if x.is_cpu:
+        return 2 * x
+    double_kernel[(len(x),)](x, out := torch.empty_like(x))
+    return out
+
+
+def test_source_is_printed_and_other_options_are_refused(capsys):
+    def compiled(**options):
+        return torch.compile(lambda x: x.sin() * x, backend="ocl", options=options)
+
+    compiled(print_source=True)(torch.ones(3).ocl())
+    assert "@ocl_dsl.kernel\ndef fused_sin_mul(" in capsys.readouterr().out
+    with pytest.raises(Exception, match="only option is print_source, not speed"):
+        compiled(speed=11)(torch.ones(3).ocl())
+
+
+def strided(x, y):
+    z = (x.T * 2 + y).exp()
+    return z.view(-1) if z.is_contiguous() else z.T.view(-1), z.as_strided((3,), (2,), 1)
+
+
+def with_autocast(x, weight):
+    with torch.autocast("ocl", torch.bfloat16):
+        return F.layer_norm(F.linear(x, weight).relu() + 1, [8]).sum(0), (x @ weight.T).sigmoid()
+
+
+IMAGES = torch.randn(2, 64, 14, 15)
+RARER = {
+    "winograd": (residual, [IMAGES / 4, (64, 64, 3, 3), (64,), (2, 64, 14, 15)]),
+    "channels_last": (
+        residual,
+        [IMAGES[:, :6].to(memory_format=torch.channels_last), (5, 6, 3, 3), (5,), (15,)],
+    ),
+    "depthwise": (
+        lambda x, w, b: F.hardswish(F.conv2d(x, w, b, 2, 1, 1, 6)) * x[..., ::2, ::2],
+        [(2, 6, 20, 21), (6, 1, 3, 3), (6,)],
+    ),
+    "pointwise": (lambda x, w: F.conv1d(x, w).sin() + x, [(3, 8, 50), (8, 8, 1)]),
+    "vector": (dense, [(1, 300), (70, 300), (70,), (1, 70)]),
+    "split_depth": (lambda a, b: (a @ b / 100).sin(), [(6, 9000), (9000, 5)]),
+    "long_rows": (lambda x: ((x * 2).softmax(1) * 1e3, (x + 1).std(1)), [(2, 70001)]),
+    "batch_norm": (
+        lambda x, w: (
+            F.batch_norm(x + 1, *(stats := [w.detach() + n for n in (0, 9)]), w, w, True)
+            .relu()
+            .add(stats[0][:, None] + stats[1][:, None])
+        ),
+        [(4, 5, 30), (5,)],
+    ),
+    "attention": (
+        lambda q, k: F.scaled_dot_product_attention(q * 2, k, k.sin(), is_causal=True) + q,
+        [(1, 2, 33, 16)] * 2,
+    ),
+    "integers": (
+        lambda i, x: (
+            (i * 3 + 1) // 2 - (i > 2).long(),
+            torch.where(i % 2 == 0, x, i / 3),
+            i + 0.5,
+        ),
+        [torch.arange(-6, 6), (12,)],
+    ),
+    "strides": (strided, [(5, 4), (4, 5)]),
+    "scalars": (lambda x, y: (x * y + y.exp()).sum() * y, [(7,), ()]),
+    "not_numbers": (
+        lambda x: ((x * 2).amax(1), (x + 1).softmax(1), x.relu().clamp(max=3)),
+        [torch.tensor([[1, torch.nan, 2], [-torch.inf] * 3, [0, torch.inf, 1], [1, 2, 4]])],
+    ),
+}
+
+
+@pytest.mark.large
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", RARER)
+def test_rarer_fusions(one_schedule, name):
+    agree(*RARER[name], tolerance=1e-3)
+
+
+@pytest.mark.large
+@pytest.mark.thorough
+def test_low_precision_rounds_as_in_eager_mode(one_schedule):
+    agree(with_autocast, [(9, 6), (8, 6)], rival="ocl", tolerance=2e-2)
+    halves = [torch.randn(x).half() for x in FUSIONS["gated_norm"][1]]
+    agree(gated_norm, halves, rival="ocl", tolerance=2e-3)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    "kind", [x if x is Agent else pytest.param(x, marks=pytest.mark.thorough) for x in MODELS]
+)
+def test_a_model_is_the_same_compiled(one_schedule, kind):
+    model = kind()
+    batches = [[x.ocl() for x in model.batch()] for _ in TURNS]
+
+    def trained(wrap):
+        net, record = copy.deepcopy(model).ocl(), []
+        call = wrap(net)
+        for batch in batches:
+            net.zero_grad()
+            (loss := call(*batch)).backward()
+            record += loss.detach(), [x.grad for x in net.parameters()]
+        with torch.no_grad():
+            return record, net.eval().state_dict(), call(*batches[0])
+
+    assert_close(trained(torch.compile), trained(lambda net: net), rtol=1e-3, atol=2e-5)
