@@ -49,7 +49,7 @@ def main(device: int | None, only: str, rounds: int) -> None:
     click.echo(f"{chosen.name}\n{'':44}{'eager ms':>10}{'compiled':>10}")
     for pair in zip(_rows(lambda x: x), _rows(torch.compile), strict=True):
         if re.search(only, name := pair[0].name):
-            steps = (row.prepare(torch.device("ocl", chosen.index)) for row in pair)
+            steps = (row.prepare(torch.device(f"ocl:{chosen.index}")) for row in pair)
             eager, compiled = (contender(step, chosen.synchronize) for step in steps)
             contenders = {"eager": eager, "compiled": compiled}
             before, after = harness.race(contenders, eager.result(), rounds).values()

@@ -43,7 +43,7 @@ def main(device: int | None, only: str, peers: bool, rounds: int, save: Path | N
     for row in (x for x in (*OPS, *MODELS) if re.search(only, f"{x.group} {x.name}")):
         contenders = {
             "torch": contender(row.prepare(torch.device("cpu")), lambda: None),
-            "ours": contender(row.prepare(torch.device("ocl", chosen.index)), chosen.synchronize),
+            "ours": contender(row.prepare(torch.device(f"ocl:{chosen.index}")), chosen.synchronize),
             **{name: peer for name, make in others.items() if (peer := make(row, chosen))},
         }
         seconds = harness.race(contenders, contenders["torch"].result(), rounds)

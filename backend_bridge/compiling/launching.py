@@ -132,8 +132,9 @@ class Fused:
 
 class _Product:
     def __init__(self, *arguments: Any) -> None:
-        operands: Any = arrays.converted(arguments)
-        self._bias, self._a, self._b = operands[:3] if len(operands) > 2 else (None, *operands)
+        operands = arrays.converted(arguments[:3])
+        self._a, self._b = operands[-2:]
+        self._bias = operands[0] if len(operands) > 2 else None
         self.shape: Shape = self._a.shape[0], self._b.shape[1]
 
     def run(self, out: Array, epilogue: Epilogue) -> None:

@@ -1,4 +1,4 @@
-"""float32 exp, exp2, log and erf for CPUs, whose drivers' own take three to eight times as long.
+"""float32 exp, exp2, log, erf and tanh for CPUs, whose drivers' own take several times as long.
 
 Each is within 2 units in the last place, and does the same arithmetic at every vector width. The
 polynomials are minimax fits, highest power first.
@@ -42,6 +42,8 @@ _ERFC = (
     -2.6684167,
 )
 """log2(erfc(1 + d)), for d up to 3."""
+_TANH = (-0.005717038, 0.020650582, -0.053743497, 0.13331491, -0.33333284)
+"""(tanh(x) - x) / x^3 as a function of x^2, up to x = 5/8."""
 
 
 def _horner(coefficients: Sequence[float], x: str) -> str:
@@ -87,6 +89,14 @@ _BODIES = {
   {_EXP_OF_REST}
   const FLOAT far = 1.0f - near_one * as_FLOAT((as_UINT(shifted) + 127u) << 23);
   const FLOAT value = size < 1.0f ? {_horner(_ERF, "square")} * size + size : far;
+  return as_FLOAT(as_UINT(value) | (as_UINT(x) & 0x80000000u));""",
+    "tanh": f"""const FLOAT size = as_FLOAT(as_UINT(x) & 0x7FFFFFFFu), square = x * x;
+  const FLOAT twice = ((FLOAT)(10.0f) < size ? (FLOAT)(10.0f) : size) * 2.0f;
+  const FLOAT shifted = twice * 1.442695f + 0x1.8p23f, whole = shifted - 0x1.8p23f;
+  const FLOAT rough = whole * -0x1.62e4p-1f + twice, r = whole * -0x1.7f7d1cp-20f + rough;
+  {_EXP_OF_REST}
+  const FLOAT far = 1.0f - 2.0f / (near_one * as_FLOAT((as_UINT(shifted) + 127u) << 23) + 1.0f);
+  const FLOAT value = size < 0.625f ? {_horner(_TANH, "square")} * square * size + size : far;
   return as_FLOAT(as_UINT(value) | (as_UINT(x) & 0x80000000u));""",
 }
 

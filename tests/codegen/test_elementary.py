@@ -1,4 +1,4 @@
-"""The CPU's own exp, exp2, log and erf, on floats of every size."""
+"""The CPU's own exp, exp2, log, erf and tanh, on floats of every size."""
 
 import math
 
@@ -11,6 +11,7 @@ from tests.support import kernel_from, poisoned
 pytestmark = pytest.mark.skipif(get_device().spec.kind != "cpu", reason="GPUs use their drivers'")
 SPECIAL = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 88.72, 88.73, -103.9, -104, 127.99, 128, -149.5]
 REFERENCES = {"exp": np.exp, "exp2": np.exp2, "log": np.log, "erf": np.vectorize(math.erf)}
+REFERENCES["tanh"] = np.tanh
 
 
 @pytest.mark.parametrize("name", REFERENCES)
@@ -22,7 +23,7 @@ def test_within_two_units_in_the_last_place_at_every_width(name, rng):
         @kernel
         def mapped(out, x, n):
             i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
-            tl.store(out + i, tl.{name}(tl.load(x + i, i < n)), i < n)
+            tl.store(out + i, tl.math.{name}(tl.load(x + i, i < n)), i < n)
     """)
     got, one_by_one = poisoned((2, len(x)))
     mapped[(len(x) // 1024 + 1,)](got, x, len(x))

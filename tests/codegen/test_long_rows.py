@@ -1,10 +1,14 @@
 """The `cpu` schedule takes masks off the stretch of a long row where they all hold."""
 
+import re
+
 import numpy as np
 import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
+from examples.softmax import softmax
+from ocl_dsl.runtime.device import get_device
 from tests.support import poisoned
 
 
@@ -47,3 +51,12 @@ def test_every_other_element_up_to_the_end_of_a_buffer(schedule, rng, step, n):
     x, out = rng.random((n - 1) * step + 1, np.float32), poisoned(64)
     gathered[(1,)](out, x, step, n)
     np.testing.assert_array_equal(out, [*x[::step], *[-1] * (64 - n)])
+
+
+@pytest.mark.skipif(not get_device().spec.is_pocl, reason="only PoCL is asked to prefetch")
+def test_prefetches_past_a_buffers_end_change_nothing(rng, monkeypatch):
+    monkeypatch.setenv("OCL_DSL_SCHEDULE", "cpu")
+    x, out = rng.standard_normal((3, 765), np.float32), poisoned((3, 765))
+    source = softmax[(3,)](x, out, 765, 1.0, BLOCK=1024).source
+    assert set(re.findall(r"__builtin_prefetch.*\((x|out)_0 ", source)) == {"x", "out"}
+    np.testing.assert_allclose(out, np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)

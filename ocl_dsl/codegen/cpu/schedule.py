@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ocl_dsl.codegen import arithmetic
-from ocl_dsl.codegen.cpu import sweep
+from ocl_dsl.codegen.cpu import prefetch, sweep
 from ocl_dsl.codegen.cpu.limits import Limits, limit_of, limits_of, rounded_up
 from ocl_dsl.codegen.cpu.loops import inner_axis, nest
 from ocl_dsl.codegen.cpu.product import DEPTH, MicroKernel, write_product
 from ocl_dsl.codegen.cpu.reduce import write_reduction, write_scan
 from ocl_dsl.codegen.cpu.tiles import Panels, RowMajor
 from ocl_dsl.codegen.cpu.transpose import fill_transposed
-from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
+from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test, width_of
 from ocl_dsl.codegen.memory import ALIGNMENT, Memory
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
@@ -61,6 +61,9 @@ class _CpuSchedule(Schedule):
         self._tiles: dict[Value, tuple[Memory, RowMajor | Panels]] = {}
         self._guess = IndexAnalysis(guess=True)
         self._demand = Demand(function)
+        # OpenCL's own `prefetch` does nothing there, and other drivers may lack Clang's.
+        asks = spec.is_pocl and self._width > 1
+        self._prefetches = prefetch.plan(function, self.plan.stored) if asks else {}
         blocks = [function.body, *(block for op in function.body.walk() for block in op.blocks)]
         self._block_of = {x: block for block in blocks for op in block.ops for x in op.results}
         self._dot_of = {
@@ -120,7 +123,12 @@ class _CpuSchedule(Schedule):
                     fill_transposed(evaluator, source, 1 - axis, self._width, limits, write)
                 return
             for evaluator, at in self._sweep(stage, [source], order, axis, lambda _: limits):
+                self._prefetch(stage, at)
                 write(at, evaluator.value(source, at))
+
+    def _prefetch(self, stage: Op, at: Coordinates) -> None:
+        for request in self._prefetches.get(stage, ()) if width_of(at) > 1 else ():
+            prefetch.write(self, request, at)
 
     def _sweep(
         self,
@@ -182,6 +190,7 @@ class _CpuSchedule(Schedule):
 
         with self.out.phase():
             for evaluator, at in self._sweep(op, op.operands, order, axis, limits):
+                self._prefetch(op, at)
                 evaluator.perform(op, at)
 
     def dot(self, op: Op) -> None:
