@@ -58,6 +58,13 @@ def main(device: int | None, only: str, peers: bool, rounds: int, save: Path | N
         click.echo(
             f"{group}: {statistics.geometric_mean(own):.2f}x torch, {min(own):.2f}x at least"
         )
+    leads = [
+        min(x[name] for name in others if name in x) / x["ours"]
+        for (group, _), x in found.items()
+        if group in ("gemm", "convolution") and others.keys() & x.keys()
+    ]
+    if leads:
+        click.echo(f"gemm and convolution: {statistics.geometric_mean(leads):.2f}x the best peer")
     if save:
         rows = [{"group": group, "name": name, **times} for (group, name), times in found.items()]
         save.write_text(json.dumps({"title": title, "rows": rows}, indent=1) + "\n")

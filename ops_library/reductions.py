@@ -30,6 +30,7 @@ _LONGEST_ROW, _LONGEST_COLUMN = 1 << 16, 1 << 11
 _LONGEST_PLAIN_SUM = 64
 _LEAST_WORK = 1 << 15
 _ALIGNED = 64
+_FEW_OPERANDS = 6
 
 
 class Pass(NamedTuple):
@@ -135,9 +136,10 @@ def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) ->
         columns = _cpu_columns(width)
         rows = 16 if columns < 64 else 4
     else:
-        # Rows that span several axes take registers for their coordinates.
-        size = 1024 if along or len(arguments["sizes"][0]) < 2 else 256
-        widths = (4, 16, 64, 256, 1024) if along else (4, 16, 64)
+        # Rows that span several axes take registers for their coordinates, as many operands do.
+        is_plain = along or len(arguments["sizes"][0]) < 2
+        size = 1024 if is_plain and len(arguments["operands"]) <= _FEW_OPERANDS else 256
+        widths = [n for n in (4, 16, 64, 256, 1024) if n <= (size if along else 64)]
         columns = next((n for n in widths if n >= width), widths[-1])
         rows = size // columns
     default = {"ROWS": rows, "COLUMNS": columns}

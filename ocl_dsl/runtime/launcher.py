@@ -16,7 +16,7 @@ from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import previous_power_of_2
 from ocl_dsl.ir.types import DType
 from ocl_dsl.language import constexpr
-from ocl_dsl.runtime import debugging, host, recording, replays
+from ocl_dsl.runtime import debugging, host, progress, recording, replays
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Arguments, Signature
 from ocl_dsl.runtime.compiled import CompiledKernel, Launch, compile_kernel, driver_arguments
@@ -162,9 +162,10 @@ class Kernel(DslFunction, Launchable):
         if build:
             compiled = self._fitted(signature, device, options, checked, build)
         elif compiled is None or not compiled.is_current():
-            compiled = self._compiled[key] = self._fitted(
-                signature, device, options, checked, lambda x: x.executable(device).build.save()
-            )
+            with progress.compiling():
+                compiled = self._compiled[key] = self._fitted(
+                    signature, device, options, checked, lambda x: x.executable(device).build.save()
+                )
             knobs = {name: named[name] for name in (named.keys() - values.keys()) & OPTION_NAMES}
             compiled.launcher = lambda grid: functools.partial(self[grid], **knobs)
         return Launch(compiled, device, grid, signature.runtime), signature

@@ -10,6 +10,8 @@ from torch.testing import assert_close
 import ocl_dsl
 import ocl_dsl.language as tl
 from tests.backend_bridge.models import MODELS, Agent
+from tests.cli.test_cli import invoke
+from tests.support import run_python
 
 TURNS = range(3)
 
@@ -255,3 +257,17 @@ def test_a_model_is_the_same_compiled(one_schedule, kind):
             return record, net.eval().state_dict(), call(*batches[0])
 
     assert_close(trained(torch.compile), trained(lambda net: net), rtol=1e-3, atol=2e-5)
+
+
+@pytest.mark.thorough
+def test_ocl_tune_tunes_a_fused_kernel(empty_cache, tmp_path):
+    source = """
+        import torch, backend_bridge
+        x = torch.randn(200, 300)
+        got = torch.compile(lambda x: (x.sin() * x).softmax(1))(x.ocl())
+        torch.testing.assert_close(got.cpu(), (x.sin() * x).softmax(1))
+    """
+    run_python(tmp_path, source)
+    (result,) = invoke("--op", "reduction", "--budget", "8", "--json")["results"]
+    assert "fused_sin_mul_softmax" in result["shape"]
+    assert "stored winner" in run_python(tmp_path, source, OCL_DSL_DEBUG="1").stderr

@@ -10,6 +10,7 @@ from backend_bridge.ops import formulas, table
 from ocl_dsl.runtime.device import get_device
 from ops_library import plans
 from tests.backend_bridge.cases import CASES, evaluate
+from tests.backend_bridge.test_compile import FUSIONS, outcome
 from tests.support import assert_builds_everywhere, fill_new_memory
 
 pytestmark = pytest.mark.tools
@@ -41,6 +42,13 @@ def built_and_not_run(monkeypatch):
 @pytest.mark.parametrize("expression", [x for x in CASES if "unique" not in str(x)])
 def test_a_kernel_builds_everywhere_without_spills(expression):
     evaluate(expression, "ocl")
+    assert _built
+
+
+@pytest.mark.parametrize("name", FUSIONS)
+def test_a_fused_kernel_builds_everywhere_without_spills(name):
+    function, shapes = FUSIONS[name]
+    outcome(torch.compile(function), [torch.empty(x, device="ocl") for x in shapes])
     assert _built
 
 

@@ -1,10 +1,15 @@
+import io
 import os
+import re
+import sys
 
+import numpy as np
 import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
-from ocl_dsl.runtime import binaries
+from ocl_dsl.runtime import binaries, progress
+from tests.kernels import add
 from tests.support import poisoned, run_python
 
 SCALE = 2
@@ -72,3 +77,17 @@ def test_the_binary_cache_drops_what_has_gone_longest_without_use(empty_cache):
         os.utime(binaries.folder() / name, (0, 1000 - age))
     assert binaries.trim(250) == 1
     assert {file.name for file in binaries.folder().iterdir()} == {"new", "old"}
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_wait_shows_progress_on_a_terminal(monkeypatch, is_terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: is_terminal
+    for name in ("stderr", "__stderr__"):
+        monkeypatch.setattr(sys, name, screen)
+    monkeypatch.setattr(progress, "_wait", type(progress._wait)())
+    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 1e-6)
+    kernel = ocl_dsl.kernel(add.fn)
+    for block in (2, 4, 4):
+        kernel[(1,)](*np.ones((3, 2), np.float32), 2, BLOCK=block)
+    assert re.findall(r"compiling kernel (\d+)", screen.getvalue()) == ["2"] * is_terminal

@@ -1,0 +1,45 @@
+"""Tells a person at a terminal that a long wait is for kernels to compile."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_PATIENCE_SECONDS = 2.0
+_PAUSE_SECONDS = 10.0
+"""After this long without a compilation, the next one starts a new wait."""
+
+
+class _Wait:
+    kernels = 0
+    seconds = 0.0
+    ended = 0.0
+
+
+_wait = _Wait()
+
+
+def _write(text: str) -> None:
+    sys.stderr.write(text)
+    sys.stderr.flush()
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """The note is taken back afterwards, so that the program's own output stays whole."""
+    if (started := time.monotonic()) - _wait.ended > _PAUSE_SECONDS:
+        _wait.kernels, _wait.seconds = 0, 0.0
+    _wait.kernels += 1
+    # Whatever has replaced stderr, such as the progress display of `ocl-tune`, owns the screen.
+    is_terminal = sys.stderr is not None and sys.stderr is sys.__stderr__ and sys.stderr.isatty()
+    is_shown = is_terminal and _wait.seconds >= _PATIENCE_SECONDS
+    note = f"[ocl-dsl] compiling kernel {_wait.kernels}, kept for later runs"
+    if is_shown:
+        _write(note)
+    try:
+        yield
+    finally:
+        if is_shown:
+            _write("".join(x * len(note) for x in "\b \b"))
+        _wait.ended = time.monotonic()
+        _wait.seconds += _wait.ended - started
