@@ -1,1 +1,3 @@
 """The `ocl-tune` command."""
+
+__all__: list[str] = []

@@ -1,1 +1,3 @@
 """The "ocl" backend of `torch.compile`."""
+
+__all__: list[str] = []

@@ -1,1 +1,3 @@
 """Python source to typed IR."""
+
+__all__: list[str] = []

@@ -1,1 +1,3 @@
 """IR to IR rewrites, and the analyses that the schedules share."""
+
+__all__: list[str] = []

@@ -1,1 +1,3 @@
 """Devices, memory, argument binding and launches."""
+
+__all__: list[str] = []
