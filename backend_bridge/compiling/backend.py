@@ -21,7 +21,10 @@ from ocl_dsl.errors import ArgumentError
 _aten = torch.ops.aten
 _VIEWS = (_aten.view.default, internals.UNSAFE_VIEW)
 _PRODUCTS = (_aten.mm.default, _aten.addmm.default)
-_READ_STRIDES = (_aten.as_strided.default, _aten.as_strided_scatter.default)
+_READ_STRIDES = (
+    *(_aten.as_strided.default, _aten.as_strided_scatter.default),
+    *(_aten.view_as_complex.default, _aten.view.dtype),
+)
 
 
 def compile_graph(
@@ -36,12 +39,16 @@ def compile_graph(
 
 
 def _compile(prints: bool, module: GraphModule) -> Callable[..., Any]:
+    exposed = _exposed(module.graph)
     _free_from_strides(module.graph)
+    internals.keep_random_states(module.graph)
     _save_products_reshaped(module.graph)
     graph, copies, printed = Graph(), dict[Node, Node](), set()
     for step in grouped(module.graph):
         if isinstance(step, Node):
             copies[step] = graph.node_copy(step, copies.__getitem__)
+            if step in exposed:
+                copies[step] = graph.call_function(_in_order, (copies[step], axis_order(step)))
             continue
         fused = Fused(step)
         if prints and fused.source.text not in printed:
@@ -54,16 +61,31 @@ def _compile(prints: bool, module: GraphModule) -> Callable[..., Any]:
     return repeatable(run) if all(map(_only_asks_the_device, module.graph.nodes)) else run
 
 
+def _exposed(graph: Graph) -> set[Node]:
+    """The results whose layout is seen, directly or through views, so that it must be as traced.
+
+    Tracing drops a `contiguous()` that it thinks idle, and autograd takes views of outputs anew.
+    """
+    seen: set[Node] = set()
+    for node in reversed(graph.nodes):
+        is_ours = internals.is_aten(node.target) or internals.is_plain_python(node)
+        if not is_ours or node.target in _READ_STRIDES or (node in seen and _is_view(node)):
+            seen.update(node.all_input_nodes)
+    results = (x for x in seen if x.op == "call_function" and is_tensor(x) and not _is_view(x))
+    return {x for x in results if traced(x).layout == torch.strided and traced(x).dim() > 1}
+
+
+def _is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return _is_view(node.all_input_nodes[0])
+    return node.target in _VIEWS or (internals.is_aten(node.target) and node.target.is_view)  # type: ignore[union-attr]
+
+
 def _free_from_strides(graph: Graph) -> None:
     """An eager op may lay its result out otherwise than torch's tracing expects."""
-    for node in list(graph.nodes):
+    for node in graph.nodes:
         if node.target in _VIEWS:
             node.target = _aten.reshape.default
-        elif node.target in _READ_STRIDES and is_tensor(base := node.args[0]):
-            with graph.inserting_before(node):
-                ordered = graph.call_function(_in_order, (base, axis_order(base)))
-            ordered.meta["val"] = traced(base)
-            node.update_arg(0, ordered)
 
 
 def _save_products_reshaped(graph: Graph) -> None:
@@ -84,7 +106,7 @@ def _save_products_reshaped(graph: Graph) -> None:
 
 
 def _in_order(x: Tensor, order: list[int]) -> Tensor:
-    steps = [x.stride(axis) for axis in order if x.shape[axis] > 1]
+    steps = [x.stride(axis) for axis in order if x.shape[axis] > 1 and x.stride(axis)]
     if steps == sorted(steps, reverse=True):
         return x
     return torch.empty_permuted(x.shape, order, dtype=x.dtype, device=x.device).copy_(x)

@@ -1,5 +1,6 @@
 """The private names of torch's compiler that the backend uses."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,55 @@ def register(backend: Callable[..., Any]) -> None:
     for package in _PACKAGES:
         trace_rules.add(package)
     _stand_in_for_inductor(backend)
+    _trace_channels_last()
+
+
+def _trace_channels_last() -> None:
+    """Tracing takes a convolution on an unknown device to give contiguous results."""
+    from torch._subclasses.fake_impls import op_implementations_dict as rules
+
+    from backend_bridge.ops.arrays import is_channels_last
+
+    def like(result: Any, *operands: Any) -> Any:
+        if result is None or not any(map(is_channels_last, operands)):
+            return result
+        order = [0, *range(2, result.dim()), 1]
+        return torch.empty_permuted(result.shape, order, dtype=result.dtype, device=result.device)
+
+    def rule(original: Any, mode: Any, op: Any, *args: Any, **kwargs: Any) -> Any:
+        results = original(mode, op, *args, **kwargs)
+        if args[0].device.type != DEVICE_TYPE:
+            return results
+        with mode:
+            if isinstance(results, torch.Tensor):
+                return like(results, *args[:2])
+            return like(results[0], *args[1:3]), like(results[1], args[2]), results[2]
+
+    for op in (torch.ops.aten.convolution.default, torch.ops.aten.convolution_backward.default):
+        rules[op] = functools.partial(rule, rules[op])
+
+
+def keep_random_states(graph: Any) -> None:
+    """A checkpoint draws its numbers twice, by two ops that know only torch's own devices."""
+    from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
+
+    ours = {run_and_save_rng_state: _save_state_and_run, run_with_rng_state: _run_with_state}
+    for node in (x for x in graph.nodes if x.target in ours):
+        values = leaves([x.meta.get("val") for x in (node, *node.all_input_nodes)])
+        places = [x.device for x in values if isinstance(x, torch.Tensor)]
+        places += filter(None, [node.kwargs.get("device")])
+        if devices := [x for x in places if x.type == DEVICE_TYPE]:
+            node.target, node.args = ours[node.target], (devices[0], *node.args)
+
+
+def _save_state_and_run(place: Any, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return torch.get_device_module(place).get_rng_state(place), op(*args, **kwargs)
+
+
+def _run_with_state(place: Any, state: Any, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with torch.random.fork_rng([place.index], device_type=DEVICE_TYPE):
+        torch.get_device_module(place).set_rng_state(state, place)
+        return op(*args, **kwargs)
 
 
 def _stand_in_for_inductor(backend: Callable[..., Any]) -> None:

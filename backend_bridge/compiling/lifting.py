@@ -181,6 +181,7 @@ for _fold, _names in {
 
 
 def _spread(root: bool, node: Node, x: Node, dims: Any, correction: Any, keepdim: bool) -> Lifted:
+    require(not isinstance(correction, Node))
     layer, freedom = _Layer(node, x, dims), Freedom(1 if correction is None else correction)
     mean = layer.fold("mean", basic.identity, x)
     squares = layer.fold("sum", statistics.squared_deviation, mean, x)

@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import ocl_dsl
 import ocl_dsl.language as tl
@@ -147,6 +148,28 @@ def test_a_users_op_runs_every_time():
     assert calls.count("ocl") == len(TURNS)
 
 
+@pytest.mark.large
+def test_a_users_kernel_gets_the_layout_that_was_asked_for():
+    def function(x, weight):
+        y = F.conv2d(x, weight).contiguous()
+        return elementwise_double(y.view(-1)).view(y.shape)
+
+    x, weight = (
+        torch.randn(2, 4, 3, 3).to(memory_format=torch.channels_last),
+        torch.randn(4, 4, 1, 1),
+    )
+    assert_close(torch.compile(function)(x.ocl(), weight.ocl()).cpu(), 2 * F.conv2d(x, weight))
+
+
+@pytest.mark.large
+@pytest.mark.thorough
+def test_a_checkpoint_draws_the_same_numbers_twice():
+    def function(x):
+        return checkpoint(lambda y: F.dropout(y.sin(), 0.5) * y, x, use_reentrant=False)
+
+    agree(function, [(9, 8)], rival="ocl")
+
+
 @ocl_dsl.kernel
 def double_kernel(x, out):
     tl.store(out + tl.program_id(0), 2 * tl.load(x + tl.program_id(0)))
@@ -215,6 +238,14 @@ RARER = {
         [torch.arange(-6, 6), (12,)],
     ),
     "strides": (strided, [(5, 4), (4, 5)]),
+    "viewed_channels_last": (
+        lambda x, w: (
+            (y := F.conv2d(x, w)),
+            y.flatten(1),
+            y.relu().permute(0, 2, 3, 1).view(-1, 4),
+        ),
+        [IMAGES[:, :4].to(memory_format=torch.channels_last), (4, 4, 1, 1)],
+    ),
     "scalars": (lambda x, y: (x * y + y.exp()).sum() * y, [(7,), ()]),
     "not_numbers": (
         lambda x: ((x * 2).amax(1), (x + 1).softmax(1), x.relu().clamp(max=3)),
