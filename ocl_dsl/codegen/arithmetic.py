@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ocl_dsl.codegen import conversions, elementary
+from ocl_dsl.codegen import conversions, elementary, pocl_math
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.terms import Atom, Sum, Term, as_sum, c_type, constant, literal
 from ocl_dsl.ir.nodes import BITWISE, COMPARISONS, Op
@@ -44,6 +44,7 @@ def elementwise(out: Emitter, op: Op, operands: Sequence[Term]) -> Term:
     name, arguments = op.attrs["function"], [out.atom(x).widened(width) for x in operands]
     if name == "ldexp":
         arguments[1] = f"convert_{c_type(int32, width)}_sat({arguments[1]})"
+    name = pocl_math.name_for(out, name, computed_as(dtype), width)
     if computed_as(dtype) is float32:
         name = elementary.name_for(out, name, width)
     call = f"{name}({', '.join(arguments)})"
@@ -113,8 +114,10 @@ def _float_text(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> str:
     if opcode in ("min", "max") and out.spec.kind == "cpu":
         # Some CPU drivers call a library for fmin and fmax.
         return f"(({x} {'<' if opcode == 'min' else '>'} {y}) | ({y} != {y})) ? {x} : {y}"
-    if opcode in ("min", "max", "rem"):
-        return f"{'fmod' if opcode == 'rem' else 'f' + opcode}({x}, {y})"
+    if opcode in ("min", "max"):
+        return f"f{opcode}({x}, {y})"
+    if opcode == "rem":
+        return f"{pocl_math.name_for(out, 'fmod', computed_as(a.dtype), width)}({x}, {y})"
     return f"{x} {_SYMBOLS[opcode]} {y}"
 
 

@@ -94,3 +94,23 @@ def test_every_float16_converts_both_ways(schedule):
     near = (exact.view(np.uint32)[:, None] + offsets).view(np.float32)
     result = apply("x.to(tl.float16).to(tl.float32)", near, x=near)
     np.testing.assert_array_equal(result, numerics.convert(near, tl.float16))
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("dtype", "calls"),
+    [
+        ("f4", {"tl.sin(x)": np.sin, "tl.cos(x)": np.cos, "tl.math.tan(x)": np.tan}),
+        ("f8", {"tl.math.pow(x, y)": np.power, "x % y": np.fmod}),
+    ],
+)
+def test_an_odd_lane_leaves_its_neighbours_alone(one_schedule, rng, dtype, calls):
+    x, y = (rng.uniform(-1, 1, (2, 1024)) * 10.0 ** rng.integers(-4, 2, (2, 1024))).astype(dtype)
+    for operand in (x, y):
+        odd = [0, np.inf, np.nan, 1e6, 3e6, 1e7, 1e30, np.finfo(dtype).tiny / 8]
+        operand[rng.integers(0, 1024, 100)] = rng.choice(odd, 100)
+    results = apply_each(list(calls), dtype, x=x, y=y)
+    for (call, reference), got in zip(calls.items(), results, strict=True):
+        with np.errstate(all="ignore"):
+            want = reference(*(x, y)[: reference.nin])
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-30, err_msg=call)

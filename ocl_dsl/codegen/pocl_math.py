@@ -1,0 +1,33 @@
+"""Stand-ins for the vector functions of PoCL 3 in which one lane can spoil another.
+
+Beside a huge or infinite angle, the float32 sine of a small one is off by 0.01. With AVX-512, a
+float64 `pow` beside a zero is wrong, and `fmod` may never return.
+"""
+
+from ocl_dsl.codegen.emitter import Emitter
+from ocl_dsl.codegen.terms import c_type
+from ocl_dsl.ir.types import DType, float32, float64
+
+_USUAL_ANGLE = "0x1p20f"
+_SAFE_DOUBLES = 4
+
+
+def name_for(out: Emitter, function: str, dtype: DType, width: int) -> str:
+    """What to call in place of one of OpenCL's functions."""
+    if not out.spec.is_pocl or width == 1:
+        return function
+    if dtype is float32 and function in ("sin", "cos", "tan"):
+        operands, usually = "x", f"if (all(fabs(x) < {_USUAL_ANGLE})) return {function}(x);\n  "
+    elif dtype is float64 and function in ("pow", "fmod", "remainder") and width > _SAFE_DOUBLES:
+        operands, usually = "xy", ""
+    else:
+        return function
+    vector, scalar = c_type(dtype, width), c_type(dtype)
+    name, lanes = f"apart_{function}_{vector}", [f"(({scalar}*)&{x})[i]" for x in operands]
+    out.require(
+        f"{vector} {name}({', '.join(f'{vector} {x}' for x in operands)}) {{\n"
+        f"  {usually}for (int i = 0; i < {width}; i++)\n"
+        f"    {lanes[0]} = {function}({', '.join(lanes)});\n"
+        "  return x;\n}"
+    )
+    return name
