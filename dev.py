@@ -1,5 +1,7 @@
 """Sets up a virtual environment with pinned versions, and runs a task in it."""
 
+from __future__ import annotations  # An old Python must get as far as the check of its version.
+
 import argparse
 import os
 import shutil
@@ -53,7 +55,7 @@ def environment_with(name: str, *packages: str) -> Path:
     wanted = "\n".join([*packages, (ROOT / "pyproject.toml").read_text()])
     if not stamp.exists() or stamp.read_text() != wanted:
         print(f"Setting up {folder.name}", flush=True)
-        venv.create(folder, with_pip=True)
+        venv.create(folder, with_pip=True, symlinks=os.name != "nt")
         run(interpreter, "-m", "pip", "install", "--quiet", *packages)
         stamp.write_text(wanted)
     return interpreter
@@ -139,6 +141,25 @@ def opinfo(arguments: list[str]) -> None:
     """compare the ocl device with the CPU on torch's own samples of its ops"""
     check = ("-m", "tests.backend_bridge.op_database", *arguments)
     run(python_with_a_driver(), *check, OCL_DSL_FALLBACK="silent")
+
+
+@task
+def changes(arguments: list[str]) -> None:
+    """show how the library's OpenCL C differs between two commits, or a commit and this folder"""
+    if len(arguments) not in (1, 2):
+        raise SystemExit("Name one commit or two")
+    script = ROOT / "tests" / "backend_bridge" / "sources.py"
+    with tempfile.TemporaryDirectory() as folder:
+        written = [Path(folder, name) for name in ("old", "new")]
+        for output, commit in zip(written, [*arguments, None], strict=False):
+            tree = output.with_suffix(".tree") if commit else ROOT
+            if commit:
+                archive = output.with_suffix(".zip")
+                run("git", "archive", "--output", archive, commit, "--", ".", ":!tests")
+                shutil.unpack_archive(archive, tree)
+            run(python(), script, output, PYTHONPATH=os.pathsep.join(map(str, (tree, ROOT))))
+        run("git", "diff", "--no-index", *written)
+        print("The OpenCL C is the same")
 
 
 @task

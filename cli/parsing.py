@@ -2,9 +2,7 @@
 
 import functools
 import io
-import os
 import sys
-import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +12,7 @@ import click
 
 from cli.output import printable
 from ocl_dsl.errors import OclDslError
+from ocl_dsl.files import write_whole
 
 _SHARED = ("device", "ops", "as_json")
 _INTERRUPTED = 130
@@ -62,10 +61,7 @@ def write_file(path: Path, text: str) -> None:
     if path.exists() and not path.is_file():
         path.write_text(text, encoding="utf-8")
         return
-    target = path.resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        Path(folder, "new").write_text(text, encoding="utf-8")
-        os.replace(Path(folder, "new"), target)
+    write_whole(path.resolve(), text.encode())
 
 
 class Commands(click.Group):

@@ -1,4 +1,4 @@
-"""Every environment variable that ocl-dsl reads. Each is read when it is needed."""
+"""Our environment variables. Each is read when it is needed."""
 
 import os
 import sys

@@ -4,11 +4,11 @@ import contextlib
 import functools
 import hashlib
 import linecache
-import os
 from pathlib import Path
 from typing import Any
 
 from ocl_dsl import settings
+from ocl_dsl.files import write_whole
 
 PACKAGE = "generated"
 """What their modules' names start with."""
@@ -27,8 +27,7 @@ def define(source: str) -> dict[str, Any]:
     if not (path := _path(_name(source))).exists():
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            (draft := path.with_suffix(f".{os.getpid()}")).write_text(source, "utf-8")
-            draft.replace(path)
+            write_whole(path, source.encode())
     return _executed(source)
 
 

@@ -27,11 +27,11 @@ class profile:
         self._timeline = timeline.Timeline()
 
     def __enter__(self) -> Self:
-        timeline.recording.append(self._timeline)
+        timeline.listeners.append(self._timeline)
         return self
 
     def __exit__(self, *error: object) -> None:
-        timeline.recording.remove(self._timeline)
+        timeline.listeners.remove(self._timeline)
 
     def __str__(self) -> str:
         return self.table()

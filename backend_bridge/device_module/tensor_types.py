@@ -23,6 +23,7 @@ class _TensorType(type):
 def _named(name: str, dtype: torch.dtype) -> Any:
     # `Tensor.type` goes by the class's name.
     members = {"dtype": dtype, "layout": torch.strided, "is_ocl": True, "__qualname__": name}
+    members["__doc__"] = f"The type of `ocl` tensors of {dtype}."
     return _TensorType(f"torch.ocl.{name}", (), members | {"__module__": "torch.ocl"})
 
 

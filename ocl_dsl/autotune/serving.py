@@ -17,8 +17,11 @@ def serve() -> None:
     # A kernel or a driver that prints must not get in among the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # On Windows, a driver that looks at stdin as it loads would wait for our read to end.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     calls: queue.SimpleQueue[tuple[str, tuple[Any, ...]]] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(os.fdopen(0, "rb"), calls), daemon=True).start()
+    threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
     bench = None
     while True:
         try:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from typing import Any
 
 from ocl_dsl.errors import OclDslError
@@ -19,6 +20,7 @@ _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; from ocl_dsl.autotune.serving import serve; serve()"
 )
 _ENDED = object()
+_WAIT_SECONDS = 0.2
 
 
 class WorkerLost(OclDslError):
@@ -54,7 +56,7 @@ class Worker:
             with contextlib.suppress(OSError):
                 pickle.dump((method, arguments), self._process.stdin, pickle.HIGHEST_PROTOCOL)
                 self._process.stdin.flush()
-            reply = self._replies.get(timeout=max(limit, 0))
+            reply = self._reply(limit)
             if reply is _ENDED:
                 raise WorkerLost("crashed", self._last_words())
         except BaseException as error:
@@ -65,6 +67,14 @@ class Worker:
         if isinstance(reply, Exception):
             raise reply
         return reply
+
+    def _reply(self, limit: float) -> Any:
+        """In short waits, since Ctrl-C does not end one on Windows."""
+        end = time.monotonic() + limit
+        while (left := end - time.monotonic()) > _WAIT_SECONDS:
+            with contextlib.suppress(queue.Empty):
+                return self._replies.get(timeout=_WAIT_SECONDS)
+        return self._replies.get(timeout=max(left, 0))
 
     def close(self) -> None:
         atexit.unregister(self.close)

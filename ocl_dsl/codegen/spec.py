@@ -23,6 +23,8 @@ class DeviceSpec:
     max_allocation: int = 1 << 30
     vector_width: int = 4
     """Floats in a native vector; the `cpu` schedule uses it."""
+    stack_bytes: int = 1 << 20
+    """What the `cpu` schedule's private arrays may take of a driver thread's stack."""
     sub_group_sizes: tuple[int, ...] = ()
     extensions: frozenset[str] = frozenset()
     c_standard: str = "CL1.2"

@@ -15,6 +15,8 @@ from ocl_dsl.ir.types import DType, Kind, float32, int32, integer_type, uint32
 
 
 class PropagateNan(Enum):
+    """Whether `minimum`, `maximum` and `clamp` give NaN for a NaN."""
+
     NONE = 0
     ALL = 1
 

@@ -11,6 +11,7 @@ def refusing(name: str, reason: str) -> Callable[..., Any]:
         raise Mistake(f"{name} {reason}")
 
     refuse.__name__ = refuse.__qualname__ = name
+    refuse.__doc__ = f"Refused: it {reason}."
     return builtin(refuse)
 
 

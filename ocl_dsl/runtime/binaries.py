@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -14,6 +13,7 @@ import pyopencl as cl
 from ocl_dsl import settings
 from ocl_dsl.codegen.syntax import without_comments
 from ocl_dsl.errors import DeviceError
+from ocl_dsl.files import write_whole
 from ocl_dsl.runtime import drivers
 from ocl_dsl.runtime.device import Device
 
@@ -98,6 +98,4 @@ def _read(path: Path) -> bytes | None:
 
 def _write(path: Path, binary: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
-        file.write(hashlib.sha256(binary).digest() + binary)
-    os.replace(file.name, path)
+    write_whole(path, hashlib.sha256(binary).digest() + binary)

@@ -133,13 +133,13 @@ class Device:
         return event
 
     def _record(self, event: Any, name: str) -> None:
-        if timeline.recording and self.index is not None:
-            for listener in tuple(timeline.recording):
+        if timeline.listeners and self.index is not None:
+            for listener in tuple(timeline.listeners):
                 listener.add(name, self.index, self.spec.timer_tick_ns * 1e-9, event)
 
     def launched(self, event: Any, name: str) -> None:
         """Keep a loop that never synchronises from queueing without bound."""
-        if timeline.recording:
+        if timeline.listeners:
             self._record(event, name)
         self._launches += 1
         if self._launches % _LAUNCHES_PER_CHECKPOINT == 0:

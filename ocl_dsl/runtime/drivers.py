@@ -25,7 +25,7 @@ _ADVICE = {
   Any CPU: Intel's "CPU Runtime for OpenCL Applications", from intel.com""",
     "darwin": """\
   macOS includes OpenCL, but a virtual machine has no GPU for it.
-  For the CPU: conda install -c conda-forge pocl pyopencl""",
+  For the CPU: conda install -c conda-forge pocl pyopencl ocl_icd_wrapper_apple""",
 }
 
 
@@ -79,6 +79,7 @@ def read_spec(device: cl.Device) -> DeviceSpec:
         local_bytes=device.local_mem_size,
         max_allocation=device.max_mem_alloc_size,
         vector_width=min(max(device.native_vector_width_float, 4), 16),
+        stack_bytes=256 << 10 if sys.platform == "darwin" else DeviceSpec.stack_bytes,
         sub_group_sizes=_sub_group_sizes(device) if sized else (),
         extensions=extensions,
         c_standard=newest,

@@ -31,7 +31,8 @@ def compiling() -> Iterator[None]:
         _wait.kernels, _wait.seconds = 0, 0.0
     _wait.kernels += 1
     # Whatever has replaced stderr, such as the progress display of `ocl-tune`, owns the screen.
-    is_terminal = sys.stderr is not None and sys.stderr is sys.__stderr__ and sys.stderr.isatty()
+    own = sys.__stderr__
+    is_terminal = own is not None and own is sys.stderr and own.isatty()
     is_shown = is_terminal and _wait.seconds >= _PATIENCE_SECONDS
     note = f"[ocl-dsl] compiling kernel {_wait.kernels}, kept for later runs"
     if is_shown:

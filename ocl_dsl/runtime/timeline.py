@@ -46,5 +46,5 @@ class Timeline:
                 )
 
 
-recording: list[Timeline] = []
+listeners: list[Timeline] = []
 """Every device adds its work to these."""

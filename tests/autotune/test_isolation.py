@@ -98,7 +98,7 @@ def start(tmp_path, configs):
     return subprocess.Popen([sys.executable, script, str(configs)], env=environment, **pipes)
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("how", [signal.SIGTERM] + [signal.SIGINT] * (os.name == "posix"))
 def test_a_stopped_search_resumes(tmp_path, how):
     with start(tmp_path, 9) as first:
         finished = 0

@@ -32,10 +32,11 @@ CPU_PROGRAM = """
     train()
     print(scripted(torch.ones(2), torch.Generator()), torch.UntypedStorage([1, 2]).resize_(1))
     print(isinstance(torch.default_generator, torch.Generator), flush=True)
-    child = multiprocessing.get_context("fork").Process(target=train)
-    child.start()
-    child.join()
-    print(child.exitcode)
+    if sys.platform == "linux":
+        child = multiprocessing.get_context("fork").Process(target=train)
+        child.start()
+        child.join()
+        print(child.exitcode)
 """
 
 

@@ -27,8 +27,6 @@ from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import plan_storage
 
-PRIVATE_LIMIT = 1 << 20
-"""Private arrays live on a driver thread's stack, and 4 MiB of them can overflow it."""
 _PANEL_DEPTH = 512
 
 
@@ -77,7 +75,7 @@ class _CpuSchedule(Schedule):
         memory = Memory(self.out, self.out.names.fresh(value.name or "tile"), value.dtype)
         form = self._form(value)
         self._tiles[value] = memory, form
-        if self.private_bytes + form.size * memory.itemsize > PRIVATE_LIMIT:
+        if self.private_bytes + form.size * memory.itemsize > self.out.spec.stack_bytes:
             self.in_scratch(memory, form.size)
             return
         self.private_bytes += form.size * memory.itemsize
