@@ -102,6 +102,11 @@ def subscript(source: Tile | Pointer, index: Any) -> Tile | Pointer:
     for item in index if isinstance(index, tuple) else (index,):
         if item is None:
             shape.append(1)
+        elif item != slice(None) and isinstance(source, Pointer):
+            raise Mistake(
+                "unsupported tensor index: a pointer can be indexed only with `:` and `None`; "
+                "use tl.load(pointer + offsets) or tl.store(pointer + offsets, values)"
+            )
         elif item != slice(None):
             raise Mistake(
                 "unsupported tensor index: a tile can be indexed only with `:` and `None`; "

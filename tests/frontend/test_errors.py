@@ -24,6 +24,7 @@ def plain_python(x):
             r"\[8\] and \[5\] cannot be broadcast",
         ),
         ("y = tile[0]", "tile[0]", "only with `:` and `None`"),
+        ("y = x[n]", "x[n]", "use tl.load"),
         ("y = tl.load(tile)", "tl.load(tile)", "needs a pointer"),
         ("y = tl.load(x + n / 2)", "x + n / 2", "offset must be an integer"),
         ("y = tl.load(x, mask=n)", "tl.load(x, mask=n)", "mask must be boolean"),
