@@ -137,7 +137,8 @@ def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) ->
         rows = 16 if columns < 64 else 4
     else:
         # Rows that span several axes take registers for their coordinates, as many operands do.
-        is_plain = along or len(arguments["sizes"][0]) < 2
+        row_axes, outer_axes = map(len, arguments["sizes"][:2])
+        is_plain = row_axes < 2 or (along and not outer_axes)
         size = 1024 if is_plain and len(arguments["operands"]) <= _FEW_OPERANDS else 256
         widths = [n for n in (4, 16, 64, 256, 1024) if n <= (size if along else 64)]
         columns = next((n for n in widths if n >= width), widths[-1])

@@ -186,14 +186,22 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, how: str | None = 
 implement("scatter_add_", lambda x, dim, index, source: _scatter(x, dim, index, source, "add"))
 
 
+def _identity(how: str, dtype: torch.dtype) -> float:
+    if how not in ("amax", "amin"):
+        return int(how == "prod")
+    if dtype.is_floating_point:
+        return math.inf if how == "amin" else -math.inf
+    if dtype == torch.bool:
+        return how == "amin"
+    return torch.iinfo(dtype).max if how == "amin" else torch.iinfo(dtype).min
+
+
 def _reduce_into(x: Tensor, places: Places, values: Array, how: str, with_own: bool) -> Tensor:
     require(
         how in ("sum", "prod", "mean", "amax", "amin") and (how, x.dtype) != ("mean", torch.bool)
     )
     if not with_own:
-        # Any of a place's values is as good a start for an extreme as an infinity.
-        start = values if how in ("amax", "amin") else _constant(x, int(how == "prod"))
-        put(x, places, start, None)
+        put(x, places, _constant(x, _identity(how, x.dtype)), None)
     put(x, places, values, _FOLDS[how])
     if how == "mean":
         counts = x.new_empty_strided(x.shape, x.stride(), dtype=torch.int32).fill_(int(with_own))
