@@ -92,13 +92,15 @@ KERNELS: dict[str, Callable[..., Any]] = {
 } | {"binary_cross_entropy": _refuse_cross_entropy}
 
 
-_allows_fast_path = torch.backends.mha.get_fastpath_enabled
-
-
 def _allows_fast_path_outside_autocast() -> bool:
-    """Attention layers leave their fused ops under autocast, but ask only about CUDA's."""
+    """Attention layers leave their fused ops under autocast, but ask only about CUDA's.
+
+    Dynamo traces this, and would give up on the whole layer at a call of torch's own function.
+    """
     if not torch.jit.is_scripting():  # type: ignore[attr-defined]
-        return _allows_fast_path() and not torch.is_autocast_enabled(current.DEVICE_TYPE)
+        return torch.backends.mha._is_fastpath_enabled and not torch.is_autocast_enabled(
+            current.DEVICE_TYPE
+        )
     return True
 
 

@@ -91,8 +91,8 @@ def _offsets(start: tensor, target: Group, *indices: Any) -> tensor:
 
 @kernel
 def _put_in_order(
-    FOLD: tl.constexpr, target: Group, values: Group, keys: Group, sources: Group,
-    i: tensor, count: tensor, in_target: tensor, in_values: tensor,
+    FOLD: tl.constexpr, WITH_OWN: tl.constexpr, target: Group, values: Group, keys: Group,
+    sources: Group, i: tensor, count: tensor, in_target: tensor, in_values: tensor,
 ) -> None:  # fmt: skip
     """The first of each run of equal offsets combines the run's values, one after another."""
     key = read(keys, i)
@@ -102,7 +102,8 @@ def _put_in_order(
     while tl.max(going.to(tl.int32)) > 0:
         value = read(values, read(sources, i + turn, going) + in_values, going).to(total.dtype)
         if FOLD is not None:
-            value = folds.combiner(FOLD)(total, value)
+            folded = folds.combiner(FOLD)(total, value)
+            value = folded if WITH_OWN else tl.where(turn > 0, folded, value)
         total, turn = tl.where(going, value, total), turn + 1
         going = going & (read(keys, i + turn, going & (i + turn < count), -1) == key)
     write(target, key + in_target, total, leads)
@@ -113,10 +114,13 @@ def _source_offset(position: tensor, *axes: Any) -> tensor:
     return offset_of(position, axes[::2], axes[1::2])
 
 
-def put(target: Array, places: Places, values: Array, fold: str | None, *, ordered: bool) -> None:
+def put(
+    target: Array, places: Places, values: Array, fold: str | None, *, ordered: bool, with_own: bool
+) -> None:
     """Write values, or fold them into the target. If `ordered`, duplicates go in row-major order.
 
-    The values and indices do not overlap the target, and no axis that is indexed is empty.
+    A fold takes in the target's old element only `with_own`. The values and indices do not overlap
+    the target, and no axis that is indexed is empty.
     """
     if 0 in places.shape:
         return
@@ -124,8 +128,8 @@ def put(target: Array, places: Places, values: Array, fold: str | None, *, order
         target, values = as_bits(target), as_bits(values)
     elif target.dtype is int1:
         fold = "max" if fold in ("sum", "max") else "min"
-    if ordered or not (fold is None or (fold == "sum" and _adds_atomically(target))):
-        _put_sorted(target, places, values.broadcast_to(places.shape), fold)
+    if ordered or not (fold is None or (fold == "sum" and with_own and _adds_atomically(target))):
+        _put_sorted(target, places, values.broadcast_to(places.shape), fold, with_own)
         return
     operands = [Constant(fold), values, Memory(target), Positions(places.strides)]
     maps.apply_to(_put, [*operands, *_operands(places, target)], [], target.dtype, places.shape)
@@ -137,7 +141,9 @@ def _adds_atomically(target: Array) -> bool:
     return size == 4 or (size == 8 and WIDE_ATOMICS_EXTENSION in target.device.spec.extensions)
 
 
-def _put_sorted(target: Array, places: Places, values: Array, fold: str | None) -> None:
+def _put_sorted(
+    target: Array, places: Places, values: Array, fold: str | None, with_own: bool
+) -> None:
     """Only the axes that indices change along are sorted; each offset stands for a slice."""
     shape, device = places.shape, target.device
     index_strides = [x.array.broadcast_to(shape).strides for x in places.indices]
@@ -165,7 +171,8 @@ def _put_sorted(target: Array, places: Places, values: Array, fold: str | None) 
         Positions([0, *(x[axis] for axis in sliced)]) for x in (places.strides, values.strides)
     ]
     memories = map(Memory, (target, values, keys, sources))
-    given = [Constant(fold), *memories, walks.coordinate(0, len(sliced) + 1), integer(count)]
+    given = [Constant(fold), Constant(with_own), *memories]
+    given += [walks.coordinate(0, len(sliced) + 1), integer(count)]
     whole = (count, *(shape[axis] for axis in sliced))
     maps.apply_to(_put_in_order, [*given, *within], [], target.dtype, whole)
 

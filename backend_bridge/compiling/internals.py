@@ -23,6 +23,7 @@ def register(backend: Callable[..., Any]) -> None:
     register_backend(backend, name=DEVICE_TYPE)
     for package in _PACKAGES:
         trace_rules.add(package)
+    trace_rules.clear_lru_cache()  # Its rules may still name functions that we have replaced.
     _stand_in_for_inductor(backend)
     _trace_channels_last()
 

@@ -30,7 +30,9 @@ def taken(x: Tensor, places: Places, shape: Sequence[int]) -> Tensor:
     return out
 
 
-def put(x: Tensor, places: Places, values: Array, fold: str | None) -> Tensor:
+def put(
+    x: Tensor, places: Places, values: Array, fold: str | None, with_own: bool = True
+) -> Tensor:
     require(all(index.extent or not index.array.size for index in places.indices))
     tensors.require_distinct_elements(x)
     target = array(x)
@@ -41,8 +43,8 @@ def put(x: Tensor, places: Places, values: Array, fold: str | None) -> Tensor:
         return maps.copy(operand, Array.empty(operand.shape, operand.dtype, operand.device))
 
     indices = [index._replace(array=apart(index.array)) for index in places.indices]
-    ordered = is_deterministic()
-    indexing.put(target, places._replace(indices=indices), apart(values), fold, ordered=ordered)
+    places, ordered = places._replace(indices=indices), is_deterministic()
+    indexing.put(target, places, apart(values), fold, ordered=ordered, with_own=with_own)
     return x
 
 
@@ -186,23 +188,11 @@ def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, how: str | None = 
 implement("scatter_add_", lambda x, dim, index, source: _scatter(x, dim, index, source, "add"))
 
 
-def _identity(how: str, dtype: torch.dtype) -> float:
-    if how not in ("amax", "amin"):
-        return int(how == "prod")
-    if dtype.is_floating_point:
-        return math.inf if how == "amin" else -math.inf
-    if dtype == torch.bool:
-        return how == "amin"
-    return torch.iinfo(dtype).max if how == "amin" else torch.iinfo(dtype).min
-
-
 def _reduce_into(x: Tensor, places: Places, values: Array, how: str, with_own: bool) -> Tensor:
     require(
         how in ("sum", "prod", "mean", "amax", "amin") and (how, x.dtype) != ("mean", torch.bool)
     )
-    if not with_own:
-        put(x, places, _constant(x, _identity(how, x.dtype)), None)
-    put(x, places, values, _FOLDS[how])
+    put(x, places, values, _FOLDS[how], with_own)
     if how == "mean":
         counts = x.new_empty_strided(x.shape, x.stride(), dtype=torch.int32).fill_(int(with_own))
         put(counts, places, _constant(counts, 1), "sum")

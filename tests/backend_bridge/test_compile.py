@@ -182,6 +182,19 @@ def elementwise_double(x):
     return out
 
 
+@pytest.mark.parametrize("device", ["cpu", "ocl"])
+def test_an_attention_layer_is_traced_whole(device):
+    graphs = []
+
+    def note(graph, inputs):
+        graphs.append(graph)
+        return lambda *_: [None]
+
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=True).to(device)
+    torch.compile(layer, backend=note, fullgraph=True)(torch.empty(2, 3, 8, device=device))
+    assert len(graphs) == 1
+
+
 def test_source_is_printed_and_other_options_are_refused(capsys):
     def compiled(**options):
         return torch.compile(lambda x: x.sin() * x, backend="ocl", options=options)
