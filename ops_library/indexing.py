@@ -171,7 +171,7 @@ def _put_sorted(
         Positions([0, *(x[axis] for axis in sliced)]) for x in (places.strides, values.strides)
     ]
     memories = map(Memory, (target, values, keys, sources))
-    given = [Constant(fold), Constant(with_own), *memories]
+    given: list[Any] = [Constant(fold), Constant(with_own), *memories]
     given += [walks.coordinate(0, len(sliced) + 1), integer(count)]
     whole = (count, *(shape[axis] for axis in sliced))
     maps.apply_to(_put_in_order, [*given, *within], [], target.dtype, whole)
