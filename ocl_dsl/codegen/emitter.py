@@ -4,6 +4,7 @@ Each value gets one temporary, so that the driver cannot contract two operations
 temporary is shared, and goes in the outermost generated loop where its inputs exist.
 """
 
+import re
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -182,8 +183,12 @@ class Emitter:
         return self.temp(whole.dtype, whole.width, text, inputs, hint, divisor=divisor, limit=limit)
 
 
+_LONG_CALL = re.compile(r"\b(?!as_|convert_|__builtin_|fabs|fma\(|sqrt|v(load|store))\w+\(")
+
+
 def _fitting_factor(body: list[Statement]) -> int:
-    if not all(isinstance(x, str) and "inline_" not in x for x in body):
+    """Drivers inline their long functions, and many copies of one take minutes to build."""
+    if not all(isinstance(x, str) and not _LONG_CALL.search(x) for x in body):
         return 0
     return min(
         previous_power_of_2(max(_UNROLLED_STATEMENTS // max(len(body), 1), 1)), _MOST_UNROLLED

@@ -26,7 +26,7 @@ def name_for(out: Emitter, function: str, dtype: DType, width: int) -> str:
     name, lanes = f"apart_{function}_{vector}", [f"(({scalar}*)&{x})[i]" for x in operands]
     out.require(
         f"{vector} {name}({', '.join(f'{vector} {x}' for x in operands)}) {{\n"
-        f"  {usually}for (int i = 0; i < {width}; i++)\n"
+        f"  {usually}#pragma unroll 1\n  for (int i = 0; i < {width}; i++)\n"
         f"    {lanes[0]} = {function}({', '.join(lanes)});\n"
         "  return x;\n}"
     )

@@ -44,4 +44,4 @@ def test_interior_tiles_load_whole_vectors_with_no_mask_or_remainder():
 def test_a_costly_value_with_two_uses_is_computed_once():
     x, out = np.zeros((2, 64), np.float32)
     source = kernels.softmax.compile(x, out, 64, 1.5, 64, target=CPU).source
-    assert source.count("= exp(") == 1
+    assert source.count("= inline_exp_x8(") == 1
