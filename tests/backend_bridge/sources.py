@@ -3,9 +3,12 @@
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-import backend_bridge  # noqa: F401
+import torch
+
+from backend_bridge import tensors
 from ocl_dsl.codegen.profiles import PROFILES
 from ocl_dsl.codegen.syntax import without_comments
 from ocl_dsl.runtime.device import get_device
@@ -26,6 +29,8 @@ def main(folder):
     folder.mkdir(parents=True)
     fill_new_memory(setattr, 0)
     plans.run = write
+    tensors.computes = lambda dtype, device: dtype != torch.float64
+    get_device().spec = replace(get_device().spec, extensions=frozenset())
     for case in CASES:
         # What `unique` launches depends on what its kernels found.
         if "unique" not in (expression := case if isinstance(case, str) else case.values[0]):
