@@ -39,5 +39,5 @@ def _weight_norm(direction: Tensor, length: Tensor, dim: int) -> tuple[Tensor, T
 
 @composite("_pdist_forward")
 def _pair_distances(x: Tensor, order: float) -> Any:
-    rows, columns = torch.triu_indices(len(x), len(x), 1, device=x.device)
-    return internals.aten_op("_cdist_forward")(x, x, order, None)[rows, columns]
+    rows = torch.arange(len(x), device=x.device)
+    return internals.aten_op("_cdist_forward")(x, x, order, None)[rows[:, None] < rows]
