@@ -13,11 +13,13 @@ from unittest import mock
 
 import numpy as np
 import pyopencl as cl
+import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
 from benchmarks.vendor_compilers import assemble, check_strict_opencl_1_2
 from ocl_dsl.codegen.profiles import PROFILES
+from ocl_dsl.codegen.spec import WIDE_ATOMICS_EXTENSION
 from ocl_dsl.frontend.lowering import lower
 from ocl_dsl.ir.verifier import verify
 from ocl_dsl.runtime import device as runtime
@@ -44,6 +46,15 @@ def fill_new_memory(patch, byte=255):
         return block
 
     patch(Pool, "allocate", allocate_filled)
+
+
+def skip_unless_the_device_has(dtype, *, atomic=False):
+    """An Arc has no float64, and an M1 no 64-bit atomics either."""
+    dtype, spec = np.dtype(dtype), runtime.get_device().spec
+    if dtype == np.float64 and not spec.has_float64:
+        pytest.skip(f"{spec.name} has no float64")
+    if atomic and dtype.itemsize == 8 and WIDE_ATOMICS_EXTENSION not in spec.extensions:
+        pytest.skip(f"{spec.name} has no 64-bit atomics")
 
 
 def element_strides(array):

@@ -1,7 +1,13 @@
+import importlib
 import re
+import shlex
+import sys
+from unittest import mock
 
+import click
 import pytest
 
+import dev
 from tests.support import ROOT, run_python
 
 
@@ -35,6 +41,36 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", prose(target))
             assert anchor in [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in titles]
+
+
+def test_the_cpp_snippet_is_part_of_a_program_that_is_run():
+    (snippet,) = re.findall(r"(?s)```cpp\n(.*?)```", (ROOT / "docs/cpp.md").read_text("utf-8"))
+    program = (ROOT / "tests/backend_bridge/cpp/lifetimes.cpp").read_text("utf-8")
+    for line in snippet.splitlines():
+        assert line.partition("  //")[0] in program
+
+
+def commands():
+    pages = "\n".join(x.read_text("utf-8") for x in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    return sorted(set(re.findall(r"(?m)^(?:\w+=\w+ )?((?:ocl-tune|python) [^#\n]*)", pages)))
+
+
+@pytest.mark.parametrize("command", commands())
+def test_commands_that_take_too_long_to_run_here_are_understood(monkeypatch, command):
+    for extra in ("matplotlib", "matplotlib.figure", "pyclblast"):
+        monkeypatch.setitem(sys.modules, extra, mock.Mock())
+    examples = {"SECONDS": "9", "N": "0"}
+    words = [examples.get(x, x) for x in shlex.split(re.sub(r"[][]", "", command))]
+    if words[:2] == ["python", "dev.py"]:
+        assert words[2] in dev.TASKS
+    if words[0] == "ocl-tune":
+        words = ["-m", "cli.main", *words[1:]]
+    if "-m" in words:
+        module, *arguments = words[words.index("-m") + 1 :]
+        main = importlib.import_module(module).main
+        if isinstance(main, click.Group) and arguments[0] in main.commands:
+            main = main.commands[arguments.pop(0)]
+        main.make_context(module, arguments)
 
 
 def prose(page):

@@ -47,7 +47,7 @@ class Event:
         self.synchronize()
         end_event.synchronize()
         ticks = end_event._mark.profile.end - self._mark.profile.end
-        return float(ticks * self._device.spec.timer_tick_ns * 1e-6)
+        return float(ticks * self._device.spec.tick_seconds * 1e3)
 
 
 class Stream(torch.Stream):

@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 
 from ocl_dsl.autotune.comparing import POISON, Output, agrees
-from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots, View, contents
+from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots, View
 from ocl_dsl.runtime.device import Buffer, get_device
 from ocl_dsl.runtime.executable import Executable, KernelImage
 
@@ -43,7 +43,7 @@ class Bench:
         self._device.synchronize()
         if not check:
             return True
-        outputs = {x: Output(contents(self._copies[x]), x not in job.read) for x in job.written}
+        outputs = {x: Output(self._copies[x].contents(), x not in job.read) for x in job.written}
         expected = self._baseline = outputs if self._baseline is None else self._baseline
         return expected.keys() <= outputs.keys() and all(
             self._agrees(number, outputs[number], expected.get(number), views)
@@ -53,7 +53,7 @@ class Bench:
     def _agrees(self, number: int, got: Output, want: Output | None, views: list[View]) -> bool:
         if want and np.array_equal(got.data, want.data):
             return True
-        original = contents(self._originals[number])
+        original = self._originals[number].contents()
         return agrees(got, want or Output(original, False), original, views)
 
     def sample(self, job: Job, batch: int) -> float:

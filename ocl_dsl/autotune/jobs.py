@@ -69,13 +69,7 @@ class Job:
 
 
 def snapshots(runtime: Sequence[Any]) -> Snapshots:
-    return list(map(contents, _buffers(runtime).values()))
-
-
-def contents(buffer: Buffer) -> NDArray[np.uint8]:
-    data = np.empty(buffer.nbytes, np.uint8)
-    buffer.device.download(buffer, 0, data)
-    return data
+    return [buffer.contents() for buffer in _buffers(runtime).values()]
 
 
 def _buffers(runtime: Sequence[Any]) -> dict[int, Buffer]:

@@ -99,7 +99,7 @@ class Request:
         buffers = (
             {x.buffer for x in self.signature.runtime if hasattr(x, "buffer")} if needed else ()
         )
-        saved = {buffer: jobs.contents(buffer) for buffer in buffers}
+        saved = {buffer: buffer.contents() for buffer in buffers}
         try:
             yield
         finally:

@@ -40,6 +40,10 @@ class DeviceSpec:
         return self.platform.startswith("Portable Computing Language")
 
     @property
+    def tick_seconds(self) -> float:
+        return self.timer_tick_ns * 1e-9
+
+    @property
     def has_float64(self) -> bool:
         return "cl_khr_fp64" in self.extensions
 

@@ -130,7 +130,9 @@ class _StatementWalker(ExpressionWalker):
     visit_Continue = visit_Break
 
     def visit_Return(self, node: ast.Return, rest: list[ast.stmt]) -> None:
-        self.names[_RESULT] = self.visit(node.value) if node.value else None
+        result = self.names[_RESULT] = self.visit(node.value) if node.value else None
+        if result is not None and not self.compilation.calls:
+            raise Mistake("a launched kernel cannot return a value; write it with tl.store")
 
     def visit_If(self, node: ast.If, rest: list[ast.stmt]) -> None:
         condition = known(self.visit(node.test))

@@ -21,8 +21,7 @@ def run_interpreted(kernel: LoweredKernel, grid: Grid, signature: Signature) -> 
 
     def copy_of(buffer: Buffer) -> NDArray[np.uint8]:
         if (key := getattr(buffer.memory, "int_ptr", buffer)) not in copies:
-            copies[key] = np.empty(buffer.nbytes, np.uint8)
-            buffer.device.download(buffer, 0, copies[key])
+            copies[key] = buffer.contents()
         return copies[key]
 
     def argument(value: Any) -> Any:

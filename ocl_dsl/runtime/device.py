@@ -31,6 +31,11 @@ class Buffer:
     def __init__(self, device: "Device", memory: Any, nbytes: int) -> None:
         self.device, self.memory, self.nbytes = device, memory, nbytes
 
+    def contents(self) -> NDArray[np.uint8]:
+        data = np.empty(self.nbytes, np.uint8)
+        self.device.download(self, 0, data)
+        return data
+
 
 class Device:
     """An OpenCL device. `index` is its number everywhere; `queue` is where its work runs."""
@@ -135,7 +140,7 @@ class Device:
     def _record(self, event: Any, name: str) -> None:
         if timeline.listeners and self.index is not None:
             for listener in tuple(timeline.listeners):
-                listener.add(name, self.index, self.spec.timer_tick_ns * 1e-9, event)
+                listener.add(name, self.index, self.spec.tick_seconds, event)
 
     def launched(self, event: Any, name: str) -> None:
         """Keep a loop that never synchronises from queueing without bound."""
@@ -155,7 +160,7 @@ class Device:
 
     def seconds_between(self, first: Any, last: Any) -> float:
         """Device time from the start of one finished event to the end of another."""
-        return float(last.profile.end - first.profile.start) * self.spec.timer_tick_ns * 1e-9
+        return float(last.profile.end - first.profile.start) * self.spec.tick_seconds
 
 
 def is_complete(event: Any) -> bool:

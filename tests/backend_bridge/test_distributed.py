@@ -3,10 +3,13 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.backend_bridge.ranks import CHECKS
 from tests.support import ROOT
 
 
+@pytest.mark.skipif(os.name == "nt", reason="torchrun needs libuv, which Windows builds may lack")
 def test_two_ranks_on_loopback(tmp_path):
     torchrun = (sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2")
     on_loopback = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")

@@ -80,6 +80,7 @@ def plain_python(x):
             "tl.dot(tile[None] * 0.5, tile[:, None] * 0.5, tl.zeros((1, 1), tl.int32))",
             "accumulator of floats",
         ),
+        ("return tile + 1", "return tile + 1", "cannot return a value"),
         ("tile[0] = 1", "tile[0] = 1", "only names can be assigned"),
     ],
 )

@@ -6,7 +6,7 @@ import ocl_dsl.language as tl
 from ocl_dsl.ir import numerics
 from ocl_dsl.runtime.device import get_device
 from ops_library import Array
-from tests.support import poisoned
+from tests.support import poisoned, skip_unless_the_device_has
 
 
 @ocl_dsl.kernel
@@ -28,6 +28,7 @@ def scatter(cells, places, values, n, UPDATE: tl.constexpr):
     ids=lambda x: getattr(x, "__name__", x),
 )
 def test_repeated_places_all_take_effect(everywhere, rng, update, reference, dtype):
+    skip_unless_the_device_has(dtype, atomic=True)
     places = rng.integers(0, 7, 50, np.int32)
     cells, values = (rng.integers(-20, 20, n).astype(dtype) for n in (7, 50))
     expected = cells.copy()

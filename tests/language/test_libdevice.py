@@ -5,7 +5,7 @@ import pytest
 
 import ocl_dsl.language as tl
 from ocl_dsl.ir import numerics
-from tests.support import apply, apply_each
+from tests.support import apply, apply_each, skip_unless_the_device_has
 
 FLOATS = {
     **{f"{name}(x)": getattr(math, name) for name in ("asin", "acos", "atan", "asinh", "atanh")},
@@ -105,6 +105,7 @@ def test_every_float16_converts_both_ways(schedule):
     ],
 )
 def test_an_odd_lane_leaves_its_neighbours_alone(one_schedule, rng, dtype, calls):
+    skip_unless_the_device_has(dtype)
     x, y = (rng.uniform(-1, 1, (2, 1024)) * 10.0 ** rng.integers(-4, 2, (2, 1024))).astype(dtype)
     for operand in (x, y):
         odd = [0, np.inf, np.nan, 1e6, 3e6, 1e7, 1e30, np.finfo(dtype).tiny / 8]

@@ -34,8 +34,9 @@ int main() try {
   } catch (const ocl::LoadError& error) {
     std::cout << error.what() << std::endl;
   }
-  outlives_main = at::ones({2, 3}, session.device());
-  outlives_main.mm(outlives_main);
+  auto x = at::ones({2, 3}, session.device());
+  outlives_main = x;
+  x.mm(x);
 } catch (const std::exception& error) {
   std::cout << "caught " << error.what() << std::endl;
 }
