@@ -63,7 +63,7 @@ def _cpu_space(
 
     sizes = (sizes[0], sizes[1], max(sizes[2], 1))
     rows, columns = min(_CPU_TILES, key=time)
-    depth = 256 if dtype.itemsize <= 4 else 128
+    depth = 128 if dtype.itemsize <= 4 else 64
     default = {"BLOCK_M": rows, "BLOCK_N": columns, "BLOCK_K": depth}
     default |= {"dot_vectors": 4 if spec.vector_width >= 16 else 2, "dot_unroll": 4}
     choices = {

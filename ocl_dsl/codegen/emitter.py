@@ -87,6 +87,8 @@ class Emitter:
         unroll: int = 0,
         stop: Sum | None = None,
         start: Sum | None = None,
+        *,
+        counter_type: str = "int",
     ) -> Iterator[Sum]:
         """Count from 0 or `start` to `turns`, or to `stop`, which is no greater.
 
@@ -98,7 +100,7 @@ class Emitter:
         end = turns if stop is None else self.atom(stop)
         name = self.names.fresh(hint)
         compound = Compound(
-            f"for (int {name} = {self.atom(start or ZERO)}; {name} < {end}; {name}++)"
+            f"for ({counter_type} {name} = {self.atom(start or ZERO)}; {name} < {end}; {name}++)"
         )
         with self.scope(compound, transparent=True) as depth:
             yield as_sum(Atom(name, int32, depth=depth, limit=turns, role="counter"))

@@ -19,14 +19,15 @@ class Resources:
 
 @dataclass(frozen=True)
 class KernelProgram:
-    """An OpenCL C kernel, launched with one work-group for each program, all along dimension 0.
+    """An OpenCL C kernel. A program is one work-group, and they all lie along dimension 0.
 
     Its arguments are, in order:
     - for each parameter of `function`: a scalar as itself (half floats as float, booleans as
       int); a root as its buffer, then its offset and the buffer's length in elements, as longs;
     - the grid's three extents and the number of the launch's first program, as ints, so that a
       grid can run as several launches;
-    - if it needs scratch, a buffer with `scratch_bytes` for each program of the launch.
+    - if it `takes_tickets`, the launch's number of programs, and a counter that is 0 before and after;
+    - if it needs scratch, a buffer with `scratch_bytes` for each work-group.
     """
 
     name: str
@@ -35,3 +36,5 @@ class KernelProgram:
     function: Function
     resources: Resources
     group_shape: tuple[int, int]
+    takes_tickets: bool
+    """If so, any number of work-groups will do: each runs the next program until none is left."""

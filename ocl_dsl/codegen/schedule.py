@@ -23,6 +23,16 @@ from ocl_dsl.passes.ordering import passes_data
 from ocl_dsl.passes.storage import StoragePlan
 
 
+def _for_each_ticket(body: list[syntax.Statement]) -> list[syntax.Statement]:
+    """Every group draws one ticket too many, and the last of those resets the count."""
+    program = "const int program = first_program + (int)ticket;"
+    return [
+        "uint ticket;",
+        syntax.Compound("while ((ticket = atomic_inc(tickets)) < programs)", [program, *body]),
+        "if (ticket == programs + get_num_groups(0) - 1) *tickets = 0;",
+    ]
+
+
 class Schedule(ABC):
     """Writes one kernel. A subclass says where tiles live and how stages run over them."""
 
@@ -45,6 +55,7 @@ class Schedule(ABC):
         self._divisors = scalar_divisors(function)
         self._passes_data = passes_data(function)
         self._noted: tuple[str, int] | None = None
+        self._offsetting: list[str] = []
         self._signature = [text for param in function.params for text in self._declare_param(param)]
 
     @abstractmethod
@@ -103,11 +114,21 @@ class Schedule(ABC):
         self.scratch_bytes += round_up(size * memory.itemsize, ALIGNMENT)
 
     def assemble(
-        self, resources: Resources, group_width: int = 1, declarations: Sequence[str] = ()
+        self,
+        resources: Resources,
+        group_width: int = 1,
+        declarations: Sequence[str] = (),
+        *,
+        takes_tickets: bool = False,
     ) -> KernelProgram:
         name = self.out.names.fresh(self.function.name)
         signature = [*self._signature, "int grid0, int grid1, int grid2, int first_program"]
-        opening = [*declarations, "const int program = first_program + (int)get_group_id(0);"]
+        opening, body = [*declarations], self.out.body
+        if takes_tickets:
+            signature.append("uint programs, volatile __global uint* tickets")
+            body = _for_each_ticket(body)
+        else:
+            opening.append("const int program = first_program + (int)get_group_id(0);")
         if resources.scratch_bytes:
             signature.append("__global uchar* scratch")
             opening.append(f"scratch += get_group_id(0) * {resources.scratch_bytes}UL;")
@@ -119,12 +140,15 @@ class Schedule(ABC):
                 f"void {name}(\n    " + ",\n    ".join(signature) + ")",
             ]
         )
-        kernel = syntax.Compound(header, [*opening, *self.out.body])
+        kernel = syntax.Compound(header, [*opening, *self._offsetting, *body])
         pragmas_first = sorted(self.out.preamble, key=lambda text: not text.startswith("#"))
         lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *syntax.render([kernel]), ""]
         flags = [f"-cl-std={self.c_standard}"]
         flags += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self.out.spec.exact_division
-        return KernelProgram(name, "\n".join(lines), tuple(flags), self.function, resources, shape)
+        source = "\n".join(lines)
+        return KernelProgram(
+            name, source, tuple(flags), self.function, resources, shape, takes_tickets
+        )
 
     def _declare_param(self, param: Value | Root) -> list[str]:
         name = self.out.names.fresh(param.name)
@@ -144,7 +168,7 @@ class Schedule(ABC):
         )
         offset, length = f"{name}_offset", f"{name}_length"
         self.pointers[param] = PointerArgument(memory, offset, length, read_only, on_cpu)
-        self.out.line(f"{name} += {offset};")
+        self._offsetting.append(f"{name} += {offset};")
         element = memory.element if read_only else self._aliasing_element(param, memory.element)
         pointer = f"{memory.space} {element}*{' restrict' * read_only} {name}"
         return [f"{pointer}, long {offset}, long {length}"]

@@ -18,6 +18,7 @@ Grid = tuple[int, int, int]
 _SCRATCH_PROGRAMS_PER_UNIT = 8
 _SCRATCH_BUDGET = 256 << 20
 _MAX_WORK_ITEMS = 1 << 31
+_OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class KernelImage:
     build_options: tuple[str, ...]
     resources: Resources
     group_shape: tuple[int, int]
+    takes_tickets: bool
     argument_types: tuple[str | None, ...]
     """NumPy's name for each scalar's type, and None for each buffer."""
 
@@ -40,15 +42,22 @@ class KernelImage:
                 kinds += [None, "int64", "int64"]
             else:
                 kinds.append("int32" if param.dtype is int1 else computed_as(param.dtype).name)
-        kinds += ["int32"] * 4 + [None] * bool(program.resources.scratch_bytes)
+        kinds += ["int32"] * 4 + ["uint32", None] * program.takes_tickets
+        kinds += [None] * bool(program.resources.scratch_bytes)
         return KernelImage(
             program.name,
             program.source,
             program.build_options,
             program.resources,
             program.group_shape,
+            program.takes_tickets,
             tuple(kinds),
         )
+
+
+def _zeroed_counter(device: Device) -> Any:
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    return cl.Buffer(device.queue.context, flags, hostbuf=np.zeros(1, np.uint32))
 
 
 class Executable:
@@ -66,6 +75,10 @@ class Executable:
             spec = device.spec
             affordable = max(min(_SCRATCH_BUDGET, spec.max_allocation) // self._scratch, 1)
             self._most_programs = min(spec.compute_units * _SCRATCH_PROGRAMS_PER_UNIT, affordable)
+        self._tickets = _zeroed_counter(device) if image.takes_tickets else None
+        # A user's own queue may overlap launches, which must not share scratch or tickets.
+        overlaps = device.queue.properties & _OUT_OF_ORDER
+        self._runs_alone = bool(overlaps and (self._scratch or image.takes_tickets))
         self._check_group_size()
 
     def _check_group_size(self) -> None:
@@ -93,16 +106,13 @@ class Executable:
         tail = [buffer.memory for buffer in scratch]
         events = []
         for first in range(0, total, wave or 1):
-            size = (min(wave, total - first) * group[0], group[1])
-            launch: list[Any] = [
-                title or self._name,
-                wait_for,
-                size,
-                *arguments,
-                *grid,
-                first,
-                *tail,
-            ]
+            groups = programs = min(wave, total - first)
+            place: list[Any] = [*grid, first]
+            if self._tickets is not None:
+                groups = min(programs, device.spec.compute_units)
+                place += programs, self._tickets
+            size = (groups * group[0], group[1])
+            launch: list[Any] = [title or self._name, wait_for, size, *arguments, *place, *tail]
             events.append(self._start(*launch))
             recording.also(self._start, *launch)
             if wave < total:
@@ -119,5 +129,7 @@ class Executable:
                 event = self._kernel(device.queue, size, self._shape, *arguments, wait_for=wait_for)
             except cl.Error as error:
                 raise DeviceError(f"{device.name} could not run {self._name}: {error}") from error
+            if self._runs_alone:
+                cl.enqueue_barrier(device.queue)
             device.launched(event, title)
         return event

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ocl_dsl.codegen import arithmetic, conversions
 from ocl_dsl.codegen.cpu.limits import Limits
+from ocl_dsl.codegen.cpu.lookahead import Lookahead
 from ocl_dsl.codegen.cpu.loops import steps_within, vector_widths
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Evaluator
@@ -29,6 +30,10 @@ class MicroKernel:
     @property
     def columns(self) -> int:
         return self.vectors * self.width
+
+    def count_in(self, dot: Op) -> int:
+        rows, columns = dot.result.shape
+        return cdiv(rows, self.rows) * cdiv(columns, self.columns)
 
     @staticmethod
     def choose(dot: Op, native_width: int, options: ScheduleOptions) -> "MicroKernel":
@@ -57,7 +62,12 @@ def _blocks(
 
 
 def write_product(
-    evaluator: Evaluator, dot: Op, micro: MicroKernel, limits: Limits, write: Writer
+    evaluator: Evaluator,
+    dot: Op,
+    micro: MicroKernel,
+    limits: Limits,
+    ahead: Lookahead,
+    write: Writer,
 ) -> None:
     """One panel of B stays in the first-level cache while all of A streams past it."""
     out, (rows, columns) = evaluator.out, dot.result.shape
@@ -74,6 +84,7 @@ def write_product(
                     runs,
                     micro,
                     limits.get(DEPTH),
+                    ahead,
                     write,
                 )
 
@@ -85,6 +96,7 @@ def _micro_kernel(
     runs: list[Sum],
     micro: MicroKernel,
     depth: Sum | None,
+    ahead: Lookahead,
     write: Writer,
 ) -> None:
     out, dtype = evaluator.out, dot.result.dtype
@@ -93,12 +105,16 @@ def _micro_kernel(
         found = evaluator.value(dot.operands[position], (Coordinate(row), Coordinate(column)))
         return conversions.cast(out, found, dtype)
 
+    ahead.begin_tile()
     totals = {}
     for row, run in itertools.product(rows, runs):
         initial = out.atom(element(2, row, run)).widened(run.width)
         totals[row, run] = out.variable(dtype, run.width, initial, "total")
-    with out.loop(dot.operands[0].shape[1], "k", micro.unroll, depth) as k, out.block(""):
+    # Beside a counter narrower than an address, LLVM spends an instruction on every load.
+    steps = out.loop(dot.operands[0].shape[1], "k", micro.unroll, depth, counter_type="ptrdiff_t")
+    with steps as k, out.block(""):
         out.line("#pragma OPENCL FP_CONTRACT ON")
+        ahead.step(k)
         right = {run: out.atom(element(1, k, run)) for run in runs}
         for row in rows:
             left = out.atom(element(0, row, k))

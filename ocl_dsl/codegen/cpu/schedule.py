@@ -1,11 +1,12 @@
 """Stages as loop nests over the device's native vectors."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ocl_dsl.codegen import arithmetic
-from ocl_dsl.codegen.cpu import prefetch, sweep
+from ocl_dsl.codegen.cpu import lookahead, prefetch, sweep
 from ocl_dsl.codegen.cpu.limits import Limits, limit_of, limits_of, rounded_up
 from ocl_dsl.codegen.cpu.loops import inner_axis, nest
 from ocl_dsl.codegen.cpu.product import DEPTH, MicroKernel, write_product
@@ -28,6 +29,8 @@ from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import plan_storage
 
 _PANEL_DEPTH = 512
+_WORTH_A_TICKET = 1 << 17
+"""Multiply-adds beside which an atomic costs nothing."""
 
 
 def generate(
@@ -39,7 +42,15 @@ def generate(
     pipeline.optimise(function, _slice_depth, lambda dot, side: True, observe)
     schedule = _CpuSchedule(function, spec, options)
     schedule.write_block(function.body)
-    return schedule.assemble(Resources(1, 0, schedule.private_bytes, schedule.scratch_bytes))
+    resources = Resources(1, 0, schedule.private_bytes, schedule.scratch_bytes)
+    return schedule.assemble(resources, takes_tickets=_gains_from_tickets(function, spec))
+
+
+def _gains_from_tickets(function: Function, spec: DeviceSpec) -> bool:
+    """PoCL gives its first thread a whole share of a small grid, however uneven the programs."""
+    dots = (op for op in function.body.walk() if op.opcode == "dot")
+    work = sum(math.prod(op.result.shape) * op.operands[0].shape[1] for op in dots)
+    return spec.is_pocl and spec.kind == "cpu" and work >= _WORTH_A_TICKET
 
 
 def _slice_depth(dot: Op) -> int:
@@ -62,6 +73,7 @@ class _CpuSchedule(Schedule):
         # OpenCL's own `prefetch` does nothing there, and other drivers may lack Clang's.
         asks = spec.is_pocl and self._width > 1
         self._prefetches = prefetch.plan(function, self.plan.stored) if asks else {}
+        self._streams = lookahead.plan(function.body) if asks else {}
         blocks = [function.body, *(block for op in function.body.walk() for block in op.blocks)]
         self._block_of = {x: block for block in blocks for op in block.ops for x in op.results}
         self._dot_of = {
@@ -195,13 +207,9 @@ class _CpuSchedule(Schedule):
         micro = MicroKernel.choose(op, self._width, self.options)
         with self.out.phase():
             evaluator = Evaluator(self, op, InteriorFacts())
-            write_product(
-                evaluator,
-                op,
-                micro,
-                self._product_limits(op),
-                functools.partial(self._write, op.result),
-            )
+            ahead = lookahead.Lookahead(self, op, self._streams.get(op, []), micro.count_in(op))
+            write = functools.partial(self._write, op.result)
+            write_product(evaluator, op, micro, self._product_limits(op), ahead, write)
 
     def combine(self, op: Op) -> None:
         scalars = [self.out.variable(x.dtype, 1, None, x.name) for x in op.results if not x.shape]

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 
 from ocl_dsl.codegen.cpu.limits import Limits
 from ocl_dsl.codegen.cpu.loops import steps_within
+from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Evaluator
 from ocl_dsl.codegen.terms import Atom, Sum, Term, c_type, lanes
 from ocl_dsl.ir.nodes import Value
@@ -39,18 +40,28 @@ def fill_transposed(
             line = evaluator.value(source, at(along * width + lanes(width), across * width + row))
             out.line(f"{square}[{out.atom(row)}] = {out.atom(line).widened(width)};")
         rows = [Atom(f"{square}[{i}]", source.dtype, width, depth) for i in range(width)]
-        for i, column in enumerate(_transposed(evaluator, rows)):
+        for i, column in enumerate(_transposed(out, rows)):
             write(at(along * width + i, across * width + lanes(width)), column)
 
 
-def _transposed(evaluator: Evaluator, rows: list[Atom]) -> list[Atom]:
+def _transposed(out: Emitter, rows: list[Atom]) -> list[Atom]:
     """Swap ever larger off-diagonal blocks; each step is a shuffle of two vectors."""
-    width, dtype = len(rows), rows[0].dtype
+    width = len(rows)
     for size in (1 << bit for bit in range(width.bit_length() - 1)):
         picks = [
-            [rows[i & ~size | j & size].lane(j & ~size | i & size).text for j in range(width)]
+            [j & ~size | i & size | width * bool(j & size) for j in range(width)]
             for i in range(width)
         ]
-        texts = [f"({c_type(dtype, width)})({', '.join(row)})" for row in picks]
-        rows = [evaluator.out.snapshot(dtype, width, text) for text in texts]
+        rows = [_shuffled(out, rows[i & ~size], rows[i | size], x) for i, x in enumerate(picks)]
     return rows
+
+
+def _shuffled(out: Emitter, left: Atom, right: Atom, picks: list[int]) -> Atom:
+    width = left.width
+    if out.spec.is_pocl:
+        # Given single lanes, LLVM merges all the steps, into four times as many instructions.
+        text = f"__builtin_shufflevector({left}, {right}, {', '.join(map(str, picks))})"
+    else:
+        chosen = ((left, right)[x // width].lane(x % width).text for x in picks)
+        text = f"({c_type(left.dtype, width)})({', '.join(chosen)})"
+    return out.snapshot(left.dtype, width, text)
