@@ -29,6 +29,7 @@ _BASELINE_ATTEMPTS = 100
 _FINALISTS = 3
 _FINAL_ROUNDS = (3, 15)
 """The fewest, and the most if there is time."""
+_FINAL_SHARE = 0.15
 _CONTENDER = 1.25
 """Only a candidate within this factor of the fastest can turn out to be faster."""
 _NOISE = 0.02
@@ -74,7 +75,7 @@ class Search:
             # Trials that led to no winner are an unfinished search's, which this one completes.
             max_trials -= 0 if self._previous else len(self._seconds)
             default = self._establish_baseline()
-            self._explore(deadline, budget * _OVERRUN, max_trials)
+            self._explore(deadline, budget, max_trials)
             outcome = self._final(default, deadline)
         except NoWorker as error:
             raise NotTuned(f"{self._problem.kernel} cannot be tuned: {error}") from error
@@ -116,11 +117,13 @@ class Search:
             )
         raise errors[0]
 
-    def _explore(self, deadline: float, overrun: float, max_trials: float) -> None:
-        self._measurer.bench.deadline = deadline + overrun
+    def _explore(self, deadline: float, budget: float, max_trials: float) -> None:
+        self._measurer.bench.deadline = deadline + budget * _OVERRUN
         proposals = self._proposals()
         with contextlib.suppress(OutOfTime):
-            while len(self._new) < max_trials and time.monotonic() + self._needed() < deadline:
+            while (
+                len(self._new) < max_trials and time.monotonic() + self._needed(budget) < deadline
+            ):
                 if (values := next(proposals, None)) is None:
                     break
                 if self._shared is None:
@@ -134,13 +137,13 @@ class Search:
         self._measurer.bench.deadline = math.inf
         self._catch_up()
 
-    def _needed(self) -> float:
+    def _needed(self, budget: float) -> float:
         """About how long one more trial and the final would take."""
         typical = statistics.median(self._durations[1:] or [self._durations[0] / 2])
         finalists = self._finalists()
         unbuilt = sum(not self._measurer.has_run(self._values[key]) for key in finalists)
-        sampling = (_FINALISTS + 1) * _FINAL_ROUNDS[0] * min(self._seconds.values())
-        return typical * (0.75 + unbuilt / 2) + sampling
+        fewest, most = (n * (_FINALISTS + 1) * min(self._seconds.values()) for n in _FINAL_ROUNDS)
+        return typical * (0.75 + unbuilt / 2) + max(fewest, min(most, budget * _FINAL_SHARE))
 
     def _catch_up(self) -> None:
         for trial in self._shared.finished() if self._shared else ():
@@ -231,5 +234,19 @@ class Search:
                     warnings.warn(
                         f"{contenders[number]} failed when timed again: {error}", stacklevel=2
                     )
-        # One lucky sample should not decide either, so the second fastest counts.
-        return [math.inf if i in lost else sorted(x)[1] for i, x in enumerate(samples)]
+        return paired_times([[] if i in lost else x for i, x in enumerate(samples)])
+
+
+def paired_times(samples: list[list[float]]) -> list[float]:
+    """Each contender's time, from its ratios to the first's in the same rounds.
+
+    A machine's speed drifts, so one contender may have had all the quiet moments.
+    """
+    usable = [x if x and statistics.median(x) < math.inf else None for x in samples]
+    base = next(filter(None, usable), [])
+
+    def scaled(own: list[float]) -> float:
+        ratios = [x / y for x, y in zip(own, base, strict=True) if y < math.inf]
+        return statistics.median(ratios) * sorted(base)[1]
+
+    return [scaled(x) if x else math.inf for x in usable]
