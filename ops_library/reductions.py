@@ -31,6 +31,9 @@ _LONGEST_PLAIN_SUM = 64
 _LEAST_WORK = 1 << 15
 _ALIGNED = 64
 _FEW_OPERANDS = 6
+_SHORT_ROW = 256
+_ROW_COST = 128
+"""To start on another row takes about as long as to read this many elements."""
 
 
 class Pass(NamedTuple):
@@ -120,20 +123,28 @@ def reduce_kernel(
             walks.store_at(outs, place, APPLY(*found, *values))
 
 
-def _cpu_columns(width: int) -> int:
-    """Long runs of memory are quicker to read, but a tile's empty part takes time too."""
-    return next((n for n in (1024, 256, 64) if round_up(width, n) <= 1.4 * width), 16)
+def _cpu_columns(spec: DeviceSpec, height: int, width: int) -> int:
+    """Long runs of memory are quicker to read, but idle cores and empty lanes take time too."""
+    sharers = spec.compute_units if height <= _LONGEST_COLUMN else 1
+
+    def time(columns: int) -> float:
+        return cdiv(cdiv(width, columns), sharers) * (columns + _ROW_COST)
+
+    return min((1024, 768, 384, 256, 64), key=time) if width > 64 else 64 if width > 45 else 16
 
 
 def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     """For kernels that go along the rows of their tiles, or down the columns."""
     if walks.is_generic(arguments["sizes"]):
         return SearchSpace(listed=[{"ROWS": 1, "COLUMNS": 1 if schedule == "cpu" else 32}])
-    width, along = arguments["sizes"][3], arguments["AXIS"]
+    (height, width), along = arguments["sizes"][2:], arguments["AXIS"]
     if schedule == "cpu" and along:
-        rows, columns = 1, (4 if width > 32 else 1) * spec.vector_width
+        # A short row is one chain of dependent steps, which several rows overlap.
+        rows = 8 if width <= _SHORT_ROW <= height else 1
+        is_lean = width <= 32 or (rows > 1 and not arguments["sizes"][1])
+        columns = (1 if is_lean else 4) * spec.vector_width
     elif schedule == "cpu":
-        columns = _cpu_columns(width)
+        columns = _cpu_columns(spec, height, width)
         rows = 16 if columns < 64 else 4
     else:
         # Rows that span several axes take registers for their coordinates, as many operands do.
@@ -144,7 +155,10 @@ def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) ->
         columns = next((n for n in widths if n >= width), widths[-1])
         rows = size // columns
     default = {"ROWS": rows, "COLUMNS": columns}
-    choices = {"ROWS": [1, 2, 4, 8, 16, 64, 256], "COLUMNS": [4, 16, 32, 64, 128, 256, 512, 1024]}
+    choices = {
+        "ROWS": [1, 2, 4, 8, 16, 64, 256],
+        "COLUMNS": [4, 16, 32, 64, 128, 256, 384, 512, 768, 1024],
+    }
     if schedule == "gpu":
         choices["num_warps"], default["num_warps"] = [2, 4, 8], min(rows * columns // 32, 8)
 
@@ -303,8 +317,9 @@ def _parts(leader: Array, shape: Shape, axes: Sequence[int], length: int) -> int
     along = min(moving, key=lambda axis: (abs(strides[axis]) or math.inf, -axis)) in axes
     on_cpu, units = leader.device.schedule == "cpu", leader.device.spec.compute_units
     kept = size // length
-    programs = cdiv(kept, 1 if along else _cpu_columns(kept) if on_cpu else 64)
-    for_speed = min(cdiv(units * (2 if on_cpu else 4), programs), size // _LEAST_WORK, length // 64)
+    columns = _cpu_columns(leader.device.spec, length, kept) if on_cpu else 64
+    programs = kept if along else cdiv(kept, columns)
+    for_speed = min(cdiv(units * (1 if on_cpu else 4), programs), size // _LEAST_WORK, length // 64)
     return max(for_speed, cdiv(length, _LONGEST_ROW if along else _LONGEST_COLUMN))
 
 

@@ -1,6 +1,6 @@
 """float32 exp, exp2, log, erf and tanh for CPUs, whose drivers' own take several times as long.
 
-Each is within 2 units in the last place, and does the same arithmetic at every vector width. The
+Each is within 2 units in the last place, and gives the same result at every vector width. The
 polynomials are minimax fits, highest power first.
 """
 
@@ -60,6 +60,13 @@ _SCALED = """const INT power = as_INT(as_UINT(shifted) - 0x4B400000u), low = pow
   const FLOAT first = as_FLOAT((as_UINT(low) + 127u) << 23);
   const FLOAT second = as_FLOAT((as_UINT(power - low) + 127u) << 23);
   return near_one * first * (vanishes ? (FLOAT)(0.0f) : second);"""
+_SCALED_BY_AVX512 = f"""
+#ifdef __AVX512F__
+  return __builtin_ia32_scalefps512_mask(
+      vanishes ? (FLOAT)(0.0f) : near_one, shifted - 0x1.8p23f, x, 0xFFFF, 4);
+#else
+  {_SCALED}
+#endif"""
 _BODIES = {
     "exp": f"""const INT vanishes = x < -104.0f;
   x = (FLOAT)(-104.0f) > x ? (FLOAT)(-104.0f) : x;
@@ -110,6 +117,8 @@ def name_for(out: Emitter, function: str, width: int) -> str:
         f"__attribute__((always_inline)) FLOAT {name}(FLOAT x) {{\n"
         f"  #pragma OPENCL FP_CONTRACT ON\n  {_BODIES[function]}\n}}"
     )
+    if out.spec.is_pocl and width == 16:
+        definition = definition.replace(_SCALED, _SCALED_BY_AVX512)
     for kind in ("FLOAT", "UINT", "INT"):
         definition = definition.replace(kind, kind.lower() + suffix(width))
     out.require(definition)

@@ -26,7 +26,7 @@ class KernelProgram:
       int); a root as its buffer, then its offset and the buffer's length in elements, as longs;
     - the grid's three extents and the number of the launch's first program, as ints, so that a
       grid can run as several launches;
-    - if it `takes_tickets`, the launch's number of programs, and a counter that is 0 before and after;
+    - if it `takes_tickets`, the launch's number of programs, and a counter that it leaves at 0;
     - if it needs scratch, a buffer with `scratch_bytes` for each work-group.
     """
 

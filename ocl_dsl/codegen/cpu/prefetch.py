@@ -60,12 +60,23 @@ def _is_stream(access: _Placed, function: Function) -> bool:
     strides = IndexAnalysis(guess=True).strides(offsets)
     if offsets.shape != shape or strides[-1:] != (1,) or shape[-1] < _LEAST_ROW:
         return False
+    if _goes_down_columns(access):
+        return False
     sources, given = _sources([offsets]), {*function.params, *access.counters}
     divisors = [x.op.operands[1] for x in sources if x.op and x.opcode in ("div", "rem")]
     return (
         all(x in given or x.opcode in nodes.PURE - {"gather"} for x in sources)
         and any(map(_is_first_id, sources))
         and not any(map(_is_first_id, _sources(divisors)))
+    )
+
+
+def _goes_down_columns(access: _Placed) -> bool:
+    """The next program's memory is then a whole matrix away."""
+    columns = nodes.domain(access.op)[-1]
+    lines = (x for x in _sources(access.op.operands[:1]) if x.shape == (columns,))
+    return any(_is_first_id(source) for x in lines for source in _sources([x])) and bool(
+        access.loop
     )
 
 

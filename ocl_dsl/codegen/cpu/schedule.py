@@ -19,7 +19,7 @@ from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.codegen.terms import Term, as_sum
+from ocl_dsl.codegen.terms import Sum, Term, as_sum
 from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
 from ocl_dsl.passes import pipeline
@@ -76,12 +76,9 @@ class _CpuSchedule(Schedule):
         self._streams = lookahead.plan(function.body) if asks else {}
         blocks = [function.body, *(block for op in function.body.walk() for block in op.blocks)]
         self._block_of = {x: block for block in blocks for op in block.ops for x in op.results}
-        self._dot_of = {
-            operand: op
-            for op in function.body.walk()
-            if op.opcode == "dot"
-            for operand in op.operands[:2]
-        }
+        dots = [op for op in function.body.walk() if op.opcode == "dot"]
+        self._dot_of = {operand: dot for dot in dots for operand in dot.operands[:2]}
+        self._dot_into = {self.plan.home(dot.result): dot for dot in dots}
 
     def declare(self, value: Value) -> None:
         memory = Memory(self.out, self.out.names.fresh(value.name or "tile"), value.dtype)
@@ -127,7 +124,8 @@ class _CpuSchedule(Schedule):
         )
         write = functools.partial(self._write, target)
         with self.out.phase():
-            limits = self._operand_limits(stage) if stage.opcode == "pack" else {}
+            is_pack = stage.opcode == "pack"
+            limits = self._operand_limits(stage) if is_pack else self._total_limits(target, source)
             if transposes:
                 for evaluator in self.versions(stage, [source]):
                     fill_transposed(evaluator, source, 1 - axis, self._width, limits, write)
@@ -164,10 +162,26 @@ class _CpuSchedule(Schedule):
             versions, holds, cutoffs, shape, order, self._width, limits(versions[1])
         )
 
-    def _product_limits(self, dot: Op) -> Limits:
+    def _demanded(self, tile: Value) -> Limits:
         # The stores' masks come later in the program, so their scalars are computed afresh.
         early = Evaluator(self, None, InteriorFacts(), recomputes_scalars=True)
-        limits = limits_of(early, self._demand.cutoffs(dot.result), dot.result.shape)
+        return limits_of(early, self._demand.cutoffs(tile), tile.shape)
+
+    def _in_register_tiles(self, dot: Op, axis: int, limit: Sum) -> Sum:
+        """The micro-kernel reads whole ones."""
+        micro = MicroKernel.choose(dot, self._width, self.options)
+        step = (micro.rows, micro.columns)[axis]
+        return rounded_up(self.out, limit, step, dot.result.shape[axis])
+
+    def _total_limits(self, target: Value, source: Value) -> Limits:
+        """An edge tile's total is set to its start only as far as it will be used."""
+        dot = self._dot_into.get(self.plan.home(target))
+        if dot is None or not self._guess.is_free(source):
+            return {}
+        return {i: self._in_register_tiles(dot, i, x) for i, x in self._demanded(target).items()}
+
+    def _product_limits(self, dot: Op) -> Limits:
+        limits = self._demanded(dot.result)
         a, b = dot.operands[:2]
         zero_after = [zero_cutoff(a, 1), zero_cutoff(b, 0)]
         if all(zero_after) and self._block_of[a] is self._block_of[b] is self._block_of[dot.result]:
@@ -177,16 +191,11 @@ class _CpuSchedule(Schedule):
         return limits
 
     def _operand_limits(self, pack: Op) -> Limits:
-        """A pack covers all that the micro-kernel reads, which is whole register tiles."""
         dot, side = self._dot_of[pack.result], pack.attrs["side"]
-        product, micro = (
-            self._product_limits(dot),
-            MicroKernel.choose(dot, self._width, self.options),
-        )
+        product = self._product_limits(dot)
         limits = {1 - side: product[DEPTH]} if DEPTH in product else {}
         if side in product:
-            step, extent = (micro.rows, micro.columns)[side], dot.result.shape[side]
-            limits[side] = rounded_up(self.out, product[side], step, extent)
+            limits[side] = self._in_register_tiles(dot, side, product[side])
         return limits
 
     def perform(self, op: Op) -> None:
