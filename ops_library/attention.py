@@ -193,7 +193,9 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
         )
     side = 32 if width <= 64 and "out" in arguments else 16
     choices = {"BLOCK_M": [16, 32, 64, 128], "BLOCK_N": [16, 32, 64], "num_warps": [2, 4, 8]}
-    return SearchSpace(choices, [{"BLOCK_M": side, "BLOCK_N": side, "num_warps": 4}])
+    default = {"BLOCK_M": side, "BLOCK_N": side, "num_warps": 4, "vector_width": 4}
+    # A compiler that makes vectors of neighbouring work-items does best with scalars.
+    return SearchSpace(choices | {"vector_width": [1, 4]}, [default, default | {"vector_width": 1}])
 
 
 _KERNELS = {
