@@ -133,16 +133,23 @@ def _cpu_columns(spec: DeviceSpec, height: int, width: int) -> int:
     return min((1024, 768, 384, 256, 64), key=time) if width > 64 else 64 if width > 45 else 16
 
 
+def _cpu_tile_along_rows(vector: int, arguments: Mapping[str, Any]) -> tuple[int, int]:
+    """Several rows at once overlap a short row's dependent steps, or a plain sum's waiting."""
+    _, outer_sizes, height, width = arguments["sizes"]
+    if height >= _SHORT_ROW >= width:
+        return 8, (4 if outer_sizes and width > 32 else 1) * vector
+    if height >= _SHORT_ROW and len(arguments.get("PASSES", ())) == 1 and not arguments["outs"]:
+        return 4, vector
+    return 1, (4 if width > 32 else 1) * vector
+
+
 def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     """For kernels that go along the rows of their tiles, or down the columns."""
     if walks.is_generic(arguments["sizes"]):
         return SearchSpace(listed=[{"ROWS": 1, "COLUMNS": 1 if schedule == "cpu" else 32}])
     (height, width), along = arguments["sizes"][2:], arguments["AXIS"]
     if schedule == "cpu" and along:
-        # A short row is one chain of dependent steps, which several rows overlap.
-        rows = 8 if width <= _SHORT_ROW <= height else 1
-        is_lean = width <= 32 or (rows > 1 and not arguments["sizes"][1])
-        columns = (1 if is_lean else 4) * spec.vector_width
+        rows, columns = _cpu_tile_along_rows(spec.vector_width, arguments)
     elif schedule == "cpu":
         columns = _cpu_columns(spec, height, width)
         rows = 16 if columns < 64 else 4
