@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from ocl_dsl.codegen import arithmetic
 from ocl_dsl.codegen.cpu import lookahead, prefetch, sweep
-from ocl_dsl.codegen.cpu.limits import Limits, limit_of, limits_of, rounded_up
+from ocl_dsl.codegen.cpu.limits import Limits, limits_of
 from ocl_dsl.codegen.cpu.loops import inner_axis, nest
-from ocl_dsl.codegen.cpu.product import DEPTH, MicroKernel, write_product
+from ocl_dsl.codegen.cpu.product import MicroKernel, write_product
+from ocl_dsl.codegen.cpu.product_limits import ProductLimits
 from ocl_dsl.codegen.cpu.reduce import write_reduction, write_scan
 from ocl_dsl.codegen.cpu.tiles import Panels, RowMajor
 from ocl_dsl.codegen.cpu.transpose import fill_transposed
@@ -19,11 +19,11 @@ from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.codegen.terms import Sum, Term, as_sum
+from ocl_dsl.codegen.terms import Term
 from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
 from ocl_dsl.passes import pipeline
-from ocl_dsl.passes.extents import Demand, as_cutoffs, mask_cutoffs, zero_cutoff
+from ocl_dsl.passes.extents import as_cutoffs, mask_cutoffs
 from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import plan_storage
@@ -69,13 +69,11 @@ class _CpuSchedule(Schedule):
         self._width = options.vector_width or spec.vector_width
         self._tiles: dict[Value, tuple[Memory, RowMajor | Panels]] = {}
         self._guess = IndexAnalysis(guess=True)
-        self._demand = Demand(function)
+        self._limits = ProductLimits(self, function, self._micro_kernel)
         # OpenCL's own `prefetch` does nothing there, and other drivers may lack Clang's.
         asks = spec.is_pocl and self._width > 1
         self._prefetches = prefetch.plan(function, self.plan.stored) if asks else {}
         self._streams = lookahead.plan(function.body) if asks else {}
-        blocks = [function.body, *(block for op in function.body.walk() for block in op.blocks)]
-        self._block_of = {x: block for block in blocks for op in block.ops for x in op.results}
         dots = [op for op in function.body.walk() if op.opcode == "dot"]
         self._dot_of = {operand: dot for dot in dots for operand in dot.operands[:2]}
         self._dot_into = {self.plan.home(dot.result): dot for dot in dots}
@@ -94,7 +92,7 @@ class _CpuSchedule(Schedule):
     def _form(self, value: Value) -> RowMajor | Panels:
         if value.op is None or value.op.opcode != "pack":
             return RowMajor(value.shape)
-        micro = MicroKernel.choose(self._dot_of[value], self._width, self.options)
+        micro = self._micro_kernel(self._dot_of[value])
         if value.op.attrs["side"] == 1:
             return Panels(value.shape, 1, micro.columns)
         # A is read an element at a time. Rows use the cache best, if they can be had by squares.
@@ -124,8 +122,7 @@ class _CpuSchedule(Schedule):
         )
         write = functools.partial(self._write, target)
         with self.out.phase():
-            is_pack = stage.opcode == "pack"
-            limits = self._operand_limits(stage) if is_pack else self._total_limits(target, source)
+            limits = self._fill_limits(target, source, stage)
             if transposes:
                 for evaluator in self.versions(stage, [source]):
                     fill_transposed(evaluator, source, 1 - axis, self._width, limits, write)
@@ -162,41 +159,14 @@ class _CpuSchedule(Schedule):
             versions, holds, cutoffs, shape, order, self._width, limits(versions[1])
         )
 
-    def _demanded(self, tile: Value) -> Limits:
-        # The stores' masks come later in the program, so their scalars are computed afresh.
-        early = Evaluator(self, None, InteriorFacts(), recomputes_scalars=True)
-        return limits_of(early, self._demand.cutoffs(tile), tile.shape)
-
-    def _in_register_tiles(self, dot: Op, axis: int, limit: Sum) -> Sum:
-        """The micro-kernel reads whole ones."""
-        micro = MicroKernel.choose(dot, self._width, self.options)
-        step = (micro.rows, micro.columns)[axis]
-        return rounded_up(self.out, limit, step, dot.result.shape[axis])
-
-    def _total_limits(self, target: Value, source: Value) -> Limits:
-        """An edge tile's total is set to its start only as far as it will be used."""
+    def _fill_limits(self, target: Value, source: Value, stage: Op) -> Limits:
+        if stage.opcode == "pack":
+            return self._limits.of_operand(self._dot_of[stage.result], stage.attrs["side"])
         dot = self._dot_into.get(self.plan.home(target))
-        if dot is None or not self._guess.is_free(source):
-            return {}
-        return {i: self._in_register_tiles(dot, i, x) for i, x in self._demanded(target).items()}
+        return self._limits.of_total(dot, target) if dot and self._guess.is_free(source) else {}
 
-    def _product_limits(self, dot: Op) -> Limits:
-        limits = self._demanded(dot.result)
-        a, b = dot.operands[:2]
-        zero_after = [zero_cutoff(a, 1), zero_cutoff(b, 0)]
-        if all(zero_after) and self._block_of[a] is self._block_of[b] is self._block_of[dot.result]:
-            evaluator = Evaluator(self, None, InteriorFacts())
-            depths = [limit_of(evaluator, cutoff, a.shape[1]) for cutoff in zero_after if cutoff]
-            limits[DEPTH] = as_sum(arithmetic.binary(self.out, "max", depths[0], depths[1]))
-        return limits
-
-    def _operand_limits(self, pack: Op) -> Limits:
-        dot, side = self._dot_of[pack.result], pack.attrs["side"]
-        product = self._product_limits(dot)
-        limits = {1 - side: product[DEPTH]} if DEPTH in product else {}
-        if side in product:
-            limits[side] = self._in_register_tiles(dot, side, product[side])
-        return limits
+    def _micro_kernel(self, dot: Op) -> MicroKernel:
+        return MicroKernel.choose(dot, self._width, self.options)
 
     def perform(self, op: Op) -> None:
         shape, strides = op.operands[0].shape, self._guess.strides(op.operands[0])
@@ -213,12 +183,12 @@ class _CpuSchedule(Schedule):
                 evaluator.perform(op, at)
 
     def dot(self, op: Op) -> None:
-        micro = MicroKernel.choose(op, self._width, self.options)
+        micro = self._micro_kernel(op)
         with self.out.phase():
             evaluator = Evaluator(self, op, InteriorFacts())
             ahead = lookahead.Lookahead(self, op, self._streams.get(op, []), micro.count_in(op))
             write = functools.partial(self._write, op.result)
-            write_product(evaluator, op, micro, self._product_limits(op), ahead, write)
+            write_product(evaluator, op, micro, self._limits.of_dot(op), ahead, write)
 
     def combine(self, op: Op) -> None:
         scalars = [self.out.variable(x.dtype, 1, None, x.name) for x in op.results if not x.shape]
