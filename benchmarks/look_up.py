@@ -5,7 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tuning_db import Database, Entry, Problem, Trial, Winner
+from tuning_db.database import Database
+from tuning_db.records import Entry, Problem, Trial, Winner
 
 _PROBLEMS, _TRIALS_EACH = 2500, 40
 

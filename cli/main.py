@@ -9,14 +9,15 @@ from typing import BinaryIO
 import click
 
 import ocl_dsl
-from cli import output, parsing, show, tune
+from cli import parsing, show, tune
 from cli.check import check_device
+from cli.output import print_json
 from cli.parsing import device_option, inheriting, json_option, op_option, output_option
 from cli.selection import Selection, find_device
 from ocl_dsl.autotune.keys import database
 from ocl_dsl.runtime import binaries, drivers
 from ops_library.plans import OPS
-from tuning_db import Database
+from tuning_db.database import Database
 
 Ops = tuple[str, ...]
 
@@ -67,7 +68,7 @@ def main(device: str | None, ops: Ops, budget: float, storage: str | None, as_js
         click.echo(f"Tuning device {chosen.index}, {chosen.name}, for about {budget:g} s")
     results, left = tune.tune_library(chosen, budget, ops or OPS, shared, started)
     if as_json:
-        output.print_json({"device": chosen.name, **tune.as_json(results, left)})
+        print_json({"device": chosen.name, **tune.as_json(results, left)})
     else:
         tune.print_results(results, left)
     if not results:
@@ -81,7 +82,7 @@ def devices(as_json: bool) -> None:
     """List the OpenCL devices, or say what to install."""
     found = ocl_dsl.devices()
     if as_json:
-        output.print_json(list(map(show.device_as_json, found)))
+        print_json(list(map(show.device_as_json, found)))
     elif found:
         show.print_devices(found)
     if not found:
@@ -98,9 +99,9 @@ def show_results(device: str | None, ops: Ops, as_json: bool) -> None:
     """List the stored winners, and the shapes that ran untuned."""
     selection = Selection(device, ops)
     if as_json:
-        output.print_json(show.as_json(selection.entries(), selection.misses()))
+        print_json(show.as_json(selection.entries(), selection.misses()))
     else:
-        show.print_entries(selection.entries(), selection.misses())
+        show.print_entries(selection.entries(), selection.misses(), bool(device or ops))
 
 
 @main.command()
@@ -114,8 +115,9 @@ def report(file: Path | None, output: Path, device: str | None, ops: Ops, as_jso
     """Write one HTML page with plots of the stored results."""
     from cli.report import render
 
-    parsing.write_file(file or output, render(Selection(device, ops).entries()))
-    _done(as_json, f"Wrote {file or output}", file=str(file or output))
+    target = parsing.one_file(file, output)
+    parsing.write_file(target, render(Selection(device, ops).entries()))
+    _done(as_json, f"Wrote {target}", file=str(target))
 
 
 @main.command()
@@ -129,10 +131,12 @@ def export(file: Path | None, output: Path, device: str | None, ops: Ops, as_jso
     """Write the stored results as JSON, to FILE or to standard output."""
     from tuning_db import exchange
 
-    entries, target = Selection(device, ops).entries(), file or output
+    entries, target = Selection(device, ops).entries(), parsing.one_file(file, output)
     _on_disk()
     if str(target) == "-":
         click.echo(exchange.dumps(entries), nl=False)
+    elif not entries and target.is_file() and target.stat().st_size:
+        raise click.ClickException(f"there is nothing to export, so {target} is left as it was")
     else:
         parsing.write_file(target, exchange.dumps(entries))
         _done(as_json, f"Wrote {len(entries)} searches to {target}", searches=len(entries))
@@ -204,6 +208,6 @@ def _on_disk() -> Database:
 
 def _done(as_json: bool, message: str, **facts: object) -> None:
     if as_json:
-        output.print_json(facts)
+        print_json(facts)
     else:
         click.echo(message)

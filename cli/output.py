@@ -8,7 +8,7 @@ import click
 from rich.console import Console
 from rich.table import Table
 
-from tuning_db import Label
+from tuning_db.records import Label
 
 
 def printable(text: object) -> str:

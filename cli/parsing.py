@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from cli.output import printable
 from ocl_dsl.errors import OclDslError
@@ -37,6 +38,13 @@ def output_option(default: str) -> Callable[..., Any]:
 def file_argument() -> Callable[..., Any]:
     kind = click.Path(dir_okay=False, writable=True, path_type=Path)
     return click.argument("file", type=kind, required=False, callback=_in_a_folder)
+
+
+def one_file(argument: Path | None, output: Path) -> Path:
+    source = click.get_current_context().get_parameter_source("output")
+    if argument and source is ParameterSource.COMMANDLINE:
+        raise click.UsageError("give FILE or --output, not both")
+    return argument or output
 
 
 def _in_a_folder(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:

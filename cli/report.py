@@ -14,7 +14,7 @@ from cli.show import config_of, shape_of
 from ocl_dsl.autotune import keys
 from ocl_dsl.runtime.device import devices
 from ops_library import peaks
-from tuning_db import Entry, Winner
+from tuning_db.records import Entry, Winner
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 260, 110
 

@@ -9,7 +9,7 @@ import click
 from cli import output
 from cli.selection import is_stale, op_of
 from ocl_dsl.runtime.device import Device
-from tuning_db import Entry, Miss
+from tuning_db.records import Entry, Miss
 
 _MISSES_SHOWN = 10
 
@@ -50,14 +50,14 @@ def as_json(entries: Sequence[Entry], misses: Sequence[Miss]) -> dict[str, Any]:
     }
 
 
-def print_entries(entries: Sequence[Entry], misses: Sequence[Miss]) -> None:
+def print_entries(entries: Sequence[Entry], misses: Sequence[Miss], is_narrowed: bool) -> None:
     numeric = (*output.SPEED_HEADINGS, "trials")
     for device in dict.fromkeys(entry.problem.device for entry in entries):
         click.echo(output.printable(device))
         rows = [_row(entry) for entry in entries if entry.problem.device == device]
         output.print_table(("op", "shape", *numeric, "winner"), rows, numeric)
     if not entries:
-        click.echo("Nothing has been tuned.")
+        click.echo(f"Nothing has been tuned{' that matches' * is_narrowed}.")
     if misses:
         total = sum(miss.cost for miss in misses) or 1
         click.echo(f"\nShapes that ran untuned, which `ocl-tune` takes first: {len(misses)}")

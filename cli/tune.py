@@ -21,7 +21,7 @@ from ocl_dsl.errors import CompilationError, DeviceError, OutOfResources
 from ocl_dsl.runtime.device import Device
 from ops_library import recipes
 from ops_library.workloads import STANDARD, Workload
-from tuning_db import Label, Miss
+from tuning_db.records import Label, Miss
 
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage

@@ -2,7 +2,14 @@
 
 from ocl_dsl import testing, triton_compat
 from ocl_dsl.autotune.space import Config
-from ocl_dsl.errors import CompilationError, OclDslError, OutOfResources
+from ocl_dsl.errors import (
+    ArgumentError,
+    CompilationError,
+    DeviceError,
+    FailedCheck,
+    OclDslError,
+    OutOfResources,
+)
 from ocl_dsl.frontend.constants import ConstexprFunction as constexpr_function
 from ocl_dsl.integers import cdiv, next_power_of_2
 from ocl_dsl.runtime.descriptors import TensorDescriptor
@@ -18,8 +25,11 @@ __version__ = "0.1.0"
 jit = kernel
 
 __all__ = [
+    "ArgumentError",
     "CompilationError",
     "Config",
+    "DeviceError",
+    "FailedCheck",
     "OclDslError",
     "OutOfResources",
     "TensorDescriptor",

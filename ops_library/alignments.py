@@ -16,7 +16,7 @@ from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Scalar
 from ops_library import plans
 from ops_library.functions.special import log_add_exp
-from tuning_db import Label
+from tuning_db.records import Label
 
 
 @ocl_dsl.kernel(do_not_specialize=["frames", "states"])

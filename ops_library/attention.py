@@ -21,7 +21,7 @@ from ops_library import plans, recipes, reductions, views
 from ops_library.functions import basic
 from ops_library.operands import Group
 from ops_library.walks import widened
-from tuning_db import Label
+from tuning_db.records import Label
 
 LONGEST_HEAD = 256
 _tuned_by = ocl_dsl.kernel(do_not_specialize=["sizes"])

@@ -14,12 +14,12 @@ from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import DType, computed_as
 from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.binding import ALIGNMENT
+from ocl_dsl.runtime.binding import ALIGNED_ELEMENTS
 from ocl_dsl.runtime.device import Buffer, Device
 from ops_library import maps, plans, recipes, walks
 from ops_library.operands import Group
 from ops_library.walks import Role
-from tuning_db import Label
+from tuning_db.records import Label
 
 _JOBS_PER_LAUNCH = 4
 """Adam has six arrays for each, and OpenCL promises room for only 40 among a kernel's arguments."""
@@ -122,7 +122,7 @@ def _flattened(job: Job) -> Job | None:
     first, starts = job.outs[0], dict[Any, int]()
     assert first is not None
     for array in _arrays(job):
-        is_alike = array[2:4] == first[2:4] and array.offset % ALIGNMENT == 0
+        is_alike = array[2:4] == first[2:4] and array.offset % ALIGNED_ELEMENTS == 0
         if starts.setdefault(array.buffer, array.offset) != array.offset:
             return None
         if not (is_alike or not array.shape):

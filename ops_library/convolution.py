@@ -24,7 +24,7 @@ from ops_library.operands import Group, output, require_arrays
 from ops_library.patches import Steps, digits, grouped, offset
 from ops_library.tiles import product_space
 from ops_library.walks import widened
-from tuning_db import Label
+from tuning_db.records import Label
 
 _FEW_FILTERS = 4
 """With fewer in a group, most of a product's tile would be empty."""

@@ -20,7 +20,7 @@ from ops_library.functions import basic
 from ops_library.operands import Group
 from ops_library.patches import Steps, digits
 from ops_library.tiles import depth_parts, product_space
-from tuning_db import Label
+from tuning_db.records import Label
 
 _FEW_WEIGHTS = 2
 """Up to this many filters times channels in a group, sums are cheaper than a product."""

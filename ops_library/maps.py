@@ -22,7 +22,7 @@ from ops_library.functions import basic
 from ops_library.hosting import accepts_numpy
 from ops_library.operands import Group, broadcast_shapes, output
 from ops_library.walks import Role
-from tuning_db import Label
+from tuning_db.records import Label
 
 _ROW_LENGTHS = (4, 16, 64, 256, 1024)
 _GENERIC_ROW_LENGTH = 16

@@ -12,7 +12,8 @@ from typing import Any
 from ocl_dsl.autotune import keys
 from ocl_dsl.runtime.device import in_forked_child
 from ops_library import recipes
-from tuning_db import Database, Label, Miss, Problem
+from tuning_db.database import Database
+from tuning_db.records import Label, Miss, Problem
 
 _OPERATIONS_PER_UNIT = {"GFLOP/s": 1, "GB/s": 10}
 """Moving a byte takes about as long as ten float operations."""

@@ -12,10 +12,10 @@ from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.ir.types import DType, int32, int64
 from ocl_dsl.runtime import recording
 from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.binding import ALIGNMENT, WIDE_ELEMENTS, Scalar
+from ocl_dsl.runtime.binding import ALIGNED_ELEMENTS, WIDE_ELEMENTS, Scalar
 from ocl_dsl.runtime.compiled import CompiledKernel, driver_arguments, pointer_arguments
 from ops_library import misses
-from tuning_db import Label
+from tuning_db.records import Label
 
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage
@@ -128,7 +128,9 @@ def _signature(operands: Sequence[Operand]) -> list[Hashable]:
                 seen.setdefault((buffer, offset), len(seen)),
             )
             wide = buffer.nbytes >= WIDE_ELEMENTS * dtype.itemsize
-            parts.append((buffer.device, dtype, shape, strides, offset % ALIGNMENT, sharing, wide))
+            parts.append(
+                (buffer.device, dtype, shape, strides, offset % ALIGNED_ELEMENTS, sharing, wide)
+            )
         else:
             parts.append(operand and operand.dtype)
     return parts

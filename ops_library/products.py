@@ -24,7 +24,7 @@ from ops_library.maps import copy
 from ops_library.operands import Group, broadcast_shapes, offset_of, output, require_arrays
 from ops_library.tiles import depth_parts, product_space
 from ops_library.walks import Constant, Exact, as_tuple
-from tuning_db import Label
+from tuning_db.records import Label
 
 _NARROW = 2
 """Up to this many rows or columns, a product is cheaper as sums than as tiles."""

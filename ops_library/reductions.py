@@ -23,7 +23,7 @@ from ops_library import folds, maps, plans, recipes, views, walks
 from ops_library.functions import basic
 from ops_library.operands import Group
 from ops_library.walks import Exact, Role
-from tuning_db import Label
+from tuning_db.records import Label
 
 _LONGEST_ROW, _LONGEST_COLUMN = 1 << 16, 1 << 11
 """A program's share of a sum. No accumulator then takes more than some hundred terms in a row."""

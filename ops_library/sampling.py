@@ -12,10 +12,10 @@ from ocl_dsl.integers import cdiv, round_up
 from ocl_dsl.ir.types import DType
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.binding import ALIGNMENT, Scalar
+from ocl_dsl.runtime.binding import ALIGNED_ELEMENTS, Scalar
 from ops_library import maps, plans, recipes
 from ops_library.operands import Group
-from tuning_db import Label
+from tuning_db.records import Label
 
 _PHILOX_BYTES = 16
 
@@ -103,7 +103,7 @@ _tuned = Autotuner(sample_kernel, _space, ["size"], library=True)
 @recipes.planner
 def plan_sample(operands: Sequence[Any], distribution: str, word: DType) -> plans.Call:
     out, seed, *parameters = operands
-    part = round_up(cdiv(out.size, _PHILOX_BYTES // word.itemsize), ALIGNMENT)
+    part = round_up(cdiv(out.size, _PHILOX_BYTES // word.itemsize), ALIGNED_ELEMENTS)
     arguments = {
         "out": out,
         "seed": seed,

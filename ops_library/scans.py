@@ -13,7 +13,7 @@ from ocl_dsl.runtime.array import Array
 from ops_library import folds, maps, plans, recipes, reductions, views, walks
 from ops_library.operands import Group
 from ops_library.walks import Constant, Role
-from tuning_db import Label
+from tuning_db.records import Label
 
 _PIECE = 4096
 

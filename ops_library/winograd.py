@@ -28,7 +28,7 @@ from ops_library.epilogues import NOTHING, Epilogue, store_images
 from ops_library.operands import Group
 from ops_library.patches import Steps, digits, within
 from ops_library.products import gemm
-from tuning_db import Label
+from tuning_db.records import Label
 
 _WINDOW, _OUTPUTS, _INPUTS = 3, 4, 6
 _POINTS = _INPUTS * _INPUTS

@@ -5,14 +5,31 @@ import inspect
 import pkgutil
 from pathlib import Path
 
-import click
 import pytest
 
+import ocl_dsl
 from cli.main import main
+from ocl_dsl.autotune.tuner import Autotuner
+from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.compiled import CompiledKernel
+from ocl_dsl.runtime.device import Device
+from ocl_dsl.runtime.launcher import Kernel
+from tests.kernels import add
 from tests.support import ROOT
 
 PACKAGES = ("backend_bridge", "cli", "ocl_dsl", "ops_library", "tuning_db")
 LISTED = Path(__file__).with_name("public_surface.txt")
+
+
+KERNEL_MEMBERS = ("run", "warmup")
+MEMBERS = {
+    Array: ("device", "dtype", "empty", "from_numpy", "numpy", "shape", "strides", "transposed"),
+    Autotuner: (*KERNEL_MEMBERS, "best_config", "configs"),
+    CompiledKernel: ("ir", "resources", "source"),
+    Device: ("index", "name", "queue", "synchronize"),
+    Kernel: (*KERNEL_MEMBERS, "compile"),
+}
+"""Of the objects that public functions return. Their other members are the package's own."""
 
 
 def packages():
@@ -28,6 +45,20 @@ def public_names():
         yield from ((f"{prefix}.{x}", getattr(package, x)) for x in package.__all__)
 
 
+def public_members():
+    kernel = ocl_dsl.autotune([ocl_dsl.Config({})])(add)
+    samples = {Autotuner: kernel, Device: ocl_dsl.devices()[0]}
+    for kind, names in MEMBERS.items():
+        for name in names:
+            owner = kind if hasattr(kind, name) else samples[kind]
+            yield f"{kind.__name__}.{name}", getattr(owner, name)
+
+
+def shown(default):
+    is_plain = isinstance(default, int | float | str | tuple | None)
+    return default if is_plain or default is inspect.Parameter.empty else ...
+
+
 def parameters(value):
     value = getattr(value, "fn", value)
     is_ours = getattr(value, "__module__", "").startswith(PACKAGES)
@@ -37,16 +68,16 @@ def parameters(value):
         return ""
     signature = inspect.signature(value)
     bare = [
-        x.replace(annotation=x.empty, default=x.empty if x.default is x.empty else ...)
+        x.replace(annotation=x.empty, default=shown(x.default))
         for x in signature.parameters.values()
     ]
     return str(inspect.Signature(bare)).replace("=Ellipsis", "=...")
 
 
 def surface():
-    lines = [name + parameters(value) for name, value in public_names()]
+    lines = [name + parameters(value) for name, value in (*public_names(), *public_members())]
     for name, command in {"": main, **main.commands}.items():
-        flags = [y for x in command.params if isinstance(x, click.Option) for y in x.opts]
+        flags = [y for x in command.params for y in x.opts]
         lines.append(" ".join(filter(None, ["ocl-tune", name, *flags])))
     return sorted(lines)
 

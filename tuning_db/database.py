@@ -95,7 +95,8 @@ class Database:
 
     def misses(self) -> list[Miss]:
         """The costliest first."""
-        return self._select("SELECT * FROM misses ORDER BY cost DESC", (), rows.miss)
+        query = "SELECT device, bucket, label, recipe, cost FROM misses ORDER BY cost DESC"
+        return self._select(query, (), rows.miss)
 
     def peaks(self, device: str) -> dict[str, float]:
         """A device's highest measured rates, by unit."""

@@ -97,6 +97,8 @@ def loads(data: bytes) -> list[records.Entry]:
     """From UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     if len(data) > MAX_BYTES:
         raise InvalidExport(f"it is larger than {MAX_BYTES >> 20} MiB")
+    if data.startswith(b"SQLite format 3"):
+        raise InvalidExport("it is a database; run `ocl-tune export` where that is in use")
     try:
         text = data.decode(json.detect_encoding(data))
         if (version := _Header.model_validate_json(text).version) > VERSION:
@@ -109,5 +111,7 @@ def loads(data: bytes) -> list[records.Entry]:
 
 
 def _first_fault(fault: Any) -> str:
+    if fault["loc"] == ("format",):
+        return "it is not what `ocl-tune export` writes: its format is missing or unknown"
     place = ".".join(map(str, fault["loc"]))
     return f"{place}: {fault['msg']}" if place else str(fault["msg"])

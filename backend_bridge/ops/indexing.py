@@ -10,7 +10,7 @@ from torch import Tensor
 from backend_bridge import tensors
 from backend_bridge.ops import arrays
 from backend_bridge.ops.arrays import array, at_least_1d
-from backend_bridge.ops.table import Declined, implement, implements, is_deterministic, require
+from backend_bridge.ops.table import Declined, implement, implements, require
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.runtime.array import Array
 from ops_library import indexing, maps, views
@@ -43,7 +43,7 @@ def put(
         return maps.copy(operand, Array.empty(operand.shape, operand.dtype, operand.device))
 
     indices = [index._replace(array=apart(index.array)) for index in places.indices]
-    places, ordered = places._replace(indices=indices), is_deterministic()
+    places, ordered = places._replace(indices=indices), torch.are_deterministic_algorithms_enabled()
     indexing.put(target, places, apart(values), fold, ordered=ordered, with_own=with_own)
     return x
 

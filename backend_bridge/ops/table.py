@@ -9,7 +9,6 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import torch
 from torch import Tensor
 
 from backend_bridge import current, fallback, internals, memory, tensors
@@ -184,7 +183,3 @@ def composite(name: str) -> Callable[[F], F]:
         return function
 
     return register
-
-
-def is_deterministic() -> bool:
-    return torch.are_deterministic_algorithms_enabled()

@@ -13,7 +13,8 @@ from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import next_power_of_2
 from ocl_dsl.runtime.device import Device
-from tuning_db import Database, Problem
+from tuning_db.database import Database
+from tuning_db.records import Problem
 
 _COMPILER_PACKAGES = ("ir", "frontend", "language", "passes", "codegen")
 

@@ -12,7 +12,7 @@ from ocl_dsl.codegen.program import Resources
 from ocl_dsl.errors import DeviceError, OclDslError
 from ocl_dsl.runtime.compiled import CompiledKernel
 from ocl_dsl.runtime.executable import KernelImage
-from tuning_db import Trial
+from tuning_db.records import Trial
 
 _SAMPLES = 3
 _SAMPLE_SECONDS = 2e-3
@@ -66,12 +66,7 @@ class Measurer:
             trial = Trial(config, "oversized", detail=str(error))
         except _Wrong:
             trial = Trial(config, "wrong")
-            warnings.warn(
-                f"{self._request.tuner.__name__} computes something else with {values} than with "
-                "its first configuration, so that one is skipped. If the output rightly depends on "
-                "the configuration, pass check=False to autotune.",
-                stacklevel=2,
-            )
+            warnings.warn(self._disagreement(values), stacklevel=2)
         except OclDslError as error:
             self.errors.append(error)
             self._jobs.pop(identity(values), None)
@@ -80,6 +75,18 @@ class Measurer:
         if code:
             self._by_code.setdefault(code, trial)
         return trial
+
+    def _disagreement(self, values: Values) -> str:
+        advice = "If the output rightly depends on the configuration, pass check=False to autotune."
+        if not callable(self._request.grid):
+            advice = (
+                f"If the grid should follow the configuration, make it `lambda meta: ...`. {advice}"
+            )
+        name = self._request.tuner.__name__
+        return (
+            f"{name} computes something else with {values} than with its first configuration, "
+            f"which is trusted, so {values} is skipped. {advice}"
+        )
 
     def code(self, values: Values) -> tuple[object, ...]:
         return self._jobs[identity(values)].code

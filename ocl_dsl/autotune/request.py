@@ -13,7 +13,7 @@ from ocl_dsl.runtime import host
 from ocl_dsl.runtime.binding import Arguments, Signature
 from ocl_dsl.runtime.compiled import CompiledKernel, Launch
 from ocl_dsl.runtime.launchable import resolve_grid
-from tuning_db import Label, Problem
+from tuning_db.records import Label, Problem
 
 if TYPE_CHECKING:
     from ocl_dsl.autotune.tuner import Autotuner
@@ -32,7 +32,7 @@ class Request:
         label: Label | None = None,
     ) -> None:
         kernel = tuner.kernel
-        self.tuner, self._grid, self.given = tuner, grid, given
+        self.tuner, self.grid, self.given = tuner, grid, given
         self.label = label
         self.checked = kernel.is_checked(given)
         self.may_search = may_search and not self.checked
@@ -54,7 +54,7 @@ class Request:
         return found if self.tuner.check else replace(found, variant=f"{found.variant} unchecked")
 
     def is_empty(self, values: Values) -> bool:
-        return 0 in resolve_grid(self._grid, self.tuner.completed(self.given, values, hooks=False))
+        return 0 in resolve_grid(self.grid, self.tuner.completed(self.given, values, hooks=False))
 
     def prepare(self, values: Values) -> tuple[Launch, list[Any]]:
         """Compile and build in this process."""
@@ -86,7 +86,7 @@ class Request:
         kernel, changed = self.tuner.kernel, rebind or self.tuner.changes_arguments(values)
         arguments, grid = (
             kernel.bind(named) if changed else self.arguments,
-            resolve_grid(self._grid, named),
+            resolve_grid(self.grid, named),
         )
         launch, signature = kernel.prepare(
             grid, arguments, named, build=build, checked=self.checked and not build

@@ -18,7 +18,7 @@ from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import Values, identity, stored_form
 from ocl_dsl.autotune.worker import WorkerLost
 from ocl_dsl.errors import OclDslError
-from tuning_db import Trial, Winner
+from tuning_db.records import Trial, Winner
 
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage

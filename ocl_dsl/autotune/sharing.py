@@ -14,7 +14,7 @@ from optuna.trial import FrozenTrial, TrialState
 from ocl_dsl.autotune.proposals import quietly
 from ocl_dsl.autotune.space import Values, stored_form
 from ocl_dsl.errors import OclDslError
-from tuning_db import Problem, Trial
+from tuning_db.records import Problem, Trial
 
 _CLAIM_SECONDS = 600
 """After this, whoever claimed a candidate is taken to have been stopped."""

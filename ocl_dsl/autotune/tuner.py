@@ -34,7 +34,7 @@ _NO_DEVICE = DeviceSpec("the interpreter", kind="cpu")
 _NEAR = 3
 """How many doublings, over all sizes, another shape's winner may be away."""
 _FALLBACKS = 40
-_MOST_REPEATS = 1024
+_MOST_CALLS = 1024
 
 
 class Choice(NamedTuple):
@@ -59,25 +59,30 @@ class Autotuner(WrapsFunction, Launchable):
         library: bool = False,
         listed: ListedConfigs | None = None,
         hooks: Hooks | None = None,
+        fixed_space: bool = False,
     ) -> None:
-        """A `library` kernel does not search on a miss, and may use a near shape's winner."""
+        """A `library` kernel does not search on a miss, and may use a near shape's winner.
+
+        A `fixed_space` is the same for all arguments.
+        """
         self.fn, self.__name__, self.arg_names = fn, fn.__name__, fn.arg_names
         self.kernel: Kernel = self.function
         self.space_for, self.key, self.check = space_for, tuple(key), check
         self.hooks = hooks or Hooks()
         self._listed, self._library = listed or ListedConfigs((), (), {}), library
         self.configs = self._listed.configs
+        self._fixed_space = fixed_space
         self.best_config: Config | None = None
         self._chosen: dict[Hashable, Choice] = {}
-        self._repeats: dict[Hashable, tuple[Choice, Config]] = {}
+        self._by_call: dict[Hashable, tuple[Choice, Config]] = {}
 
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         """With arguments that it has met before, and no hook to run, it is a plain launch."""
         try:
-            key = tuple(replays.Operands([settings.snapshot()], args, kwargs, False).key)
+            key = self._key_of(args, kwargs)
         except replays.Unrepeatable:
             return super().call(grid, *args, **kwargs)
-        if (known := self._repeats.get(key)) and known[0].compiled.is_current():
+        if (known := self._by_call.get(key)) and known[0].compiled.is_current():
             choice, self.best_config = known
             return self.kernel.call(grid, *args, **kwargs, **choice.values)
         if settings.interpret() or self.hooks.zeroed or self.fn is not self.kernel:
@@ -86,11 +91,20 @@ class Autotuner(WrapsFunction, Launchable):
         choice = self.choose(request)
         if self.has_hook(choice.values):
             return super().call(grid, *args, **kwargs)
-        if len(self._repeats) >= _MOST_REPEATS:
-            self._repeats.clear()
+        if len(self._by_call) >= _MOST_CALLS:
+            self._by_call.clear()
         self.best_config = config = self._listed.config(choice.values)
-        self._repeats[key] = choice, config
+        self._by_call[key] = choice, config
         return self.kernel.call(grid, *args, **kwargs, **choice.values)
+
+    def _key_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
+        """A float that cannot bear on the choice, such as a learning rate, is left out."""
+        operands = replays.Operands([settings.snapshot()], args, kwargs, self._fixed_space)
+        if operands.numbers:
+            named = self.named(args, kwargs)
+            deciding = [named.get(x) for x in (*self.key, *self.kernel.constant_parameters)]
+            replays.Operands(operands.key, deciding, {}, False)
+        return tuple(operands.key)
 
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
         if settings.interpret():
@@ -193,7 +207,7 @@ class Autotuner(WrapsFunction, Launchable):
             named = self.completed(request.given, outcome.config, hooks=False)
             self.hooks.before_trial(named, reset_only=True)
         self._chosen.clear()
-        self._repeats.clear()
+        self._by_call.clear()
         Autotuner.searches_run += 1
         replays.forget()
         return outcome

@@ -10,7 +10,7 @@ from ocl_dsl.codegen.terms import Atom, Sum, Term, c_type, held_bytes
 from ocl_dsl.ir import types
 from ocl_dsl.ir.types import DType, bfloat16, float16, int1
 
-ALIGNMENT = 64
+ALIGNED_BYTES = 64
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from ocl_dsl.codegen import syntax
 from ocl_dsl.codegen.arguments import PointerArgument
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
-from ocl_dsl.codegen.memory import ALIGNMENT, Memory
+from ocl_dsl.codegen.memory import ALIGNED_BYTES, Memory
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.spec import DeviceSpec
@@ -111,7 +111,7 @@ class Schedule(ABC):
         memory.space, pointer = "__global", f"__global {memory.element}*"
         start = f"({pointer})(scratch + {self.scratch_bytes})"
         self.out.line(f"{pointer} {memory.name} = {start}{offset};")
-        self.scratch_bytes += round_up(size * memory.itemsize, ALIGNMENT)
+        self.scratch_bytes += round_up(size * memory.itemsize, ALIGNED_BYTES)
 
     def assemble(
         self,

@@ -42,6 +42,8 @@ def require(owner: Any, name: str, described: str) -> Any:
         return found
     if isinstance(owner, Tile | Pointer):
         raise Mistake(f"a tile has no attribute {name}{suggestion(name, list(METHODS))}")
+    if isinstance(owner, ModuleType) and hasattr(getattr(owner, "math", None), name):
+        raise Mistake(f"{described} has no attribute {name}; did you mean {described}.math.{name}?")
     raise Mistake(f"{described} has no attribute {name}{suggestion(name, dir(owner))}")
 
 

@@ -37,7 +37,8 @@ def join(what: str, first: Any, second: Any, *, widens: bool = True) -> Any:
             return Tile(Value(dtype))
     raise Mistake(
         f"{what} is {first!r} on one path and {second!r} on another; "
-        "a value must keep its type and shape across a loop or an `if`"
+        "a value must keep its type and shape across a loop or an `if`, "
+        "so start a sum of floats with 0.0 or tl.zeros"
     )
 
 

@@ -94,7 +94,9 @@ def _pointer_arithmetic(name: str, left: Any, right: Any) -> Tile | Pointer:
     if name == "add" and not isinstance(left, Pointer):
         left, right = right, left
     if name not in ("add", "sub") or not isinstance(left, Pointer) or isinstance(right, Pointer):
-        raise Mistake("the only arithmetic on a pointer is adding or subtracting integers")
+        raise Mistake(
+            "a pointer can only have integers added or subtracted; tl.load gives its values"
+        )
     if to_value(right).dtype.is_floating():
         raise Mistake("a pointer's offset must be an integer, not a float; use `//` and not `/`")
     step = to_value(right, compilation().index_dtype)

@@ -25,7 +25,7 @@ def optimise(
         "pack_operands": lambda f: products.pack_operands(f, packs),
         "hoist_invariants": cleanup.hoist_invariants,
         "merge_duplicates": cleanup.merge_duplicates,
-        "remove_duplicates": cleanup.remove_unused,
+        "remove_unused again": cleanup.remove_unused,
         "copy_yields": storage.copy_yields,
     }
     if observe:

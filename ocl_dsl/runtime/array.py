@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir import numerics
 from ocl_dsl.ir.types import DTYPES, DType, Shape, bfloat16
 from ocl_dsl.runtime.device import Buffer, Device, get_device
+
+_NO_ARITHMETIC = "an Array has no arithmetic; use ops_library.elementwise or gemm"
+"""As a tuple, it would join or repeat its fields."""
 
 
 def dtype_of(dtype: Any) -> DType:
@@ -44,16 +47,20 @@ class Array(NamedTuple):
     dtype: DType
 
     @staticmethod
-    def empty(shape: Sequence[int], dtype: Any, device: Device | None = None) -> Array:
+    def empty(shape: int | Sequence[int], dtype: Any, device: Device | int | None = None) -> Array:
         """A new row-major array with undefined contents."""
-        shape, element = tuple(shape), dtype_of(dtype)
+        shape, element = (shape,) if isinstance(shape, int) else tuple(shape), dtype_of(dtype)
         if min(shape, default=0) < 0:
             raise ArgumentError(f"the shape {shape} has a negative extent")
-        buffer = (device or get_device()).allocate(math.prod(shape) * element.itemsize)
+        if device is None or isinstance(device, int):
+            device = get_device(device)
+        elif not hasattr(device, "allocate"):
+            raise ArgumentError(f"a device is a number or one of devices(), not {device!r}")
+        buffer = device.allocate(math.prod(shape) * element.itemsize)
         return Array(buffer, 0, shape, row_major_strides(shape), element)
 
     @staticmethod
-    def from_numpy(data: Any, device: Device | None = None, dtype: Any = None) -> Array:
+    def from_numpy(data: Any, device: Device | int | None = None, dtype: Any = None) -> Array:
         """A row-major copy of host data, converted to `dtype` if one is given."""
         host = np.asarray(data)
         array = Array.empty(host.shape, host.dtype if dtype is None else dtype, device)
@@ -69,6 +76,20 @@ class Array(NamedTuple):
         steps = [stride * size for stride in self.strides]
         view = np.lib.stride_tricks.as_strided(flat[-low:], self.shape, steps)
         return numerics.from_memory(view, bfloat16) if self.dtype is bfloat16 else view.copy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ArgumentError("an Array is on its device, so NumPy can only have a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __add__(self, other: Any) -> NoReturn:
+        raise ArgumentError(_NO_ARITHMETIC)
+
+    def __mul__(self, other: Any) -> NoReturn:
+        raise ArgumentError(_NO_ARITHMETIC)
+
+    def __rmul__(self, other: Any) -> NoReturn:
+        raise ArgumentError(_NO_ARITHMETIC)
 
     def zero(self) -> None:
         """Set the view's own elements to zero, through the host."""

@@ -21,7 +21,7 @@ from ocl_dsl.runtime.descriptors import TensorDescriptor
 from ocl_dsl.runtime.device import Device, get_device
 from ocl_dsl.runtime.host import HostArray
 
-ALIGNMENT = 4
+ALIGNED_ELEMENTS = 4
 """The `gpu` schedule specialises on offsets and integers that this divides."""
 WIDE_ELEMENTS = 1 << 30
 """A buffer this long needs 64-bit offsets."""
@@ -183,8 +183,8 @@ class Signature:
         elif specialise and value in (0, 1):
             return ScalarArgument(types.int32, fixed=value)
         else:
-            aligned = specialise and self._aligns and value % ALIGNMENT == 0
-            scalar = ScalarArgument(_integer_type(name, value), ALIGNMENT if aligned else 1)
+            aligned = specialise and self._aligns and value % ALIGNED_ELEMENTS == 0
+            scalar = ScalarArgument(_integer_type(name, value), ALIGNED_ELEMENTS if aligned else 1)
         self.runtime.append(_narrowed(value) if isinstance(value, float) else value)
         return scalar
 
@@ -193,7 +193,9 @@ class Signature:
         self._views.append(array)
         if address not in self._pointers:
             buffer = self._buffers.setdefault(address[0], len(self._buffers))
-            divisor = ALIGNMENT if self._aligns and array.offset % ALIGNMENT == 0 else 1
+            divisor = (
+                ALIGNED_ELEMENTS if self._aligns and array.offset % ALIGNED_ELEMENTS == 0 else 1
+            )
             self._pointers[address] = PointerArgument(
                 array.dtype, len(self._pointers), buffer, divisor
             )

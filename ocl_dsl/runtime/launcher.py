@@ -199,14 +199,8 @@ class Kernel(DslFunction, Launchable):
         spec = profiles.profile(target) if isinstance(target, str) else target
         values, options = self.split(self.with_defaults(self.named(args, kwargs)))
         arguments = Arguments(values, self.constant_parameters, offline=True)
-        return self.generate(arguments.values, options, spec, spec.kind)[0]
-
-    def generate(
-        self, values: Mapping[str, Any], options: ScheduleOptions, spec: DeviceSpec, schedule: str
-    ) -> tuple[CompiledKernel, list[Any]]:
-        """Write the OpenCL C without building it; also return its run-time arguments."""
-        signature = Signature(self, values, self.unspecialised, schedule == "gpu")
-        return compile_kernel(self, signature, spec, schedule, options), signature.runtime
+        signature = Signature(self, arguments.values, self.unspecialised, spec.kind == "gpu")
+        return compile_kernel(self, signature, spec, spec.kind, options)
 
     def split(self, named: Mapping[str, Any]) -> tuple[dict[str, Any], ScheduleOptions]:
         """Separate the kernel's arguments, in its own order, from the schedule's knobs."""

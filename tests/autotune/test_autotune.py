@@ -10,8 +10,9 @@ from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.remote import RemoteBench
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.executable import Executable
-from tests.support import poisoned
-from tuning_db import Database, Winner
+from tests.support import kernel_from, poisoned
+from tuning_db.database import Database
+from tuning_db.records import Winner
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -70,7 +71,7 @@ def ones(out, BLOCK: tl.constexpr):
 
 
 def test_a_candidate_that_writes_too_little_is_caught_though_the_output_looks_right():
-    with pytest.warns(UserWarning, match="computes something else"):
+    with pytest.warns(UserWarning, match=r"computes something else.*lambda meta"):
         ocl_dsl.autotune(blocks(16, 8))(ones)[(1,)](np.ones(16, np.float32))
 
 
@@ -188,3 +189,28 @@ def test_the_database_is_asked_once_for_each_signature(tried, monkeypatch):
     tuned = ocl_dsl.autotune(blocks(16, 64), ["n"])(double)
     assert [launch(tuned, n) for n in (100, 100, 77, 128)] == [{"BLOCK": 64}] * 4
     assert len(asked) == 1
+
+
+@ocl_dsl.kernel
+def scale(x, factor, SHIFT: tl.constexpr, BLOCK: tl.constexpr):
+    i = tl.arange(0, 4)
+    tl.store(x + i, tl.load(x + i) * factor + SHIFT)
+
+
+@pytest.mark.parametrize(("key", "searches"), [([], 2), (["factor"], 3)])
+def test_a_float_matters_only_in_the_key_or_as_a_constant(tried, monkeypatch, key, searches):
+    tuned = ocl_dsl.autotune(space={"BLOCK": [1, 2]}, key=key)(scale)
+    choose, choices = tuned.choose, []
+    monkeypatch.setattr(tuned, "choose", lambda request: choices.append(1) or choose(request))
+    for factor, shift in [(0.5, 0.25), (0.5, 0.25), (3.0, 0.25), (3.0, 0.75)]:
+        x = Array.from_numpy(np.ones(4, np.float32))
+        tuned[(1,)](x, factor, shift)
+        assert x.numpy().tolist() == [factor + shift] * 4
+    assert len(choices) == len(keys.database().entries()) == searches
+
+
+def test_another_type_or_source_gets_a_search_of_its_own(tried):
+    source = "@kernel\ndef fill(out, BLOCK: tl.constexpr):\n    tl.store(out, {})"
+    for value, dtype, searches in [(1, "f4", 1), (1, "f4", 1), (1, "i4", 2), (2, "f4", 3)]:
+        ocl_dsl.autotune(blocks(1, 2))(kernel_from(source.format(value)))[(1,)](poisoned(1, dtype))
+        assert len(keys.database().entries()) == searches

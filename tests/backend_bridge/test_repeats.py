@@ -59,6 +59,39 @@ def test_views_of_one_storage_are_told_from_separate_tensors():
         agree(shifted, values.clone(), values.clone())
 
 
+def test_views_that_differ_in_one_way_are_told_apart():
+    host = torch.randn(40)
+    x, usual = host.ocl(), ((3, 4), (4, 1), 0)
+    changes = [lambda x: x, torch._neg_view, lambda x: x.view(torch.int32)]
+    views = [(usual, change) for change in changes]
+    views += [
+        (x, changes[0]) for x in (((3, 4), (4, 1), 16), ((3, 4), (8, 1), 0), ((2, 4), (4, 1), 0))
+    ]
+    for layout, change in views:
+        for _ in TURNS:
+            got, want = (change(each.as_strided(*layout)) + 1 for each in (x, host))
+            assert_close(got.cpu(), want)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x.mul_(2),
+        lambda x: x[1:].zero_(),
+        lambda x: torch.neg(x, out=x),
+        lambda x: x.copy_(torch.ones(3)),
+        lambda x: torch._foreach_mul_([x], 2.0),
+    ],
+)
+def test_autograd_notices_every_change_to_a_saved_tensor(change):
+    for _ in TURNS:
+        saved = torch.ones(3, device="ocl")
+        loss = (torch.ones(3, device="ocl", requires_grad=True) * saved).sum()
+        change(saved)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
 def test_the_default_type_and_the_schedule_may_change(monkeypatch):
     x = torch.arange(5).ocl()
     assert [(x / 2).dtype for _ in TURNS] == [torch.float32] * 4

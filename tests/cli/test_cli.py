@@ -12,7 +12,7 @@ from ocl_dsl.autotune.worker import WorkerLost
 from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.device import get_device
 from ops_library import checks, workloads
-from tests.support import run_python
+from tests.support import ROOT, run_python
 from tests.tuning_db.test_database import ENTRY, LABEL, PROBLEM, WINNER
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -52,6 +52,8 @@ def test_a_new_process_uses_the_winners_without_optuna_or_torch(small_workloads,
         (["--storage", "nonsense"], "shared storage cannot be used"),
         (["import", "missing.json"], "missing.json"),
         (["import", __file__], "cannot be imported"),
+        (["import", str(ROOT / "tests/tuning_db/samples/v1.sqlite")], "it is a database"),
+        (["export", "a.json", "-o", "b.json"], "not both"),
         (["frobnicate"], "No such command"),
         (["--budget", "0"], "--budget"),
         (["--budget", "nan"], "--budget"),
@@ -113,6 +115,13 @@ def test_devices(tmp_path):
         assert pytest.raises(SystemExit, main, ["devices"]).value.code == 1
     """
     assert "Install an OpenCL driver" in run_python(tmp_path, script).stderr
+
+
+def test_an_empty_export_does_not_replace_a_backup(tmp_path):
+    (backup := tmp_path / "backup.json").write_text("precious")
+    result = CliRunner().invoke(main, ["export", str(backup)])
+    assert (result.exit_code, backup.read_text()) == (1, "precious")
+    assert "nothing to export" in result.stderr
 
 
 def test_export_clear_and_import(tmp_path):

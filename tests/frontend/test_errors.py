@@ -17,6 +17,7 @@ def plain_python(x):
     [
         ("y = tile + tiles", "tiles", "tiles is not defined; did you mean tile"),
         ("y = tl.arrange(0, 4)", "tl.arrange", "did you mean arange"),
+        ("y = tl.tanh(0.5)", "tl.tanh", "did you mean tl.math.tanh"),
         ("y = tl.arange(0, n)", "tl.arange(0, n)", "must be a compile-time constant"),
         (
             "y = tile + tl.arange(0, 5)",

@@ -75,3 +75,18 @@ def test_rows_that_one_store_masks_are_kept_for_another_use(schedule, rng):
     stored_and_summed[(1,)](a, out, 3)
     assert_close(out[[*range(96), 1024]], np.append((a @ a)[:3], (a @ a).sum()))
     assert np.isnan(out[96:1024]).all()
+
+
+@ocl_dsl.kernel
+def unevenly_masked(a, b, out, a_depth, b_depth):
+    i = tl.arange(0, 16)
+    cells = i[:, None] * 16 + i
+    left, right = tl.load(a + cells, i[None, :] < a_depth), tl.load(b + cells, i[:, None] < b_depth)
+    tl.store(out + cells, tl.dot(left, right))
+
+
+def test_nan_spreads_where_only_the_other_operand_is_masked(schedule):
+    a, b, out = np.ones((16, 16), np.float32), np.ones((16, 16), np.float32), poisoned((16, 16))
+    a[3, 10] = np.nan
+    unevenly_masked[(1,)](a, b, out, 12, 5)
+    np.testing.assert_array_equal(out, a[:, :12] @ (b * (np.arange(16) < 5)[:, None])[:12])

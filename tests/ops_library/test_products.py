@@ -122,3 +122,22 @@ def test_a_missing_operand_and_a_scale_that_is_no_integer():
         gemm(a, None)
     with pytest.raises(ocl_dsl.OclDslError, match="alpha=nan"):
         gemm(a, a, alpha=np.nan)
+
+
+def test_an_array_does_not_pass_for_a_tuple(rng):
+    host = normal(rng, 2, 3)
+    a = Array.from_numpy(host, 0)
+    np.testing.assert_array_equal(np.asarray(a.transposed()), host.T)
+    assert Array.empty(3, np.float32).shape == (3,)
+    for mistake in (lambda: a + a, lambda: 2 * a, lambda: Array.from_numpy(host, np.float32)):
+        with pytest.raises(ocl_dsl.ArgumentError):
+            mistake()
+
+
+def test_a_plan_for_aligned_views_is_not_used_for_others(schedule, rng):
+    host = normal(rng, 64 * 64 + 4)
+    whole = Array.from_numpy(host)
+    for offset in (0, 4, 1):
+        a = whole._replace(offset=offset).view((64, 64), (64, 1))
+        square = host[offset:][: a.size].reshape(a.shape)
+        assert_close(gemm(a, a).numpy(), square @ square)

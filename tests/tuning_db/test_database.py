@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tuning_db import Database, DatabaseWarning, Entry, Label, Miss, Problem, Trial, Winner, schema
+from tuning_db import DatabaseWarning, schema
+from tuning_db.database import Database
+from tuning_db.records import Entry, Label, Miss, Problem, Trial, Winner
 
 SAMPLES = Path(__file__).parent / "samples"
 PROBLEM = Problem("a device", "gemm'; --", "float32", "driver 1", "abc", (64, 128))

@@ -14,7 +14,7 @@ from ocl_dsl.codegen.cpu.reduce import write_reduction, write_scan
 from ocl_dsl.codegen.cpu.tiles import Panels, RowMajor
 from ocl_dsl.codegen.cpu.transpose import fill_transposed
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test, width_of
-from ocl_dsl.codegen.memory import ALIGNMENT, Memory
+from ocl_dsl.codegen.memory import ALIGNED_BYTES, Memory
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
@@ -86,7 +86,7 @@ class _CpuSchedule(Schedule):
             self.in_scratch(memory, form.size)
             return
         self.private_bytes += form.size * memory.itemsize
-        aligned = f"__attribute__((aligned({ALIGNMENT})))"
+        aligned = f"__attribute__((aligned({ALIGNED_BYTES})))"
         self.out.line(f"{memory.element} {memory.name}[{form.size}] {aligned};")
 
     def _form(self, value: Value) -> RowMajor | Panels:

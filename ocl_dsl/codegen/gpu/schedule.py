@@ -103,10 +103,10 @@ class _GpuSchedule(Schedule):
             sharing.close_regions(self.out.body)
             sharing.double_barriers(self.out.body)
         size = max((array.start + array.nbytes for _, array in self._local), default=0)
-        declarations = [f"__local float4 arena[{cdiv(size, sharing.ALIGNMENT)}];"] * bool(size)
+        declarations = [f"__local float4 arena[{cdiv(size, sharing.ALIGNED_BYTES)}];"] * bool(size)
         for memory, array in self._local:
             pointer = f"__local {memory.element}*"
-            start = f"({pointer})(arena + {array.start // sharing.ALIGNMENT})"
+            start = f"({pointer})(arena + {array.start // sharing.ALIGNED_BYTES})"
             declarations.append(f"{pointer} const {memory.name} = {start};")
         if self._sub_group_size:
             self.attributes.append(f"intel_reqd_sub_group_size({self._sub_group_size})")
@@ -147,7 +147,7 @@ class _GpuSchedule(Schedule):
     def _shared_array(self, hint: str, dtype: DType, size: int, *, compact: bool = False) -> Memory:
         name, number = self.out.names.fresh(hint), len(self.arrays)
         memory = Memory(self.out, name, dtype, "__local", compact, vectors="aligned")
-        memory.divisor = sharing.ALIGNMENT // memory.itemsize
+        memory.divisor = sharing.ALIGNED_BYTES // memory.itemsize
         memory.resource = array = SharedArray(
             number, size * memory.itemsize, number in self._overflow
         )

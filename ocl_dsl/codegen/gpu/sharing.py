@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ocl_dsl.codegen.syntax import Compound, Phase, Statement
 from ocl_dsl.integers import round_up
 
-ALIGNMENT = 16
+ALIGNED_BYTES = 16
 
 
 @dataclass(eq=False)
@@ -34,7 +34,7 @@ def allocate(body: list[Statement], arrays: list[SharedArray], limit: int) -> li
         rivals = [x for x in placed if lives[x][0] <= last and first <= lives[x][1]]
         for rival in sorted(rivals, key=lambda x: x.start):
             if array.overlaps(rival):
-                array.start = round_up(rival.start + rival.nbytes, ALIGNMENT)
+                array.start = round_up(rival.start + rival.nbytes, ALIGNED_BYTES)
         (placed if array.start + array.nbytes <= limit else unplaced).append(array)
     return unplaced
 
