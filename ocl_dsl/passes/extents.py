@@ -98,7 +98,8 @@ class Demand:
         for op in function.body.walk():
             for carry in op.carries():
                 for source in (carry.initial, carry.updated):
-                    self._becomes[source] += [carry.param, carry.result]
+                    self._becomes[source].append(carry.param)
+                self._becomes[carry.param].append(carry.result)
             for branch in op.blocks if op.opcode == "if" else ():
                 for value, result in zip(branch.yields, op.results, strict=True):
                     self._becomes[value].append(result)

@@ -90,3 +90,20 @@ def test_nan_spreads_where_only_the_other_operand_is_masked(schedule):
     a[3, 10] = np.nan
     unevenly_masked[(1,)](a, b, out, 12, 5)
     np.testing.assert_array_equal(out, a[:, :12] @ (b * (np.arange(16) < 5)[:, None])[:12])
+
+
+@ocl_dsl.kernel
+def last_square(a, before, out, rows, turns):
+    i = tl.arange(0, 32)
+    cells, latest = i[:, None] * 32 + i, tl.full((32, 32), 5.0, tl.float32)
+    for turn in range(turns):
+        tl.store(before + cells, latest, i[:, None] < rows)
+        latest = tl.dot(tl.load(a + cells) + turn, tl.load(a + cells))
+    tl.store(out + cells, latest)
+
+
+@pytest.mark.parametrize("turns", [0, 2])
+def test_a_loop_that_never_runs_gives_its_whole_start(schedule, rng, turns):
+    a, (before, out) = rng.random((32, 32), np.float32), poisoned((2, 32, 32))
+    last_square[(1,)](a, before, out, 3, turns)
+    assert_close(out, (a + 1) @ a if turns else np.full_like(a, 5))
