@@ -1,7 +1,7 @@
 """What is known about integer tiles as functions of their coordinates."""
 
 import math
-from collections.abc import Set
+from collections.abc import Iterator, Set
 
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Function, Op, Value, operand_axes
@@ -137,23 +137,36 @@ def scalar_divisors(function: Function) -> dict[Value, int]:
 def contiguous_axis(value: Value, stored: Set[Value] = frozenset()) -> int | None:
     """The axis along which the loads that feed a tile most likely touch neighbours."""
     analysis = IndexAnalysis(guess=True)
+    for source, outer in _whole_sources(value, stored):
+        if source.op and source.opcode == "load" and (source is value or source not in stored):
+            strides = analysis.strides(source.op.operands[0])
+            if 1 in strides:
+                return outer[strides.index(1)]
+    return None
+
+
+def stored_row_axis(value: Value, stored: Set[Value]) -> int | None:
+    """The axis along which the rows of the stored tiles that feed a tile run."""
+    sources = _whole_sources(value, stored)
+    return next((outer[-1] for x, outer in sources if x in stored and x is not value), None)
+
+
+def _whole_sources(value: Value, stored: Set[Value]) -> Iterator[tuple[Value, tuple[int, ...]]]:
+    """What a tile is computed from without broadcasting, and the tile's axis for each of theirs."""
     pending = [(value, tuple(range(len(value.shape))))]
     seen = set()
     for current, outer in pending:
-        op = current.op
-        if op is None or current in seen or (current in stored and current is not value):
+        if current in seen:
             continue
         seen.add(current)
-        if op.opcode == "load":
-            strides = analysis.strides(op.operands[0])
-            if 1 in strides and sum(n > 1 for n in current.shape) == sum(
-                n > 1 for n in value.shape
-            ):
-                return outer[strides.index(1)]
-        elif op.opcode == "slice":
+        if outer and sum(n > 1 for n in current.shape) == sum(n > 1 for n in value.shape):
+            yield current, outer
+        op = current.op
+        if op is None or (current in stored and current is not value):
+            continue
+        if op.opcode == "slice":
             pending.append((op.operands[0], outer))
         elif op.opcode in nodes.PURE | {"pack", "copy"}:
             for operand in op.operands:
                 if (axes := operand_axes(op, operand)) is not None:
                     pending.append((operand, tuple(outer[axis or 0] for axis in axes)))
-    return None

@@ -107,3 +107,17 @@ def test_a_loop_that_never_runs_gives_its_whole_start(schedule, rng, turns):
     a, (before, out) = rng.random((32, 32), np.float32), poisoned((2, 32, 32))
     last_square[(1,)](a, before, out, 3, turns)
     assert_close(out, (a + 1) @ a if turns else np.full_like(a, 5))
+
+
+@ocl_dsl.kernel
+def gram_of_a_product(a, b, out):
+    m, n = tl.arange(0, 32), tl.arange(0, 48)
+    left, right = tl.load(a + m[:, None] * 32 + m), tl.load(b + m[:, None] * 48 + n)
+    middle = tl.dot(left, right)
+    tl.store(out + n[:, None] * 48 + n, tl.dot(tl.trans(middle + m[:, None]), middle))
+
+
+def test_a_computed_tile_may_be_a_transposed_operand(schedule, rng):
+    a, b = rng.random((32, 32), np.float32), rng.random((32, 48), np.float32)
+    gram_of_a_product[(1,)](a, b, out := poisoned((48, 48)))
+    assert_close(out, (a @ b + np.arange(32)[:, None]).T @ (a @ b))

@@ -24,7 +24,7 @@ from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
 from ocl_dsl.passes import pipeline
 from ocl_dsl.passes.extents import as_cutoffs, mask_cutoffs
-from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis
+from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis, stored_row_axis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import plan_storage
 
@@ -116,6 +116,8 @@ class _CpuSchedule(Schedule):
         if isinstance(form, Panels) and read_axis is None:
             # A gather: this way the test for a contiguous vector runs once for each column.
             order.reverse()
+        if read_axis is None:
+            read_axis = stored_row_axis(source, self.plan.stored)
         squares = len(shape) == 2 and not any(extent % self._width for extent in shape)
         transposes = (
             squares and read_axis == 1 - axis and self._width > 1 and target.dtype is not int1
