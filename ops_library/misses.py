@@ -44,7 +44,7 @@ def tally(
     """A counter whose calls reach the database within seconds, and at exit."""
     try:
         recipe = recipes.write(planner, operands, settings)
-    except recipes.NotRepeatable:
+    except recipes.NoRecipe:
         return Tally()
     bucket = json.dumps([problem.kernel, problem.variant, problem.sizes])
     cost = float(label.work * _OPERATIONS_PER_UNIT[label.unit])

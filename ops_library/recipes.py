@@ -20,7 +20,7 @@ _PLANNERS: dict[str, Callable[..., Any]] = {}
 _PACKAGE = "ops_library"
 
 
-class NotRepeatable(Exception):
+class NoRecipe(Exception):
     """Another process could not find the call's function, or make up data that suits it."""
 
 
@@ -34,7 +34,7 @@ def write(plan: Callable[..., Any], operands: Sequence[Any], settings: Sequence[
     roams = any(isinstance(x, tuple) and "memory" in x for x in settings)
     has_integers = any(isinstance(x, Array) and x.dtype.is_int() for x in operands)
     if plan.__name__ not in _PLANNERS or (roams and has_integers):
-        raise NotRepeatable  # Made-up indices could lead anywhere.
+        raise NoRecipe  # Made-up indices could lead anywhere.
     return {"planner": plan.__name__, "arguments": _written((tuple(operands), *settings))}
 
 
@@ -61,7 +61,7 @@ def _written(value: Any) -> Any:
     if isinstance(value, DslFunction):
         path = f"{value.fn.__module__.removeprefix(f'{_PACKAGE}.')}.{value.__name__}"
         if _function(path) is not value:
-            raise NotRepeatable
+            raise NoRecipe
         return {"function": path}
     if isinstance(value, np.generic):
         return value.item()

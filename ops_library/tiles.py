@@ -139,13 +139,14 @@ def _gpu_default(
             break
         rows, columns = (rows // 2, columns) if rows >= columns else (rows, columns // 2)
     items = max(min(items, rows * columns // 16), rows * columns // each)
+    is_short_of_registers = spec.family == "intel-xe" or (staging == "none" and not gathers)
     return {
         "BLOCK_M": rows,
         "BLOCK_N": columns,
         "BLOCK_K": depth,
         "group_size": min(items, spec.max_group_size),
         "dot_staging": "both" if gathers else staging,
-        "dot_unroll": 4 if staging == "none" and not gathers else 8,
+        "dot_unroll": 4 if is_short_of_registers else 8,
         "vector_width": 4,
         "local_padding": True,
         "matrix_unit": False,

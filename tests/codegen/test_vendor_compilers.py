@@ -67,6 +67,10 @@ def test_a_library_kernels_default_builds_everywhere_without_spills(name):
     assert_builds_everywhere(CALLS[name]())
 
 
+def test_gemms_default_does_not_spill_on_iris_xe():
+    assert not assemble(gemm("NN").compile(PROFILES["iris-xe"]).program, "iris-xe").spills
+
+
 @pytest.mark.parametrize("target", ["arc-a770", "gfx90c"])
 def test_a_spill_is_noticed(target):
     huge = {"BLOCK_M": 256, "BLOCK_N": 128, "group_size": 128, "dot_staging": "both"}
