@@ -26,12 +26,14 @@ from ops_library.walks import Exact, Role
 from tuning_db.records import Label
 
 _LONGEST_ROW, _LONGEST_COLUMN = 1 << 16, 1 << 11
-"""A program's share of a sum. No accumulator then takes more than some hundred terms in a row."""
+"""A program's share of a sum. No accumulator then takes more than a thousand terms in a row."""
 _LONGEST_PLAIN_SUM = 64
 _LEAST_WORK = 1 << 15
 _ALIGNED = 64
 _FEW_OPERANDS = 6
 _SHORT_ROW = 256
+_LONG_SUM, _ACCURATE_TOTALS = 4096, 64
+"""A longer sum is spread over this many totals, however narrow the vectors, to round less."""
 _ROW_COST = 128
 """To start on another row takes about as long as to read this many elements."""
 
@@ -136,11 +138,14 @@ def _cpu_columns(spec: DeviceSpec, height: int, width: int) -> int:
 def _cpu_tile_along_rows(vector: int, arguments: Mapping[str, Any]) -> tuple[int, int]:
     """Several rows at once overlap a short row's dependent steps, or a plain sum's waiting."""
     _, outer_sizes, height, width = arguments["sizes"]
+    is_long = width * math.prod(outer_sizes) > _LONG_SUM
+    wide = _ACCURATE_TOTALS if is_long else 4 * vector
     if height >= _SHORT_ROW >= width:
-        return 8, (4 if outer_sizes and width > 32 else 1) * vector
-    if height >= _SHORT_ROW and len(arguments.get("PASSES", ())) == 1 and not arguments["outs"]:
+        return 8, wide if outer_sizes and width > 32 else vector
+    is_plain = len(arguments.get("PASSES", ())) == 1 and not arguments["outs"]
+    if height >= _SHORT_ROW and is_plain and not is_long:
         return 4, vector
-    return 1, (4 if width > 32 else 1) * vector
+    return 1, wide if width > 32 else vector
 
 
 def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:

@@ -1,11 +1,14 @@
 """The library's kernels, through torch: results, gradients, bad indices, accuracy and memory."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-from ops_library import plans
+from ocl_dsl.runtime.device import get_device
+from ops_library import plans, reductions
 from tests.backend_bridge.cases import CASES, evaluate
 
 CLOSE = {"rtol": 1e-4, "atol": 1e-4, "check_device": False}
@@ -78,9 +81,14 @@ def test_deterministic_algorithms_take_duplicates_in_order(one_schedule):
         torch.use_deterministic_algorithms(False)
 
 
-def test_long_sums_are_accurate():
+@pytest.mark.parametrize("vector_width", [4, 8, 16])
+def test_long_sums_are_accurate(monkeypatch, vector_width):
+    monkeypatch.setattr(get_device(), "spec", replace(get_device().spec, vector_width=vector_width))
+    monkeypatch.setattr(plans, "_plans", {})
+    monkeypatch.setattr(reductions._tuned, "_chosen", {})
     tenths = torch.full((), 0.1, device="ocl").expand(1 << 24).contiguous()
     assert tenths.sum().item() == pytest.approx(0.1 * len(tenths), rel=1e-5)
+    assert tenths.view(256, -1).mean(1).tolist() == pytest.approx([0.1] * 256, rel=1e-5)
     assert tenths.view(-1, 4).mean(0).tolist() == pytest.approx([0.1] * 4, rel=1e-5)
 
 
