@@ -5,7 +5,12 @@ A profile lets code be generated and checked for a device that is not present.
 
 import re
 
-from ocl_dsl.codegen.spec import MATRIX_EXTENSION, WIDE_ATOMICS_EXTENSION, DeviceSpec
+from ocl_dsl.codegen.spec import (
+    FLOAT_ATOMICS_EXTENSION,
+    MATRIX_EXTENSION,
+    WIDE_ATOMICS_EXTENSION,
+    DeviceSpec,
+)
 from ocl_dsl.errors import ArgumentError
 
 APPLE_TICK_NS = 125 / 3
@@ -53,8 +58,9 @@ PROFILES = {
         local_bytes=64 << 10,
         max_allocation=4 << 30,
         sub_group_sizes=(8, 16, 32),
-        extensions=_INTEL | {MATRIX_EXTENSION},
+        extensions=_INTEL | {MATRIX_EXTENSION, FLOAT_ATOMICS_EXTENSION},
         c_standard="CL3.0",
+        device_fences=True,
         watchdog=True,
     ),
     "iris-xe": DeviceSpec(
@@ -68,6 +74,7 @@ PROFILES = {
         sub_group_sizes=(8, 16, 32),
         extensions=_INTEL,
         c_standard="CL3.0",
+        device_fences=True,
         watchdog=True,
     ),
     "gfx90c": DeviceSpec(
@@ -78,6 +85,7 @@ PROFILES = {
         local_bytes=64 << 10,
         extensions=_AMD,
         c_standard="CL2.0",
+        device_fences=True,
         exact_division=True,
         watchdog=True,
     ),
@@ -89,6 +97,7 @@ PROFILES = {
         local_bytes=64 << 10,
         extensions=_AMD,
         c_standard="CL2.0",
+        device_fences=True,
         exact_division=True,
         watchdog=True,
     ),
@@ -106,6 +115,7 @@ PROFILES = {
         "NVIDIA H100 80GB HBM3",
         family="nvidia",
         vendor="NVIDIA Corporation",
+        platform="NVIDIA CUDA",
         compute_units=132,
         max_group_size=1024,
         local_bytes=48 << 10,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 MATRIX_EXTENSION = "cl_intel_subgroup_matrix_multiply_accumulate"
 WIDE_ATOMICS_EXTENSION = "cl_khr_int64_base_atomics"
+FLOAT_ATOMICS_EXTENSION = "cl_ext_float_atomics"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class DeviceSpec:
     sub_group_sizes: tuple[int, ...] = ()
     extensions: frozenset[str] = frozenset()
     c_standard: str = "CL1.2"
-    """The newest OpenCL C that it builds. Only Khronos sub-groups need more than 1.2."""
+    """The newest OpenCL C that it builds. A kernel asks for 1.2 unless it needs more."""
+    device_fences: bool = False
+    """Whether that OpenCL C has atomics and acquire-release fences of device scope."""
     exact_division: bool = False
     """Whether float32 division and square root can be correctly rounded."""
     timer_tick_ns: float = 1.0
@@ -38,6 +41,10 @@ class DeviceSpec:
     @property
     def is_pocl(self) -> bool:
         return self.platform.startswith("Portable Computing Language")
+
+    @property
+    def takes_ptx(self) -> bool:
+        return self.platform.startswith("NVIDIA CUDA")
 
     @property
     def tick_seconds(self) -> float:

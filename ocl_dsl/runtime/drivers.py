@@ -83,6 +83,7 @@ def read_spec(device: cl.Device) -> DeviceSpec:
         sub_group_sizes=_sub_group_sizes(device) if sized else (),
         extensions=extensions,
         c_standard=newest,
+        device_fences=_has_device_fences(device, newest),
         exact_division=bool(exact),
         timer_tick_ns=profiles.APPLE_TICK_NS if family == "apple" else 1.0,
         watchdog=kind == "gpu" and _has_watchdog(device, family),
@@ -101,6 +102,17 @@ def _sub_group_sizes(device: cl.Device) -> tuple[int, ...]:
     if query(handle, _SUB_GROUP_SIZES_INTEL, room, sizes, ctypes.byref(length)):
         return ()
     return tuple(sizes[: length.value // ctypes.sizeof(ctypes.c_size_t)])
+
+
+def _has_device_fences(device: cl.Device, c_standard: str) -> bool:
+    """OpenCL C 2.0 always has them, and 3.0 made them optional."""
+    if c_standard != "CL3.0":
+        return c_standard == "CL2.0" and device.opencl_c_version.startswith("OpenCL C 2")
+    try:
+        features = {feature.name for feature in device.opencl_c_features}
+    except (AttributeError, cl.Error):
+        return False
+    return {"__opencl_c_atomic_order_acq_rel", "__opencl_c_atomic_scope_device"} <= features
 
 
 def _has_watchdog(device: cl.Device, family: str) -> bool:
