@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
 
-from ocl_dsl.codegen import syntax
+from ocl_dsl.codegen import ranges, syntax
 from ocl_dsl.codegen.arguments import PointerArgument
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
@@ -250,9 +250,9 @@ class Schedule(ABC):
     def _text(self, scalar: Value) -> str:
         return self.out.atom(self.scalars[scalar]).text
 
-    def loop_start(self, scalar: Value) -> str:
+    def loop_start(self, start: str) -> str:
         """The first value of a variable that a loop changes."""
-        return self._text(scalar)
+        return start
 
     def _snapshot(self, value: Value, variable: Atom) -> None:
         divisor = self._divisors.get(value, 1)
@@ -265,7 +265,7 @@ class Schedule(ABC):
         tiles = [carry for carry in op.carries() if carry.param.shape]
         variables = {
             carry: out.variable(
-                carry.param.dtype, 1, self.loop_start(carry.initial), carry.param.name
+                carry.param.dtype, 1, self.loop_start(self._text(carry.initial)), carry.param.name
             )
             for carry in op.carries()
             if not carry.param.shape
@@ -292,23 +292,24 @@ class Schedule(ABC):
 
     @contextmanager
     def _counting(self, op: Op) -> Iterator[int]:
-        index = op.blocks[0].params[0]
-        name = self.out.names.fresh(index.name)
-        with self.out.block(self._loop_header(op, name)) as depth:
+        out, index = self.out, op.blocks[0].params[0]
+        name, kind = out.names.fresh(index.name), c_type(index.dtype)
+        start, stop, step = (out.atom(self.scalars[x]) for x in op.operands[:3])
+        if counts_turns := ranges.may_overflow(start, stop, step):
+            turn, turns = out.names.fresh("turn"), ranges.turns(out, start, stop, step)
+            first = f"{c_type(turns.dtype)} {turn} = {self.loop_start('0')}"
+            header = f"for ({first}; {turn} < {turns}; {turn}++)"
+        else:
+            first = f"{kind} {name} = {self.loop_start(start.text)}"
+            test = f"{name} {'<' if step.constant > 0 else '>'} {stop}"
+            header = f"for ({first}; {test}; {name} += {step})"
+        with out.block(header) as depth:
+            if counts_turns:
+                out.line(f"const {kind} {name} = {ranges.index_text(start, step, turn)};")
             divisor = self._divisors.get(index, 1)
             limit = op.operands[1].constant if op.attrs.get("slices") else None
             self.scalars[index] = Atom(name, index.dtype, 1, depth, divisor=divisor, limit=limit)
             yield depth
-
-    def _loop_header(self, op: Op, name: str) -> str:
-        start, (stop, step) = self.loop_start(op.operands[0]), map(self._text, op.operands[1:3])
-        upward, downward = f"{name} < {stop}", f"{name} > {stop}"
-        direction = op.operands[2].constant
-        if direction:
-            test = upward if direction > 0 else downward
-        else:
-            test = f"({step} > 0 && {upward}) || ({step} < 0 && {downward})"
-        return f"for ({c_type(op.operands[0].dtype)} {name} = {start}; {test}; {name} += {step})"
 
     def _write_branches(self, op: Op) -> None:
         variables = {

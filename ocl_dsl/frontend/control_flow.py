@@ -10,7 +10,7 @@ from ocl_dsl.frontend.promotion import common_type
 from ocl_dsl.frontend.shapes import constant_int, to_value
 from ocl_dsl.frontend.values import Tile, known
 from ocl_dsl.ir.nodes import Block, Value
-from ocl_dsl.ir.types import DType, int1, int64
+from ocl_dsl.ir.types import DType, int1, int64, uint64
 
 MAX_UNROLLED_TURNS = 1024
 Names = dict[str, Any]
@@ -60,14 +60,15 @@ def loop(bounds: LoopRange, carried: Names, body: Callable[[Tile, Names], Names]
 
     A name that the body ends, as an inner loop does its index, is not carried after all.
     """
-    limits, dtype = _typed_bounds(bounds)
+    ir, (limits, dtype, bias) = builder(), _typed_bounds(bounds)
     count = Value(limits[0].dtype)
+
+    def shifted(value: Value) -> Value:
+        return ir.binary("xor", value, ir.const(bias, value.dtype)) if bias else value
+
+    limits[:2] = map(shifted, limits[:2])
     return _loop(
-        "for",
-        limits,
-        [count],
-        carried,
-        lambda names: body(Tile(builder().cast(count, dtype)), names),
+        "for", limits, [count], carried, lambda x: body(Tile(ir.cast(shifted(count), dtype)), x)
     )
 
 
@@ -108,8 +109,9 @@ def _loop(
     return dict(zip(carried, merging.rebuild(template, iter(op.results)), strict=True))
 
 
-def _typed_bounds(bounds: LoopRange) -> tuple[list[Value], DType]:
-    """The bounds in the type that the loop counts in, and the type of its index."""
+def _typed_bounds(bounds: LoopRange) -> tuple[list[Value], DType, int]:
+    """The bounds in the type that the loop counts in, the type of its index, and the bias
+    that brings uint64 bounds into the range of a signed count."""
     tiles = [Tile(to_value(bound)) for bound in (bounds.start, bounds.stop, bounds.step)]
     for tile in tiles:
         if tile.shape or tile.dtype.is_floating():
@@ -120,6 +122,7 @@ def _typed_bounds(bounds: LoopRange) -> tuple[list[Value], DType]:
     if dtype is int1:
         raise Mistake("a loop's bounds must be integers, not booleans")
     # An unsigned count could neither step down nor stop at -1.
-    signed = (known(tile) for tile in tiles if tile.dtype.signed)
-    widened = not dtype.signed and any(isinstance(x, Tile) or x < 0 for x in signed)
-    return [to_value(tile, int64 if widened else dtype) for tile in tiles], dtype
+    negative = [x.dtype.signed and (isinstance(known(x), Tile) or known(x) < 0) for x in tiles]
+    widened = not dtype.signed and any(negative)
+    bias = int64.lowest if widened and dtype is uint64 and not any(negative[:2]) else 0
+    return [to_value(tile, int64 if widened else dtype) for tile in tiles], dtype, bias

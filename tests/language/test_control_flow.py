@@ -134,3 +134,36 @@ def test_a_pointer_is_true(everywhere, bias, want):
     out = poisoned(1, np.int32)
     optional_bias[(1,)](out, bias, 3)
     assert out[0] == want
+
+
+@ocl_dsl.kernel
+def list_indices(bounds, steps, out, STEP: tl.constexpr):
+    row = tl.program_id(0)
+    start, stop, turns = tl.load(bounds + 2 * row), tl.load(bounds + 2 * row + 1), 0
+    for i in range(start, stop, STEP or tl.load(steps + row)):
+        tl.store(out + 4 * row + turns, i)
+        turns += 1  # noqa: SIM113
+
+
+@pytest.mark.parametrize(
+    ("dtype", "step_type", "constant"),
+    [
+        *((x, x, None) for x in ("int8", "uint8", "int32", "uint32", "int64", "uint64")),
+        ("uint64", "int64", None),
+        *(("int32", "int32", step) for step in (4, -4)),
+        ("uint64", "int32", -4),
+    ],
+)
+def test_a_range_ends_where_its_last_step_would_overflow(everywhere, dtype, step_type, constant):
+    low, high, longest = np.iinfo(dtype).min, np.iinfo(dtype).max, np.iinfo(step_type).max
+    middle = (low + high) // 2
+    cases = [(high - 9, high, 4), (low + 9, low, -4), (low, high, longest), (high, low, -longest)]
+    cases += [(middle - 5, middle + 5, 4), (middle + 5, middle - 5, -4), (3, 3, 4), (3, 9, -4)]
+    cases = [x for x in cases if x[2] >= np.iinfo(step_type).min and constant in (None, x[2])]
+    out = np.zeros((len(cases), 4), dtype)
+    bounds, steps = (
+        np.array([x[:2] for x in cases], dtype),
+        np.array([x[2] for x in cases], step_type),
+    )
+    list_indices[(len(cases),)](bounds, steps, out, constant)
+    assert out.tolist() == [[*range(*case), 0, 0, 0, 0][:4] for case in cases]

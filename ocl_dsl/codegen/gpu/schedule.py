@@ -113,10 +113,9 @@ class _GpuSchedule(Schedule):
         resources = Resources(self._group.size, size, self._private_bytes, self.scratch_bytes)
         return self.assemble(resources, self._group.width, declarations)
 
-    def loop_start(self, scalar: Value) -> str:
+    def loop_start(self, start: str) -> str:
         """PoCL keeps one copy of a variable that all work-items agree on, and may then update it
         once for each of them. A zero made from the id hides their agreement."""
-        start = super().loop_start(scalar)
         return f"{start} - ({self._group.local_id} >> 16)" if self.out.spec.is_pocl else start
 
     def _group_width(self) -> int:
