@@ -1,15 +1,17 @@
 """`owner.name` in a kernel."""
 
-import difflib
 import math
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from ocl_dsl.frontend import hints
 from ocl_dsl.frontend.context import METHODS, Mistake, compilation
 from ocl_dsl.frontend.source import UNDEFINED
 from ocl_dsl.frontend.values import BlockType, Pointer, PointerType, Tile, from_python
 from ocl_dsl.ir.types import DType
+
+_OF_TILES = ("type", "dtype", "shape", "numel", "T")
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,10 @@ def require(owner: Any, name: str, described: str) -> Any:
     if (found := look_up(owner, name)) is not UNDEFINED:
         return found
     if isinstance(owner, Tile | Pointer):
-        raise Mistake(f"a tile has no attribute {name}{suggestion(name, list(METHODS))}")
-    if isinstance(owner, ModuleType) and hasattr(getattr(owner, "math", None), name):
-        raise Mistake(f"{described} has no attribute {name}; did you mean {described}.math.{name}?")
-    raise Mistake(f"{described} has no attribute {name}{suggestion(name, dir(owner))}")
+        kind = "pointer" if isinstance(owner, Pointer) else "tile"
+        hint = hints.for_tile(name, [*METHODS, *_OF_TILES], is_pointer=kind == "pointer")
+        raise Mistake(f"a {kind} has no attribute {name}{hint}")
+    raise Mistake(f"{described} has no attribute {name}{hints.for_member(name, owner, described)}")
 
 
 def _of_tile(owner: Tile | Pointer, name: str) -> Any:
@@ -60,8 +62,3 @@ def _of_tile(owner: Tile | Pointer, name: str) -> Any:
         case "T":
             return METHODS["trans"](owner)
     return BoundMethod(METHODS[name], owner) if name in METHODS else UNDEFINED
-
-
-def suggestion(name: str, choices: list[str]) -> str:
-    close = difflib.get_close_matches(name, choices, 1, 0.75)
-    return f"; did you mean {close[0]}?" if close else ""

@@ -36,6 +36,8 @@ class Compilation:
     """The integers that were cast from pointers, with the arguments that they lead into."""
     roots: list[Root] = field(default_factory=list)
     calls: list[Location] = field(default_factory=list)
+    callers: list[dict[str, Any]] = field(default_factory=list)
+    """The names of each function that is waiting for a helper."""
     guards: dict[Hashable, Callable[[], bool]] = field(default_factory=dict)
     """One test for each outside value that was read: is it still what it was?"""
 

@@ -1,16 +1,24 @@
 """The AST walk over expressions. Constants are computed in Python; the rest emits IR."""
 
 import ast
+import functools
 import operator
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ocl_dsl.frontend import attributes, control_flow, operators, python_builtins, shapes
+from ocl_dsl.frontend import (
+    attributes,
+    control_flow,
+    hints,
+    logic,
+    operators,
+    python_builtins,
+    shapes,
+)
 from ocl_dsl.frontend.context import Mistake, compilation
 from ocl_dsl.frontend.source import UNDEFINED, DslFunction, WrapsFunction
-from ocl_dsl.frontend.values import Pointer, Tile, from_python, is_runtime, known, varies
-from ocl_dsl.ir.types import int1
+from ocl_dsl.frontend.values import List, Pointer, Tile, from_python, is_runtime, known, varies
 
 _LANGUAGE = str(Path(__file__).parents[1] / "language")
 _MISTAKES = (
@@ -93,16 +101,18 @@ class ExpressionWalker:
             )
         value = self.compilation.read_outside((function, name), lambda: function.outer_value(name))
         if value is UNDEFINED:
-            raise Mistake(f"{name} is not defined{attributes.suggestion(name, list(self.names))}")
+            known_names = [*self.names, *function.fn.__globals__]
+            raise Mistake(f"{name} is not defined{hints.for_name(name, known_names)}")
         return from_python(value)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         return attributes.require(self.visit(node.value), node.attr, ast.unparse(node.value))
 
-    def visit_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+    def visit_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
         return tuple(self._unpacked(node.elts))
 
-    visit_List = visit_Tuple
+    def visit_List(self, node: ast.List) -> List:
+        return List(self._unpacked(node.elts))
 
     def _unpacked(self, items: list[ast.expr]) -> list[Any]:
         values: list[Any] = []
@@ -113,7 +123,7 @@ class ExpressionWalker:
                 values.append(self.visit(item))
         return values
 
-    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
+    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> List:
         generator, *more = node.generators
         items = self.visit(generator.iter)
         if isinstance(items, control_flow.LoopRange):
@@ -124,13 +134,13 @@ class ExpressionWalker:
         outer, self.names, results = self.names, dict(self.names), []
         for item in items:
             self.bind(generator.target, item)
-            conditions = tuple(known(self.visit(test)) for test in generator.ifs)
+            conditions = tuple(known(self.condition(test)) for test in generator.ifs)
             if is_runtime(conditions):
                 raise Mistake("a comprehension's `if` must be a compile-time constant")
             if all(conditions):
                 results.append(self.visit(node.elt))
         self.names = outer
-        return tuple(results)
+        return List(results)
 
     visit_GeneratorExp = visit_ListComp
 
@@ -150,7 +160,20 @@ class ExpressionWalker:
             return shapes.subscript(source, index)
         if is_runtime(index):
             raise Mistake("a tuple's index must be a compile-time constant; try tl.static_range")
+        if (
+            isinstance(source, tuple)
+            and isinstance(index, int)
+            and not -len(source) <= index < len(source)
+        ):
+            raise Mistake(self._out_of_range(node.value, len(source), index))
         return from_python(source[index])
+
+    def _out_of_range(self, source: ast.expr, length: int, index: int) -> str:
+        message = f"index {index} is out of range for {ast.unparse(source)}, of length {length}"
+        if isinstance(source, ast.Attribute) and source.attr == "shape" and not length:
+            is_pointer = isinstance(self.visit(source.value), Pointer)
+            return f"{message}; {hints.ONLY_A_POINTER if is_pointer else 'a scalar has no axes'}"
+        return message
 
     def apply(self, symbol: ast.AST, *operands: Any) -> Any:
         name, on_constants = _OPERATORS[type(symbol)]
@@ -171,16 +194,27 @@ class ExpressionWalker:
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         return self.apply(node.op, self.visit(node.left), self.visit(node.right))
 
+    def condition(self, node: ast.expr) -> Any:
+        """Evaluate an expression of which only the truth matters."""
+        return self.visit(node, True) if isinstance(node, ast.BoolOp) else self.visit(node)
+
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        operand = self.visit(node.operand)
-        if isinstance(node.op, ast.Not) and not varies(operand):
-            return not operand
-        return self.apply(node.op, operand)
+        if not isinstance(node.op, ast.Not):
+            return self.apply(node.op, self.visit(node.operand))
+        operand = self.condition(node.operand)
+        return self.apply(node.op, operand) if varies(operand) else not operand
 
     def visit_Compare(self, node: ast.Compare) -> Any:
-        if len(node.ops) > 1:
-            raise Mistake("comparisons cannot be chained; write (a < b) & (b < c)")
-        left, right, symbol = self.visit(node.left), self.visit(node.comparators[0]), node.ops[0]
+        return self._compare_chain(self.visit(node.left), node.ops, node.comparators)
+
+    def _compare_chain(self, left: Any, symbols: list[ast.cmpop], others: list[ast.expr]) -> Any:
+        right = self.visit(others[0])
+        links = [lambda: self._compare(symbols[0], left, right)]
+        if others[1:]:
+            links.append(lambda: self._compare_chain(right, symbols[1:], others[1:]))
+        return logic.short_circuit("and", links, is_condition=True)
+
+    def _compare(self, symbol: ast.cmpop, left: Any, right: Any) -> Any:
         if isinstance(symbol, ast.Is | ast.IsNot):
             return (left is right) == isinstance(symbol, ast.Is)
         if isinstance(symbol, ast.Eq | ast.NotEq) and (left is None or right is None):
@@ -191,22 +225,14 @@ class ExpressionWalker:
             return (left in right) == isinstance(symbol, ast.In)
         return self.apply(symbol, left, right)
 
-    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
-        is_or = isinstance(node.op, ast.Or)
-        pending: Any = None
-        for operand in node.values:
-            value = self.visit(operand)
-            if not varies(value):
-                if bool(value) == is_or:
-                    return value
-                continue
-            truth = Tile(shapes.to_value(value, int1))
-            opcode = "or" if is_or else "and"
-            pending = truth if pending is None else operators.binary(opcode, pending, truth)
-        return value if pending is None else pending
+    def visit_BoolOp(self, node: ast.BoolOp, is_condition: bool = False) -> Any:
+        evaluate = self.condition if is_condition else self.visit
+        operands = [functools.partial(evaluate, operand) for operand in node.values]
+        opcode = "or" if isinstance(node.op, ast.Or) else "and"
+        return logic.short_circuit(opcode, operands, is_condition=is_condition)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
-        condition = known(self.visit(node.test))
+        condition = known(self.condition(node.test))
         if not varies(condition):
             return self.visit(node.body if condition else node.orelse)
         what = "the result"

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ocl_dsl import integers
-from ocl_dsl.frontend import attributes, operators, reporting
+from ocl_dsl.frontend import attributes, hints, operators, reporting
 from ocl_dsl.frontend.constants import ConstexprFunction, constexpr
 from ocl_dsl.frontend.context import BUILTINS, METHODS, Mistake, compilation
 from ocl_dsl.frontend.control_flow import LoopRange
 from ocl_dsl.frontend.source import UNDEFINED
-from ocl_dsl.frontend.values import BlockType, PointerType, from_python, is_runtime, known
+from ocl_dsl.frontend.values import BlockType, List, PointerType, from_python, is_runtime, known
 from ocl_dsl.ir.types import DType
 
 _STRUCTURAL = (len, tuple, list, zip, enumerate, reversed)
@@ -32,7 +32,7 @@ def call(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) 
         return _REPLACED[function](*args, **kwargs)
     if function in _STRUCTURAL:
         result = function(*args, **kwargs)
-        return result if isinstance(result, int) else tuple(result)
+        return result if function is len else List(result) if function is list else tuple(result)
     if getattr(function, "__func__", function) in BUILTINS:
         _check_arguments(function, args, kwargs)
         return function(*args, **kwargs)
@@ -97,11 +97,13 @@ def _call_on_tiles(
 
 
 def _check_arguments(function: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> None:
+    owner = [function.__self__] if inspect.ismethod(function) else []
+    signature = _signature(getattr(function, "__func__", function))
     try:
-        owner = [function.__self__] if inspect.ismethod(function) else []
-        _signature(getattr(function, "__func__", function)).bind(*owner, *args, **kwargs)
+        signature.bind(*owner, *args, **kwargs)
     except TypeError as error:
-        raise Mistake(f"tl.{function.__name__}: {error}") from None
+        hint = hints.for_keywords(kwargs, signature)
+        raise Mistake(f"tl.{function.__name__}: {error}{hint}") from None
 
 
 _signature = functools.cache(inspect.signature)

@@ -3,12 +3,13 @@
 import ast
 from typing import Any
 
-from ocl_dsl.frontend import control_flow, reporting, shapes
+from ocl_dsl.frontend import control_flow, hints, reporting, shapes
 from ocl_dsl.frontend.context import Mistake, compilation
 from ocl_dsl.frontend.control_flow import LoopRange, Names
 from ocl_dsl.frontend.expressions import ExpressionWalker
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.values import (
+    List,
     Pointer,
     Tile,
     from_python,
@@ -28,7 +29,8 @@ def inline(function: DslFunction, args: list[Any], kwargs: dict[str, Any]) -> An
     try:
         bound = function.signature.bind(*args, **kwargs)
     except TypeError as error:
-        raise Mistake(f"{function.__name__}: {error}") from None
+        hint = hints.for_keywords(kwargs, function.signature)
+        raise Mistake(f"{function.__name__}: {error}{hint}") from None
     bound.apply_defaults()
     names = {name: from_python(value) for name, value in bound.arguments.items()}
     for name in function.constant_parameters:
@@ -67,7 +69,11 @@ class _StatementWalker(ExpressionWalker):
         self.names.setdefault(_RESULT, None)
 
     def call_helper(self, helper: DslFunction, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        return call(helper, *args, **kwargs)
+        self.compilation.callers.append(self.names)
+        try:
+            return call(helper, *args, **kwargs)
+        finally:
+            self.compilation.callers.pop()
 
     def bind(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):
@@ -104,8 +110,18 @@ class _StatementWalker(ExpressionWalker):
             self.bind(node.target, known(value))
 
     def visit_AugAssign(self, node: ast.AugAssign, rest: list[ast.stmt]) -> None:
-        updated = self.apply(node.op, self.visit(node.target), self.visit(node.value))
-        self._assign(node.target, updated)
+        old = self.visit(node.target)
+        if isinstance(old, List) and self._is_shared(old):
+            name = ast.unparse(node.target)
+            raise Mistake(
+                f"{name} is a list that also has another name, and a kernel cannot change a list; "
+                f"write {name} = {ast.unparse(ast.BinOp(node.target, node.op, node.value))}"
+            )
+        self._assign(node.target, self.apply(node.op, old, self.visit(node.value)))
+
+    def _is_shared(self, listed: List) -> bool:
+        scopes = (*self.compilation.callers, self.names)
+        return listed.is_global or sum(_count(listed, tuple(x.values())) for x in scopes) > 1
 
     def visit_Expr(self, node: ast.Expr, rest: list[ast.stmt]) -> None:
         self.visit(node.value)
@@ -114,7 +130,7 @@ class _StatementWalker(ExpressionWalker):
         pass
 
     def visit_Assert(self, node: ast.Assert, rest: list[ast.stmt]) -> None:
-        condition = self.visit(node.test)
+        condition = self.condition(node.test)
         if is_runtime(condition) or not condition:
             detail = self.visit(node.msg) if node.msg else ast.unparse(node.test)
             if not is_runtime(condition):
@@ -135,7 +151,7 @@ class _StatementWalker(ExpressionWalker):
             raise Mistake("a launched kernel cannot return a value; write it with tl.store")
 
     def visit_If(self, node: ast.If, rest: list[ast.stmt]) -> None:
-        condition = known(self.visit(node.test))
+        condition = known(self.condition(node.test))
         if not varies(condition):
             taken = node.body if condition else node.orelse
             if _returns(node):
@@ -193,7 +209,7 @@ class _StatementWalker(ExpressionWalker):
         before = _without(self.names, set(carried))
 
         def with_condition() -> Names:
-            condition = self.visit(node.test)
+            condition = self.condition(node.test)
             if not is_runtime(condition) and condition:
                 raise Mistake("this loop never ends: its condition is a true constant")
             scalar = control_flow.scalar_condition(shapes.to_runtime(condition))
@@ -225,6 +241,11 @@ def _without(names: Names, unwanted: set[str]) -> Names:
     return {name: value for name, value in names.items() if name not in unwanted}
 
 
+def _count(wanted: List, value: Any) -> int:
+    inside = sum(_count(wanted, item) for item in value) if isinstance(value, tuple) else 0
+    return inside + (value is wanted)
+
+
 def _check_loop(loop: ast.For | ast.While) -> None:
     if loop.orelse:
         raise Mistake("a loop in a kernel cannot have an `else`")
@@ -236,7 +257,7 @@ def _unpack(targets: list[ast.expr], value: Any) -> tuple[Any, ...]:
     star = next((i for i, x in enumerate(targets) if isinstance(x, ast.Starred)), None)
     if isinstance(value, tuple) and star is not None and len(value) >= len(targets) - 1:
         end = len(value) - (len(targets) - star - 1)
-        return (*value[:star], value[star:end], *value[end:])
+        return (*value[:star], List(value[star:end]), *value[end:])
     if not isinstance(value, tuple) or len(value) != len(targets):
         raise Mistake(f"cannot unpack {value!r} into {len(targets)} names")
     return value

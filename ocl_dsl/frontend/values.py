@@ -1,6 +1,7 @@
 """What a name can hold while a kernel is compiled, besides plain Python constants."""
 
 import math
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -107,6 +108,24 @@ class Pointer(Tensor):
         return f"pointer to {self.roots[0].dtype}{list(self.shape) or ''}"
 
 
+class List(tuple[Any, ...]):
+    """A Python list. As in Triton it never changes, so `+=` makes a new one."""
+
+    is_global = False
+
+    def __add__(self, other: Any) -> "List":
+        return List(super().__add__(other))
+
+    def __mul__(self, times: Any) -> "List":
+        return List(super().__mul__(times))
+
+    __rmul__ = __mul__
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return List(found) if isinstance(index, slice) else found
+
+
 def is_runtime(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(is_runtime, value))
@@ -119,7 +138,9 @@ def varies(condition: Any) -> bool:
 
 
 def tuple_like(template: Any, items: Iterable[Any]) -> Any:
-    """A tuple that is named if the template is."""
+    """A tuple that is named, or a list, if the template is."""
+    if isinstance(template, List):
+        return List(items)
     return template._make(items) if hasattr(template, "_fields") else tuple(items)
 
 
@@ -129,8 +150,13 @@ def from_python(value: Any) -> Any:
         return from_python(value.value)
     if isinstance(value, np.number | np.bool_):
         return value.item()
-    if isinstance(value, list | tuple):
-        return tuple_like(value, map(from_python, value))
+    if isinstance(value, list):
+        listed = List(map(from_python, value))
+        listed.is_global = True
+        return listed
+    if isinstance(value, tuple):
+        items = tuple(map(from_python, value))
+        return value if all(map(operator.is_, items, value)) else tuple_like(value, items)
     return value
 
 

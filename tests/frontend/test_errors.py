@@ -36,7 +36,23 @@ def plain_python(x):
         ("y = tile.to(tl.int8) + 300", "tile.to(tl.int8) + 300", "out of range for int8"),
         ("y = tl.dot(tile, tile)", "tl.dot(tile, tile)", "multiplies"),
         ("y = tl.sum(tile, 1)", "tl.sum(tile, 1)", "has no axis 1"),
-        ("y = 0 < n < 4", "0 < n < 4", "cannot be chained"),
+        ("y = n or tl.sum(tile)", "n or tl.sum(tile)", "only as booleans, not int32"),
+        ("y = n or 4", "n or 4", "choose a number with tl.where"),
+        ("tile > 0 and tl.atomic_add(x, 1) > 0", "tile > 0 and tl.atomic_add(x, 1) > 0", "a mask"),
+        ("a = [1, 2]; b = a; b += [3]", "b += [3]", r"another name.*write b = b \+ \[3\]"),
+        ("a = [[1] * 2]; b = a[0]; b *= 2", "b *= 2", "another name"),
+        ("y = x.shape[0]", "x.shape[0]", "pass its sizes and strides as arguments"),
+        ("y = x.stride(0)", "x.stride", "pass its sizes and strides as arguments"),
+        ("y = n.shape[0]", "n.shape[0]", "a scalar has no axes"),
+        ("y = tile.shape[1]", "tile.shape[1]", r"1 is out of range for tile\.shape, of length 1"),
+        ("y = tl.mean(tile)", "tl.mean", r"write tl\.sum\(x, axis\) / count"),
+        ("y = tile.float()", "tile.float", r"write x\.to\(dtype\)"),
+        ("y = tile.dtyp", "tile.dtyp", "did you mean dtype"),
+        ("y = tl.fourier(tile)", "tl.fourier", "lists the names"),
+        ("y = exp(0.5)", "exp", r"did you mean tl\.exp"),
+        ("y = plain_pyton(1)", "plain_pyton", "did you mean plain_python"),
+        ("y = tl.sum(tile, dim=0)", "tl.sum(tile, dim=0)", "did you mean axis for dim"),
+        ("y = tl.cdiv(n, dv=2)", "tl.cdiv(n, dv=2)", "did you mean div for dv"),
         ("y = plain_python(tile)", "plain_python(tile)", "decorate it"),
         ("y = float(n)", "float(n)", r"use \.to"),
         ("y = 'é' * 2 and 1 // 0", "1 // 0", "by zero"),
@@ -139,3 +155,19 @@ def test_nested_comprehensions_count_towards_the_limit_on_unrolling():
     cube = "[[[i for i in range(999)] for j in range(999)] for k in range(999)]"
     with pytest.raises(ocl_dsl.CompilationError, match="statements after unrolling"):
         lowered(kernel_from(f"@kernel\ndef endless():\n    {cube}\n"))
+
+
+@pytest.mark.parametrize("listed", ["own", "GLOBAL"])
+def test_a_helper_cannot_seem_to_change_its_callers_list(listed):
+    source = f"""
+        @kernel
+        def grow(items):
+            items += [3]
+
+        @kernel
+        def faulty():
+            own = [1, 2]
+            grow({listed})
+    """
+    with pytest.raises(ocl_dsl.CompilationError, match="cannot change a list"):
+        lowered(kernel_from(source, GLOBAL=[1, 2]))

@@ -135,3 +135,56 @@ def test_kernels_work_in_notebook_cells(tmp_path):
     """
     printed = run_python(tmp_path, script, IPYTHONDIR=str(tmp_path)).stdout
     assert printed.split() == ["[1]", "[2]"]
+
+
+def test_a_list_with_one_name_and_any_tuple_may_grow():
+    source = """
+        @kernel
+        def growing():
+            items, pair = [1], (1, 2)
+            same = pair
+            for i in tl.static_range(2):
+                items += [i]
+                same += (i,)
+            tl.static_assert((len(items), len(pair), len(same)) == (3, 2, 4))
+    """
+    lowered(kernel_from(source))
+
+
+@ocl_dsl.kernel
+def bump(cell):
+    tl.atomic_add(cell, 1)
+
+
+@ocl_dsl.kernel
+def guarded(cells, out, a, zero):
+    if a > 5 and tl.atomic_add(cells, 1) >= 0:
+        tl.store(out, 1)
+    tl.store(out + 1, a > 5 or tl.atomic_add(cells + 1, 1) < 0)
+    tl.store(out + 2, 5 < a <= 7 + tl.atomic_add(cells + 2, 1))
+    tl.store(out + 3, tl.atomic_add(cells + 3, 1) + 4 if a > 5 else 9)
+    a > 5 and bump(cells + 4)
+    tl.store(
+        out + 4 + tl.arange(0, 2),
+        a < 5 or tl.load(cells + 5 + (7 - a) * 9999 + tl.arange(0, 2)) > 0,
+    )
+    tl.store(out + 6, 1 if a and not (zero or zero) else 0)
+    tl.store(out + 7, (a > 0) + (a > 5))
+
+
+@pytest.mark.parametrize(
+    ("a", "effects", "results"),
+    [
+        (2, [0, 1, 0, 0, 0], [0, 0, 0, 9, 1, 1, 1, 1]),
+        (7, [1, 0, 1, 1, 1], [1, 1, 1, 4, 0, 1, 1, 0]),
+    ],
+)
+def test_an_operand_that_python_would_skip_touches_no_memory(everywhere, a, effects, results):
+    cells, out = np.int32([0, 0, 0, 0, 0, 0, 3]), np.zeros(8, np.int32)
+    guarded[(1,)](cells, out, a, 0)
+    assert (cells[:5].tolist(), out.tolist()) == (effects, results)
+
+
+def test_logic_on_tiles_is_elementwise(everywhere):
+    x = np.arange(6, dtype=np.int32)
+    assert apply("1 < x <= 3 or x == 5", x, x=x).tolist() == [0, 0, 1, 1, 0, 1]
