@@ -2,12 +2,15 @@
 
 Squares of the input and the filters are taken to their values at 36 points, where the convolution
 is 36 matrix products. Images here are plane x plane x height x width, with any strides.
+
+The transforms mix a square's elements, so one that is huge or not finite would spoil the others.
+Such a square is computed again, directly.
 """
 
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +29,7 @@ from ocl_dsl.runtime.device import Device
 from ops_library import epilogues, plans, recipes, views
 from ops_library.epilogues import NOTHING, Epilogue, store_images
 from ops_library.operands import Group
-from ops_library.patches import Steps, digits, within
+from ops_library.patches import Steps, digits, offset, within
 from ops_library.products import gemm
 from tuning_db.records import Label
 
@@ -38,11 +41,43 @@ _LEAST_CHANNELS, _LEAST_PIXELS = 64, 768
 _MOST_VALUES, _LEAST_SQUARES = 1 << 20, 256
 """A larger batch is taken in parts, which stay in a CPU's cache."""
 _MOST_VALUES_OF_A_SAMPLE = 1 << 25
+_LARGE, _NEAR_OVERFLOW = 2.0**24, 2.0**120
+_ROUNDING = 2.0**-18
+"""A result below this share of its square's values may be nothing but their rounding errors."""
 
 
-@ocl_dsl.kernel(do_not_specialize=["strides", "geometry", "count"])
+class _Factors(NamedTuple):
+    """What is convolved: a result's two planes index these two, which share their second axis."""
+
+    filters: Array
+    source: Array
+    padding: Shape
+
+
+@ocl_dsl.kernel
+def _directly(factors: Group, planes: Group, y: tensor, x: tensor, wanted: tensor) -> tensor:
+    """As in torch, a tap over the padding is left out: zero times its infinity would be NaN."""
+    filters, source, (filter_strides, source_strides, (depth, *window), size, padding) = factors
+    filters += planes[0] * filter_strides[0]
+    source += planes[1] * source_strides[0]
+    total = tl.zeros(y.shape, tl.float32)
+    for line in range((depth * window[0]).to(y.dtype)):
+        plane, down = line // window[0], line % window[0]
+        row, part = y + (down - padding[0]), tl.zeros(y.shape, tl.float32)
+        for across in range(window[1].to(y.dtype)):
+            column = x + (across - padding[1])
+            inside = wanted & within(row, size[0]) & within(column, size[1])
+            seen = tl.load(source + offset((plane, row, column), source_strides[1:]), inside)
+            tap = tl.load(filters + offset((plane, down, across), filter_strides[1:]), wanted)
+            part = tl.where(inside, tl.fma(seen, tap, part), part)
+        total += part
+    return total
+
+
+@ocl_dsl.kernel(do_not_specialize=["strides", "geometry", "count", "layout"])
 def winograd_kernel(
     points: tensor, images: tensor, matrix: tensor, bias: Group | None, extras: Group,
+    filters: tensor | None, source: tensor | None, layout: Group | None,
     strides: Group, geometry: Group, count: tensor, EPILOGUE: tl.constexpr,
     SIDE: tl.constexpr, TO_POINTS: tl.constexpr, INDEX: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -63,7 +98,18 @@ def winograd_kernel(
         tl.store(points, tl.dot(factors, tl.load(images + places, inside)), present)
     else:
         factors = tl.load(matrix + ranks[None, :] * (SIDE * SIDE) + elements[:, None])
-        total = tl.dot(factors, tl.load(points, present))
+        values = tl.load(points, present)
+        total = tl.dot(factors, values)
+        if layout is not None:
+            bulk = tl.sum(tl.abs(values), 0)
+            if not tl.sum(bulk) < _LARGE:
+                least = tl.min(tl.where(inside, tl.abs(total), math.inf), 0)
+                is_sound = (bulk < _LARGE) | ((bulk < _NEAR_OVERFLOW) & (least > bulk * _ROUNDING))
+                if tl.min(is_sound.to(tl.int32)) == 0:
+                    spoiled, planes = ~is_sound[None, :], (major[None, :], minor[None, :])
+                    pixels = y + top[None, :], x + left[None, :]
+                    direct = _directly((filters, source, layout), planes, *pixels, spoiled)
+                    total = tl.where(spoiled, direct, total)
         if bias is not None:
             total += tl.load(bias[0] + major * bias[1], squares < count)[None, :]
         store_images(images, total, (places, inside), (major[None, :], present), extras, EPILOGUE)
@@ -87,8 +133,15 @@ def plan_winograd(
     to_points: bool,
     epilogue: DslFunction | None = None,
     more_outs: int = 0,
+    source_padding: Shape | None = None,
 ) -> plans.Call:
+    """With `source_padding`, the last two operands are the filters and the source."""
     points, images, matrix, bias, *extras = operands
+    filters = source = layout = None
+    if source_padding:
+        *extras, filters, source = extras
+        sizes = filters.shape[1:], source.shape[2:]
+        layout = filters.strides, source.strides, *sizes, source_padding
     count, side = points.size // _POINTS, math.isqrt(matrix.shape[1])
     arguments = {
         "points": points,
@@ -97,6 +150,9 @@ def plan_winograd(
         "bias": bias and (bias, bias.strides[0]),
         "extras": epilogues.beside_images(extras, more_outs, images, 0),
         "EPILOGUE": epilogue,
+        "filters": filters,
+        "source": source,
+        "layout": layout,
         "strides": images.strides,
         "geometry": ((images.shape[1], *squares), images.shape[2:], padding),
         "count": count,
@@ -126,10 +182,16 @@ def _to_points(images: Array, side: int, squares: Shape, padding: Shape = (0, 0)
 
 
 def _from_points(
-    out: Array, points: Array, side: int, squares: Shape, bias: Array | None, epilogue: Epilogue
+    out: Array,
+    points: Array,
+    side: int,
+    factors: _Factors,
+    bias: Array | None = None,
+    epilogue: Epilogue = NOTHING,
 ) -> None:
-    operands = points, out, _matrix(side, out.device), bias, *epilogue.arguments
-    plans.run(plan_winograd, operands, squares, (0, 0), False, *epilogue.settings)
+    matrix, squares = _matrix(side, out.device), tuple(cdiv(n, side) for n in out.shape[2:])
+    operands = points, out, matrix, bias, *epilogue.arguments, factors.filters, factors.source
+    plans.run(plan_winograd, operands, squares, (0, 0), False, *epilogue.settings, factors.padding)
 
 
 def suits(out: Array, weight: Array, steps: Steps) -> bool:
@@ -167,11 +229,12 @@ def _parts(out: Array, x: Array) -> Iterator[Callable[[Array], Array]]:
 def convolve(
     out: Array, x: Array, weight: Array, bias: Array | None, steps: Steps, epilogue: Epilogue
 ) -> None:
-    filters, squares = _to_points(views.selected(weight, 0, 0), _WINDOW, (1, 1)), _squares(out)
-    bias = bias and views.selected(bias, 0, 0)
+    weight, bias = views.selected(weight, 0, 0), bias and views.selected(bias, 0, 0)
+    filters, squares = _to_points(weight, _WINDOW, (1, 1)), _squares(out)
     for part in _parts(out, x):
         products = gemm(filters, _to_points(part(x), _INPUTS, squares, steps.padding))
-        _from_points(part(out), products, _OUTPUTS, squares, bias, epilogue.viewed(part))
+        factors = _Factors(weight, views.swapped(part(x), 0, 1), steps.padding)
+        _from_points(part(out), products, _OUTPUTS, factors, bias, epilogue.viewed(part))
 
 
 def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None:
@@ -181,4 +244,6 @@ def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None
         slopes = _to_points(part(gradient), _OUTPUTS, squares)
         total = gemm(slopes, inputs.transposed(), total, out=total)
     assert total is not None
-    _from_points(views.selected(out, 0, 0), total, _WINDOW, (1, 1), None, NOTHING)
+    whole = functools.partial(_some_samples, 0, x.shape[0])
+    factors = _Factors(whole(gradient), whole(x), steps.padding)
+    _from_points(views.selected(out, 0, 0), total, _WINDOW, factors)

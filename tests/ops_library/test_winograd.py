@@ -46,3 +46,40 @@ def test_wide_layers_take_it_unless_it_is_turned_off(monkeypatch, rng):
     assert (got != want).any()
     monkeypatch.setenv("OCL_DSL_WINOGRAD", "off")
     np.testing.assert_array_equal(conv2d(x, weight), want)
+
+
+def _with_gradients(x, weight, slopes, padding):
+    steps = Steps((1, 1), padding, (1, 1))
+    given, to_x, to_weight = map(
+        Array.from_numpy, (slopes, poisoned(x.shape), poisoned(weight.shape))
+    )
+    filters, images = grouped(Array.from_numpy(weight), 1, 0), grouped(Array.from_numpy(x), 1)
+    input_gradient(grouped(to_x, 1), grouped(given, 1), filters, None, steps)
+    weight_gradient(grouped(to_weight, 1, 0), grouped(given, 1), images, steps)
+    return conv2d(x, weight, padding=padding), to_x.numpy(), to_weight.numpy()
+
+
+def _tap_by_tap(x, weight, slopes, padding):
+    """In float64, and with no product for the padding."""
+    x, weight, slopes = (each.astype(np.float64) for each in (x, weight, slopes))
+    out, to_x, to_weight = map(np.zeros_like, (slopes, x, weight))
+    for row, column, i, j in np.ndindex(*slopes.shape[2:], 3, 3):
+        y, z = row + i - padding[0], column + j - padding[1]
+        if 0 <= y < x.shape[2] and 0 <= z < x.shape[3]:
+            seen, taps, slope = x[..., y, z], weight[..., i, j], slopes[..., row, column]
+            out[..., row, column] += np.einsum("nc,kc->nk", seen, taps)
+            to_x[..., y, z] += np.einsum("nk,kc->nc", slope, taps)
+            to_weight[..., i, j] += np.einsum("nk,nc->kc", slope, seen)
+    return out, to_x, to_weight
+
+
+@pytest.mark.parametrize("operand", ["x", "weight", "slopes"])
+def test_an_extreme_value_reaches_only_its_own_results(schedule, at_any_size, rng, operand):
+    shapes = {"x": (3, 4, 7, 5), "weight": (5, 4, 3, 3), "slopes": (3, 5, 7, 5)}
+    for values in ([np.nan], [np.inf], [np.inf, -np.inf], [3e38, -3e38], [1e25], [-1e12]):
+        arrays = {name: rng.uniform(-0.4, 0.4, n).astype("f") for name, n in shapes.items()}
+        arrays[operand][2, 1, 0, : len(values)] = values
+        with np.errstate(invalid="ignore"):
+            wanted = _tap_by_tap(**arrays, padding=(1, 1))
+        for got, want in zip(_with_gradients(**arrays, padding=(1, 1)), wanted, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-5)
