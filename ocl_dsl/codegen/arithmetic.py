@@ -4,7 +4,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ocl_dsl.codegen import conversions, elementary, pocl_math
+from ocl_dsl.codegen import conversions, elementary, pocl_math, rounding
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.terms import Atom, Sum, Term, as_sum, c_type, constant, literal
 from ocl_dsl.ir.nodes import BITWISE, COMPARISONS, Op
@@ -38,10 +38,14 @@ def elementwise(out: Emitter, op: Op, operands: Sequence[Term]) -> Term:
         return conversions.bitcast(out, operands[0], dtype, hint)
     if op.opcode == "select":
         return select(out, out.atom(operands[0]), operands[1], operands[2], hint)
-    if op.opcode != "math":
+    mended = op.attrs.get("exact") and computed_as(dtype) is float32 and not out.spec.exact_division
+    if op.opcode != "math" and not mended:
         return binary(out, op.opcode, operands[0], operands[1], hint)
     width = max(operand.width for operand in operands)
-    name, arguments = op.attrs["function"], [out.atom(x).widened(width) for x in operands]
+    name = op.attrs.get("function", op.opcode)
+    arguments = [out.atom(x).widened(width) for x in operands]
+    if mended:
+        name = rounding.name_for(out, name, width)
     if name == "ldexp":
         arguments[1] = f"convert_{c_type(int32, width)}_sat({arguments[1]})"
     name = pocl_math.name_for(out, name, computed_as(dtype), width)

@@ -15,7 +15,7 @@ _ON_BOOLEANS = {"add": "xor", "sub": "xor", "mul": "and", "min": "and", "max": "
 _INTEGER_ONLY = {"and": "&", "or": "|", "xor": "^", "shl": "<<", "shr": ">>", "floordiv": "//"}
 
 
-def binary(name: str, left: Any, right: Any) -> Tile | Pointer:
+def binary(name: str, left: Any, right: Any, **attrs: Any) -> Tile | Pointer:
     """Apply an IR opcode, `truediv` or `floordiv` with Triton's promotion."""
     if isinstance(left, Pointer) or isinstance(right, Pointer):
         return _pointer_arithmetic(name, left, right)
@@ -35,7 +35,7 @@ def binary(name: str, left: Any, right: Any) -> Tile | Pointer:
     if name == "shr" and isinstance(left, Tile) and left.dtype.signed:
         computed = integer_type(computed.primitive_bitwidth, True)
     operands = aligned(to_value(left, computed), to_value(right, computed))
-    result = builder().binary(opcode, *operands)
+    result = builder().binary(opcode, *operands, **attrs)
     return Tile(result if opcode in nodes.COMPARISONS else builder().cast(result, dtype))
 
 

@@ -104,9 +104,9 @@ class Builder:
     def cast(self, value: Value, dtype: DType) -> Value:
         return value if value.dtype is dtype else self.elementwise("cast", [value], dtype)
 
-    def binary(self, opcode: str, left: Value, right: Value) -> Value:
+    def binary(self, opcode: str, left: Value, right: Value, **attrs: Any) -> Value:
         dtype = int1 if opcode in COMPARISONS else left.dtype
-        return self.elementwise(opcode, [left, right], dtype)
+        return self.elementwise(opcode, [left, right], dtype, **attrs)
 
     def elementwise(
         self, opcode: str, operands: Sequence[Value], dtype: DType, **attrs: Any

@@ -7,9 +7,9 @@ ops broadcast implicitly, from scalars and from axes of extent 1.
     const                               value
     program_id, num_programs            axis
     iota                                0, 1, 2, ...
-    ARITHMETIC, COMPARISONS a b
+    ARITHMETIC, COMPARISONS a b         exact, on `div`: correctly rounded on every device
     select c a b; cast a; bitcast a
-    math a...                           function
+    math a...                           function; exact, on `sqrt`
     broadcast a; reshape a
     permute a                           order
     slice a start                       axis

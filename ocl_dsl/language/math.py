@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from ocl_dsl.frontend import operators, shapes
-from ocl_dsl.frontend.context import METHODS, Mistake, builder, builtin, method
+from ocl_dsl.frontend.context import Mistake, builder, builtin, method
 from ocl_dsl.frontend.promotion import common_type
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.values import Pointer, Tile
@@ -21,7 +21,7 @@ class PropagateNan(Enum):
     ALL = 1
 
 
-def on_floats(function: str, *operands: Any) -> Tile:
+def on_floats(function: str, *operands: Any, **attrs: Any) -> Tile:
     like = functools.reduce(lambda a, b: Tile(shapes.to_value(0, common_type(a, b))), operands)
     if (
         isinstance(like, Tile)
@@ -31,7 +31,7 @@ def on_floats(function: str, *operands: Any) -> Tile:
         raise Mistake(f"tl.{function} needs floats, not {like.dtype}; cast with .to(tl.float32)")
     dtype = like.dtype if isinstance(like, Tile) and like.dtype.is_floating() else float32
     values = shapes.aligned(*(shapes.to_value(operand, dtype) for operand in operands))
-    return Tile(builder().elementwise("math", values, dtype, function=function))
+    return Tile(builder().elementwise("math", values, dtype, function=function, **attrs))
 
 
 def _unary(name: str) -> Callable[[Any], Any]:
@@ -46,7 +46,12 @@ def _unary(name: str) -> Callable[[Any], Any]:
 exp, exp2, log, log2 = map(_unary, ("exp", "exp2", "log", "log2"))
 sqrt, rsqrt, erf, sin, cos = map(_unary, ("sqrt", "rsqrt", "erf", "sin", "cos"))
 floor, ceil = map(_unary, ("floor", "ceil"))
-sqrt_rn = METHODS["sqrt_rn"] = sqrt
+
+
+@method
+def sqrt_rn(x: Any) -> Any:
+    """The square root, correctly rounded on every device."""
+    return on_floats("sqrt", x, exact=True)
 
 
 def _operator(opcode: str) -> Callable[..., Any]:
@@ -69,11 +74,14 @@ add, sub, mul = map(_operator, ("add", "sub", "mul"))
 
 @builtin
 def fdiv(x: Any, y: Any, ieee_rounding: Any = False) -> Any:
-    """x / y, correctly rounded wherever the device can do that."""
-    return operators.binary("truediv", x, y)
+    """x / y. With `ieee_rounding` it is `div_rn`."""
+    return div_rn(x, y) if ieee_rounding else operators.binary("truediv", x, y)
 
 
-div_rn = fdiv
+@builtin
+def div_rn(x: Any, y: Any, ieee_rounding: Any = False) -> Any:
+    """x / y, correctly rounded on every device."""
+    return operators.binary("truediv", x, y, exact=True)
 
 
 @builtin

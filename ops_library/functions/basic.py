@@ -27,7 +27,7 @@ def first(x: tensor, *others: Any) -> tensor:
 
 @kernel
 def libdevice(NAME: tl.constexpr, *operands: tensor) -> tensor:
-    return getattr(tl.math, NAME)(*operands)
+    return getattr(tl.math, "sqrt_rn" if NAME == "sqrt" else NAME)(*operands)
 
 
 @kernel
@@ -62,7 +62,7 @@ def multiply(x: tensor, y: tensor) -> tensor:
 
 @kernel
 def divide(x: tensor, y: tensor) -> tensor:
-    return x / y
+    return tl.div_rn(x, y)
 
 
 @kernel
@@ -77,7 +77,7 @@ def absolute(x: tensor) -> tensor:
 
 @kernel
 def reciprocal(x: tensor) -> tensor:
-    return 1 / x
+    return tl.div_rn(1, x)
 
 
 @kernel
@@ -210,8 +210,8 @@ def fraction(x: tensor) -> tensor:
 @kernel
 def round_to(x: tensor, power_of_ten: tensor, DECIMALS: tl.constexpr) -> tensor:
     if DECIMALS:
-        return tl.math.rint(x * power_of_ten) / power_of_ten
-    return tl.math.rint(x / power_of_ten) * power_of_ten
+        return tl.div_rn(tl.math.rint(x * power_of_ten), power_of_ten)
+    return tl.math.rint(tl.div_rn(x, power_of_ten)) * power_of_ten
 
 
 @kernel
@@ -267,7 +267,7 @@ def floored_remainder(x: tensor, y: tensor, flag: Group | None) -> tensor:
 @kernel
 def truncated_quotient(x: tensor, y: tensor, flag: Group | None) -> tensor:
     _note_zero(y, flag)
-    return tl.math.trunc(x / y) if x.dtype.is_floating() else x // y
+    return tl.math.trunc(tl.div_rn(x, y)) if x.dtype.is_floating() else x // y
 
 
 @kernel
@@ -276,7 +276,7 @@ def floored_quotient(x: tensor, y: tensor, flag: Group | None) -> tensor:
     excess = ((rest != 0) & ((rest < 0) != (y < 0))).to(x.dtype)
     if not x.dtype.is_floating():
         return x // y - excess
-    near = (x - rest) / y - excess
+    near = tl.div_rn(x - rest, y) - excess
     whole = tl.floor(near) + (near - tl.floor(near) > 0.5).to(x.dtype)
     return tl.where(y == 0, x / y, tl.where(near == 0, tl.math.copysign(0 * near, x / y), whole))
 

@@ -18,12 +18,14 @@ from ocl_dsl.language.math import (
     abs,
     add,
     clamp,
+    div_rn,
     fdiv,
     maximum,
     minimum,
     mul,
     on_floats,
     on_integers,
+    sqrt_rn,
     sub,
 )
 from ocl_dsl.language.unsupported import refusing
@@ -142,7 +144,7 @@ def saturatef(x: Any) -> Any:
 
 @DslFunction
 def rcp_rn(x: Any) -> Any:
-    return 1 / x
+    return div_rn(1, x)
 
 
 @DslFunction
@@ -227,8 +229,9 @@ for _source, _target in itertools.permutations(_TYPES, 2):
 _FUNCTIONS |= {
     **{f"fast_{x}f": _FUNCTIONS[x] for x in ("sin", "cos", "tan", "tanh", "pow", "exp", "exp10")},
     **{f"fast_{x}f": _FUNCTIONS[x] for x in ("log", "log2", "log10")},
-    **{f"{x}_rn": _FUNCTIONS[x] for x in ("fma", "sqrt", "rsqrt")},
-    **{"add_rn": add, "sub_rn": sub, "mul_rn": mul, "div_rn": fdiv, "fast_dividef": fdiv},  # noqa: PIE800
+    **{f"{x}_rn": _FUNCTIONS[x] for x in ("fma", "rsqrt")},
+    **{"div_rn": div_rn, "sqrt_rn": sqrt_rn, "sqrt": sqrt_rn},  # noqa: PIE800
+    **{"add_rn": add, "sub_rn": sub, "mul_rn": mul, "fast_dividef": fdiv},  # noqa: PIE800
     **{"nearbyint": rint, "scalbn": ldexp, "isfinited": finitef, "max": maximum, "min": minimum},  # noqa: PIE800
 }
 _NOT_IN_OPENCL = (
