@@ -30,7 +30,8 @@ def _bits(tensor: Tensor) -> Array:
 
 def _span(array: Array) -> tuple[int, int]:
     """The first byte of a view in its buffer, and the number of bytes to its last."""
-    start, length = (n * array.dtype.itemsize for n in (array.offset, reach(*array[2:4])[1]))
+    size = array.dtype.itemsize
+    start, length = array.offset * size, reach(array.shape, array.strides)[1] * size
     if length and start + length > array.buffer.nbytes:
         raise RuntimeError("this tensor reaches beyond the end of its storage")
     return start, length

@@ -214,8 +214,8 @@ def plan_attention(operands: Sequence[Any], name: str, causal: bool) -> plans.Ca
     *arrays, scale, chance, seed = operands
     q, k, v, _ = arrays[-4:]
     (batch, heads, queries, width), (_, key_heads, keys, _) = q.shape, k.shape
-    described = (x and (x, *x.strides) for x in arrays)
-    arguments = dict(zip(_KERNELS[name].arg_names, described, strict=False))
+    described = (None if x is None else (x, *x.strides) for x in arrays)
+    arguments = dict[str, Any](zip(_KERNELS[name].arg_names, described, strict=False))
     arguments |= {"scale": scale, "dropout": chance and (chance, seed), "CAUSAL": causal}
     arguments |= {"sizes": (queries, keys, heads, heads // key_heads), "D": width, "DV": v.shape[3]}
     arguments["INDEX"] = plans.index_type(operands)
@@ -232,7 +232,7 @@ def plan_attention(operands: Sequence[Any], name: str, causal: bool) -> plans.Ca
 
 def _run(name: str, arrays: Sequence[Array], options: Options) -> None:
     q, k, _ = arrays[-3:]
-    mask = options.mask and options.mask.broadcast_to((*q.shape[:3], k.shape[2]))
+    mask = None if options.mask is None else options.mask.broadcast_to((*q.shape[:3], k.shape[2]))
     dropout: Any = (None, None)
     if options.dropout:
         dropout = Scalar(options.dropout, float32), Scalar(options.seed, uint64)

@@ -122,7 +122,7 @@ def _flattened(job: Job) -> Job | None:
     first, starts = job.outs[0], dict[Any, int]()
     assert first is not None
     for array in _arrays(job):
-        is_alike = array[2:4] == first[2:4] and array.offset % ALIGNED_ELEMENTS == 0
+        is_alike = array.has_layout_of(first) and array.offset % ALIGNED_ELEMENTS == 0
         if starts.setdefault(array.buffer, array.offset) != array.offset:
             return None
         if not (is_alike or not array.shape):

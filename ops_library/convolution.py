@@ -171,7 +171,7 @@ def plan_convolution(
         "out_strides": out.strides,
         "filter_strides": weight.strides[:2],
         "tap_strides": None if dense else weight.strides[2:],
-        "bias_strides": bias.strides if bias else (None, None),
+        "bias_strides": (None, None) if bias is None else bias.strides,
         "line_steps": (out.strides[-1], x.strides[-1] * steps[0][-1]),
         "groups": groups,
         "sizes": (m, n, k),
@@ -254,13 +254,13 @@ def conv2d(
             f"conv2d needs an NCHW input and an OIHW weight, not {x.shape} and {weight.shape}"
         )
     shape = convolved_shape(x.shape, weight.shape, steps, groups)
-    if bias and bias.shape != weight.shape[:1]:
+    if bias is not None and bias.shape != weight.shape[:1]:
         raise ArgumentError(f"conv2d: bias has shape {bias.shape}, not {weight.shape[:1]}")
     out = output("conv2d", out, shape, dtype, x)
     if 0 in shape:
         return out
-    direct = not any(operand and operand.may_overlap(out) for operand in (x, weight, bias))
+    direct = not any(each is not None and each.may_overlap(out) for each in (x, weight, bias))
     target = out if direct else Array.empty(shape, dtype, out.device)
-    filters = grouped(weight, groups, 0), bias and grouped(bias, groups, 0)
+    filters = grouped(weight, groups, 0), None if bias is None else grouped(bias, groups, 0)
     convolve(grouped(target, groups), grouped(x, groups), *filters, steps)
     return out if direct else copy(target, out)

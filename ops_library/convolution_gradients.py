@@ -57,7 +57,7 @@ def input_gradient(
             target = views.sliced(target, axis, phase.first, phase.size, stride)
             taps = views.sliced(taps, axis, phase.taps.start, len(phase.taps), phase.taps.step)
         if not taps.size:
-            constant = views.expanded(bias, 2, len(phases)) if bias else 0
+            constant = 0 if bias is None else views.expanded(bias, 2, len(phases))
             maps.apply(basic.identity, [constant], target, out.dtype)
             continue
         paddings, dilations = zip(*(phase[3:] for phase in phases), strict=True)
@@ -158,7 +158,7 @@ def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None
         depth, taps = gradient.size // (groups * filters), math.prod(out.shape[2:])
         parts = max(depth_parts(x.device, groups, taps, filters, depth), cdiv(depth, _LONGEST_SUM))
         whole = views.expanded(out, 0)
-        is_direct = parts == 1 and out == views.reshaped(out, out.shape)
+        is_direct = parts == 1 and out.has_layout_of(views.reshaped(out, out.shape))
         partial = (
             whole if is_direct else Array.empty((parts, *out.shape), computed_as(x.dtype), x.device)
         )

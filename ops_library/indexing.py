@@ -69,7 +69,7 @@ def take(source: Array, places: Places, out: Array) -> None:
 
 def as_bits(array: Array) -> Array:
     """One kernel then moves every type of a size."""
-    return array._replace(dtype=integer_type(8 * array.dtype.itemsize, True))
+    return array.reinterpreted(integer_type(8 * array.dtype.itemsize, True))
 
 
 @kernel

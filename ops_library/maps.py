@@ -16,7 +16,7 @@ from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir import numerics
 from ocl_dsl.ir.types import DType, Shape, computed_as
-from ocl_dsl.runtime.array import Array, dtype_of, reach
+from ocl_dsl.runtime.array import Array, dtype_of
 from ops_library import plans, recipes, walks
 from ops_library.functions import basic
 from ops_library.hosting import accepts_numpy
@@ -146,19 +146,10 @@ def _unaliased(array: Array, outs: Sequence[Array | None], roams: bool) -> Array
     """Programs run in any order, so an input may share with an output only element for element."""
     for out in outs:
         if out is not None and array.may_overlap(out):
-            same_places = array[1:4] == out[1:4] and array.dtype.itemsize == out.dtype.itemsize
-            if roams or not same_places:
-                return _duplicate(array)
+            same_places = array.offset == out.offset and array.has_layout_of(out)
+            if roams or not same_places or array.dtype.itemsize != out.dtype.itemsize:
+                return array.duplicate()
     return array
-
-
-def _duplicate(array: Array) -> Array:
-    """A copy with the same strides, by which a function may find its way in it."""
-    low, high = reach(array.shape, array.strides)
-    size, whole = array.dtype.itemsize, Array.empty((high - low,), array.dtype, array.device)
-    start = (array.offset + low) * size
-    array.device.copy(array.buffer, start, whole.buffer, 0, (high - low) * size)
-    return array._replace(buffer=whole.buffer, offset=-low)
 
 
 def copy(source: Array, out: Array) -> Array:
@@ -186,7 +177,7 @@ def elementwise(
         raise ArgumentError("the operands of elementwise must be arrays or numbers")
     if not isinstance(out, Array | None):
         raise ArgumentError(f"elementwise: out must be an array, not {type(out).__name__}")
-    like = out or next(iter(arrays), None)
+    like = next(iter(arrays), None) if out is None else out
     if like is None:
         raise ArgumentError("elementwise needs an array among its operands, or out")
     shape = broadcast_shapes([x.shape for x in (*arrays, like)])

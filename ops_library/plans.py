@@ -122,15 +122,14 @@ def _signature(operands: Sequence[Operand]) -> list[Hashable]:
     seen: dict[Hashable, int] = {}
     for operand in operands:
         if isinstance(operand, Array):
-            buffer, offset, shape, strides, dtype = operand
+            buffer, offset, dtype = operand.buffer, operand.offset, operand.dtype
             sharing = (
                 seen.setdefault(buffer, len(seen)),
                 seen.setdefault((buffer, offset), len(seen)),
             )
             wide = buffer.nbytes >= WIDE_ELEMENTS * dtype.itemsize
-            parts.append(
-                (buffer.device, dtype, shape, strides, offset % ALIGNED_ELEMENTS, sharing, wide)
-            )
+            layout = operand.shape, operand.strides, offset % ALIGNED_ELEMENTS
+            parts.append((buffer.device, dtype, layout, sharing, wide))
         else:
             parts.append(operand and operand.dtype)
     return parts

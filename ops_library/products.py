@@ -104,7 +104,7 @@ def plan_gemm(
     out, a, b, c, bias, alpha, beta, *extras = operands
     batch = out.shape[:-2]
     a, b = (x.broadcast_to(batch + x.shape[-2:]) for x in (a, b))
-    c, bias = (x and x.broadcast_to(out.shape) for x in (c, bias))
+    c, bias = (None if x is None else x.broadcast_to(out.shape) for x in (c, bias))
     if out.strides[-2] == 1 and out.strides[-1] != 1:
         # Tiles are written along their rows, so compute the transpose.
         out, a, b, c, bias, *extras = (
@@ -166,12 +166,13 @@ def gemm(
         raise ArgumentError(f"gemm cannot compute in {dtype} with alpha={alpha} and beta={beta}")
     shape = (*broadcast_shapes([a.shape[:-2], b.shape[:-2]]), a.shape[-2], b.shape[-1])
     out = output("gemm", out, shape, dtype, a)
-    c, bias = (x and x.broadcast_to(shape) for x in (c, bias))
+    c, bias = (None if x is None else x.broadcast_to(shape) for x in (c, bias))
     if 0 in shape:
         return out
     c = c if beta else None
-    inputs = (a, b, bias, None if c == out else c)
-    direct = not any(x and x.may_overlap(out) for x in inputs)
+    in_place = c is not None and c.has_address_of(out) and c.has_layout_of(out)
+    inputs = (a, b, bias, None if in_place else c)
+    direct = not any(x is not None and x.may_overlap(out) for x in inputs)
     target = out if direct else Array.empty(shape, dtype, out.device)
     multiply(target, a, b, (c, bias), (alpha, beta), Epilogue(activation))
     return out if direct else copy(target, out)
@@ -187,7 +188,8 @@ def multiply(
 ) -> None:
     """`gemm` for operands that fit, with its c and bias, and its alpha and beta."""
     (*batch, m, n), k, summed = out.shape, a.shape[-1], summed_as(a.dtype)
-    scales = Scalar.of(factors[0] if k else 1, summed), addends[0] and Scalar.of(factors[1], summed)
+    beta = None if addends[0] is None else Scalar.of(factors[1], summed)
+    scales = Scalar.of(factors[0] if k else 1, summed), beta
     parts = depth_parts(out.device, math.prod(batch), m, n, k)
     if min(m, n) <= _NARROW:
         # The larger matrix leads, so that tiles follow its memory.
@@ -226,7 +228,8 @@ def _sum_into(
     axis = len(out.shape) - 1
     shape = (*out.shape[:-1], factors[0].shape[-2], out.shape[-1])
     function, extras, outs = epilogue.viewed(lambda x: views.expanded(x, axis))
-    rest = [*scales, *(x and views.expanded(x, axis) for x in addends), Constant(function)]
+    spread = (None if x is None else views.expanded(x, axis) for x in addends)
+    rest = [*scales, *spread, Constant(function)]
     rest += (Exact(x) if isinstance(x, Array) else x for x in extras)
     totals = reductions.Results([views.expanded(out, axis), *outs], _finished_sum)
     passes, common = [reductions.Pass(_term, "sum")], scales[0].dtype

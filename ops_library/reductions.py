@@ -302,7 +302,7 @@ def reduce(
             partial[0].shape,
             [0],
             total_type,
-            Results([x and views.expanded(x, 0) for x in whole]),
+            Results([None if x is None else views.expanded(x, 0) for x in whole]),
             count=divisor.value,
         )
         found += map(Exact, whole)

@@ -74,7 +74,7 @@ def resample(x: Array, rules: Mapping[int, Rule], out: Array, *, transposed: boo
         target = out
         if axis != order[-1]:
             shape = views.replaced(x.shape, axis, out.shape[axis])
-            target = views.empty_like(out, shape, working if weights else x.dtype)
+            target = views.empty_like(out, shape, x.dtype if weights is None else working)
         _along(x, axis, indices, weights, target)
         x = target
 

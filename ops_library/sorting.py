@@ -93,7 +93,7 @@ def sort(x: Array, *, descending: bool = False, keep: int | None = None) -> tupl
     dtype, device, i = x.dtype, x.device, coordinate(-1, len(x.shape))
     if not (x.size and keep):
         return Array.empty((*rows, keep), dtype, device), Array.empty((*rows, keep), int64, device)
-    keys, order, run = x._replace(dtype=int8) if dtype is int1 else x, None, 0
+    keys, order, run = x.reinterpreted(int8) if dtype is int1 else x, None, 0
     direction = Scalar(descending, int1)
     while run < length:
         covered = 2 * run or _FIRST_RUN
@@ -112,7 +112,7 @@ def sort(x: Array, *, descending: bool = False, keep: int | None = None) -> tupl
         maps.apply_to(function, [Exact(keys), *operands, *target], [], keys.dtype, keys.shape)
         (keys, order), run, length = new, kept, shape[-1]
     assert order is not None
-    return keys._replace(dtype=dtype), order
+    return keys.reinterpreted(dtype), order
 
 
 def _rows_of(array: Array) -> Positions:

@@ -147,7 +147,7 @@ def plan_winograd(
         "points": points,
         "images": images,
         "matrix": matrix,
-        "bias": bias and (bias, bias.strides[0]),
+        "bias": None if bias is None else (bias, bias.strides[0]),
         "extras": epilogues.beside_images(extras, more_outs, images, 0),
         "EPILOGUE": epilogue,
         "filters": filters,
@@ -229,7 +229,8 @@ def _parts(out: Array, x: Array) -> Iterator[Callable[[Array], Array]]:
 def convolve(
     out: Array, x: Array, weight: Array, bias: Array | None, steps: Steps, epilogue: Epilogue
 ) -> None:
-    weight, bias = views.selected(weight, 0, 0), bias and views.selected(bias, 0, 0)
+    weight = views.selected(weight, 0, 0)
+    bias = None if bias is None else views.selected(bias, 0, 0)
     filters, squares = _to_points(weight, _WINDOW, (1, 1)), _squares(out)
     for part in _parts(out, x):
         products = gemm(filters, _to_points(part(x), _INPUTS, squares, steps.padding))

@@ -23,7 +23,10 @@ LISTED = Path(__file__).with_name("public_surface.txt")
 
 KERNEL_MEMBERS = ("run", "warmup")
 MEMBERS = {
-    Array: ("device", "dtype", "empty", "from_numpy", "numpy", "shape", "strides", "transposed"),
+    Array: (
+        *("device", "dtype", "ndim", "shape", "size", "strides"),
+        *("empty", "from_numpy", "numpy", "transposed"),
+    ),
     Autotuner: (*KERNEL_MEMBERS, "best_config", "configs"),
     CompiledKernel: ("ir", "resources", "source"),
     Device: ("index", "name", "queue", "synchronize"),
@@ -47,7 +50,11 @@ def public_names():
 
 def public_members():
     kernel = ocl_dsl.autotune([ocl_dsl.Config({})])(add)
-    samples = {Autotuner: kernel, Device: ocl_dsl.devices()[0]}
+    samples = {
+        Array: Array.empty(1, ocl_dsl.language.int32),
+        Autotuner: kernel,
+        Device: ocl_dsl.devices()[0],
+    }
     for kind, names in MEMBERS.items():
         for name in names:
             owner = kind if hasattr(kind, name) else samples[kind]

@@ -138,7 +138,7 @@ class _Product:
         self.shape: Shape = self._a.shape[0], self._b.shape[1]
 
     def run(self, out: Array, epilogue: Epilogue) -> None:
-        addends = None, self._bias and self._bias.broadcast_to(self.shape)
+        addends = None, None if self._bias is None else self._bias.broadcast_to(self.shape)
         multiply(
             self._matrix(out), self._a, self._b, addends, (1, 1), epilogue.viewed(self._matrix)
         )

@@ -65,7 +65,7 @@ def _advanced(x: Tensor, given: Sequence[Tensor | None], op: str) -> Places:
         require(x.shape[len(listed) :][: index.dim()] == index.shape)
         found = indexing.nonzero(array(index))
         listed += (views.selected(found, 1, axis) for axis in range(index.dim()))
-    indexed = {axis: index for axis, index in enumerate(listed) if index}
+    indexed = {axis: index for axis, index in enumerate(listed) if index is not None}
     require(indexed and len(listed) <= x.dim())
     try:
         block = broadcast_shapes([index.shape for index in indexed.values()])

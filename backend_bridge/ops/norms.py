@@ -106,13 +106,14 @@ def _gradients(
     """To the input, the weight and the bias. The parameters are shared along the `others`."""
     gradient, x, mean, scale, weight = operands
     given = [gradient, x, _statistic(mean, x, axes), _statistic(scale, x, axes)]
-    if outs[0]:
+    if outs[0] is not None:
         elements = Results(outs[:1], norms.input_gradient)
         _over([Pass(norms.moments, "mean", 2)], [*given, weight], axes, elements=elements)
-    if outs[1] or outs[2]:
+    if outs[1] is not None or outs[2] is not None:
         shape = views.collapsed(x.shape, others)
         totals = Results(
-            [each and views.reshaped(each, shape) for each in outs[1:]], norms.moments_found
+            [None if each is None else views.reshaped(each, shape) for each in outs[1:]],
+            norms.moments_found,
         )
         _over([Pass(norms.moments, "sum", 2)], [*given, None], others, totals=totals)
 

@@ -57,7 +57,8 @@ class Job:
         targets = kernel.function.roots_of(*nodes.WRITES)
         for parameter, x in zip(kernel.function.params, runtime, strict=True):
             if any(parameter is target for target in targets):
-                written.setdefault(numbers[_key(x)], []).append(View(*x[1:]))
+                view = View(x.offset, x.shape, x.strides, x.dtype)
+                written.setdefault(numbers[_key(x)], []).append(view)
         read = frozenset(numbers[_key(runtime[i])] for i in kernel.read)
         image = KernelImage.of(kernel.program)
         return Job(image, launch.grid, launch.per_launch, tuple(arguments), written, read)

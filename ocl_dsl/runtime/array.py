@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,8 @@ from ocl_dsl.errors import ArgumentError
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir import numerics
 from ocl_dsl.ir.types import DTYPES, DType, Shape, bfloat16
+from ocl_dsl.runtime import subscripts
 from ocl_dsl.runtime.device import Buffer, Device, get_device
-
-_NO_ARITHMETIC = "an Array has no arithmetic; use ops_library.elementwise or gemm"
-"""As a tuple, it would join or repeat its fields."""
 
 
 def dtype_of(dtype: Any) -> DType:
@@ -37,7 +36,8 @@ def reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
     return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + 1
 
 
-class Array(NamedTuple):
+@dataclass(frozen=True, eq=False, init=False)
+class Array:
     """An array on a device. `offset` and `strides` count elements."""
 
     buffer: Buffer
@@ -45,6 +45,14 @@ class Array(NamedTuple):
     shape: Shape
     strides: tuple[int, ...]
     dtype: DType
+
+    def __init__(
+        self, buffer: Buffer, offset: int, shape: Shape, strides: tuple[int, ...], dtype: DType
+    ) -> None:
+        # A frozen dataclass's own way takes three times as long, and every op makes several.
+        fields = self.__dict__
+        fields["buffer"], fields["offset"], fields["dtype"] = buffer, offset, dtype
+        fields["shape"], fields["strides"] = shape, strides
 
     @staticmethod
     def empty(shape: int | Sequence[int], dtype: Any, device: Device | int | None = None) -> Array:
@@ -82,14 +90,62 @@ class Array(NamedTuple):
             raise ArgumentError("an Array is on its device, so NumPy can only have a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def __add__(self, other: Any) -> NoReturn:
-        raise ArgumentError(_NO_ARITHMETIC)
+    def __repr__(self) -> str:
+        return f"Array(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
 
-    def __mul__(self, other: Any) -> NoReturn:
-        raise ArgumentError(_NO_ARITHMETIC)
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentError("a 0-dimensional Array has no length")
+        return self.shape[0]
 
-    def __rmul__(self, other: Any) -> NoReturn:
-        raise ArgumentError(_NO_ARITHMETIC)
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: Any) -> Array:
+        start, shape, strides = subscripts.select(self.shape, self.strides, index)
+        return Array(self.buffer, self.offset + start, shape, strides, self.dtype)
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise ArgumentError(
+            "an Array cannot be assigned to; pass a view of it as an op's out=, "
+            "or change the copy that its numpy() gives"
+        )
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __bool__(self) -> NoReturn:
+        raise ArgumentError(
+            "an Array is neither true nor false; test `is None`, its size, or its numpy()"
+        )
+
+    def duplicate(self) -> Array:
+        """A copy with the same strides, by which a kernel may find its way in it."""
+        (low, high), size = reach(self.shape, self.strides), self.dtype.itemsize
+        buffer = self.device.allocate((high - low) * size)
+        self.device.copy(self.buffer, (self.offset + low) * size, buffer, 0, buffer.nbytes)
+        return Array(buffer, -low, self.shape, self.strides, self.dtype)
+
+    __copy__ = duplicate
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return self.duplicate()
+
+    def _no_operator(self, *_: Any) -> NoReturn:
+        raise ArgumentError(
+            "an Array has no arithmetic or comparisons; use ops_library.elementwise or gemm, "
+            "or its numpy() for a copy on the host"
+        )
+
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = _no_operator
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = _no_operator
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = _no_operator
+    __pow__ = __matmul__ = __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _no_operator
+    __rpow__ = __rmatmul__ = __rand__ = __ror__ = __rxor__ = _no_operator
+    __neg__ = __pos__ = __abs__ = __invert__ = _no_operator
 
     def zero(self) -> None:
         """Set the view's own elements to zero, through the host."""
@@ -104,6 +160,10 @@ class Array(NamedTuple):
     @property
     def device(self) -> Device:
         return self.buffer.device
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
     @property
     def size(self) -> int:
@@ -122,6 +182,10 @@ class Array(NamedTuple):
     def view(self, shape: Sequence[int], strides: Sequence[int]) -> Array:
         return Array(self.buffer, self.offset, tuple(shape), tuple(strides), self.dtype)
 
+    def reinterpreted(self, dtype: DType) -> Array:
+        """A view as another type of the same size."""
+        return Array(self.buffer, self.offset, self.shape, self.strides, dtype)
+
     def transposed(self) -> Array:
         """A view with the last two axes swapped."""
         shape, strides = self.shape, self.strides
@@ -136,7 +200,11 @@ class Array(NamedTuple):
         return self.view(shape, (*(0,) * extra, *kept))
 
     def has_address_of(self, other: Array) -> bool:
-        return self[:2] == other[:2] and self.dtype is other.dtype
+        same_start = self.buffer is other.buffer and self.offset == other.offset
+        return same_start and self.dtype is other.dtype
+
+    def has_layout_of(self, other: Array) -> bool:
+        return self.shape == other.shape and self.strides == other.strides
 
     def may_overlap(self, other: Array) -> bool:
         if self.buffer is not other.buffer:

@@ -121,7 +121,7 @@ class Arguments:
         return value
 
     def _placed(self, value: Any) -> Any:
-        if isinstance(value, tuple) and not isinstance(value, Array):
+        if isinstance(value, tuple):
             return tuple_like(value, map(self._placed, value))
         return self.mirrors[value] if isinstance(value, HostArray) else value
 

@@ -18,7 +18,7 @@ Layout = Callable[[Any], tuple[Buffer, Hashable]]
 Results = Callable[["Operands", dict[int, Any]], Any]
 """Makes a call's results from its operands and the blocks that it kept, by slot."""
 
-layouts: dict[type, Layout] = {Array: lambda array: (array[0], array[1:])}
+layouts: dict[type, Layout] = {Array: lambda x: (x.buffer, (x.offset, x.shape, x.strides, x.dtype))}
 """For each type of array: its buffer, and all else about it. It raises if it has no buffer."""
 constants: set[type] = {int, bool, str, type(None), DType}
 """The types whose values say all about them."""

@@ -126,7 +126,7 @@ def _adapt_wrapper(wrapper: TensorWrapper) -> Array | HostArray:
     if array is None or array.dtype.itemsize != dtype.itemsize:
         raise ArgumentError(f"only an array of {dtype.itemsize}-byte elements can pass as {dtype}")
     if isinstance(array, Array):
-        return array._replace(dtype=dtype)
+        return array.reinterpreted(dtype)
     return HostArray(array.data.view(dtype.numpy), dtype)
 
 

@@ -138,6 +138,6 @@ def test_a_plan_for_aligned_views_is_not_used_for_others(schedule, rng):
     host = normal(rng, 64 * 64 + 4)
     whole = Array.from_numpy(host)
     for offset in (0, 4, 1):
-        a = whole._replace(offset=offset).view((64, 64), (64, 1))
+        a = whole[offset:].view((64, 64), (64, 1))
         square = host[offset:][: a.size].reshape(a.shape)
         assert_close(gemm(a, a).numpy(), square @ square)
