@@ -22,7 +22,6 @@ _NEEDED = (
     "_C._ImperativeEngine",
     "_C._ExcludeDispatchKeyGuard",
     "_C._DispatchOperatorHandle.redispatch_boxed",
-    "UntypedStorage._swap_data_ptr_",
     "_decomp.decomposition_table",
     "nn.parameter.UninitializedTensorMixin._allowed_methods",
     "utils._pytree.tree_map",
@@ -41,7 +40,7 @@ def _is_missing(path: str) -> bool:
 if _missing := ", ".join(f"torch.{path}" for path in _NEEDED if _is_missing(path)):
     raise OclDslError(
         f"the ocl device needs {_missing}, which torch {torch.__version__} lacks. "
-        "It is known to work with torch 2.13 and 2.14"
+        "It is known to work with torch 2.11 to 2.16"
     )
 
 _C: Any = torch._C
@@ -127,7 +126,13 @@ def storage_at(address: int, device: torch.device, nbytes: int) -> torch.Untyped
 
 
 def swap_memory(a: Any, b: Any) -> None:
-    a._swap_data_ptr_(b)
+    if hasattr(a, "_swap_data_ptr_"):
+        a._swap_data_ptr_(b)
+        return
+    # torch 2.11 lacks that method. Of a StorageImpl's words, these are the address and the size.
+    first, second = ((ctypes.c_size_t * 7).from_address(x._cdata) for x in (a, b))
+    for word in (2, 6):
+        first[word], second[word] = second[word], first[word]
 
 
 def empty_template(index: int, dtype: torch.dtype) -> Tensor:
