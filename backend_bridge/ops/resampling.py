@@ -109,8 +109,9 @@ _MODES = {
     "upsample_bicubic2d": "bicubic",
 }
 for _name, _mode in _MODES.items():
-    implement(_name, _interpolate, _mode)
-    implement(f"{_name}_backward", _interpolate_backward, _mode)
+    if hasattr(torch.ops.aten, _name):  # torch 2.11 has no Lanczos filter.
+        implement(_name, _interpolate, _mode)
+        implement(f"{_name}_backward", _interpolate_backward, _mode)
 
 
 def _patches(size: Sequence[int], *geometry: Sequence[int]) -> tuple[Plan, list[int]]:
