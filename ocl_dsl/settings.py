@@ -74,6 +74,10 @@ def fallback() -> str:
     return _choice("OCL_DSL_FALLBACK", ("warn", "error", "silent")) or "warn"
 
 
+def self_test() -> bool:
+    return _choice("OCL_DSL_SELF_TEST", ("0", "1")) != "0"
+
+
 def guard() -> bool:
     return _choice("OCL_DSL_GUARD", ("0", "1")) != "0"
 

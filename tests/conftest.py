@@ -1,5 +1,6 @@
 import os
 import re
+import sysconfig
 
 import numpy as np
 import pytest
@@ -65,6 +66,16 @@ def no_earlier_replays():
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_DSL_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def only_bundled(tmp_path, monkeypatch):
+    """New processes see no driver but the one that pip installs."""
+    if sysconfig.get_platform() != "linux-x86_64":
+        pytest.skip("no driver is bundled for this system")
+    (tmp_path / "vendors").mkdir()
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path / "vendors"))
+    monkeypatch.delenv("OCL_DSL_DEVICE", raising=False)
 
 
 def _use_schedule(name, monkeypatch):

@@ -25,8 +25,8 @@ def resolve(device: Any) -> runtime.Device:
 
 
 def is_available() -> bool:
-    """Whether there is any OpenCL device."""
-    return device_count() > 0
+    """Whether there is any OpenCL device that passes its self-test."""
+    return any(device.is_usable for device in runtime.devices())
 
 
 def is_initialized() -> bool:

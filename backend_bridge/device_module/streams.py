@@ -7,7 +7,8 @@ import torch
 
 from backend_bridge import internals, waiting
 from backend_bridge.device_module import devices
-from ocl_dsl.runtime.device import Device, is_complete
+from ocl_dsl.runtime.device import Device
+from ocl_dsl.runtime.in_flight import is_complete
 
 
 class Event:
@@ -29,8 +30,8 @@ class Event:
 
     def synchronize(self) -> None:
         """Wait until the work before the event is done."""
-        if self._mark is not None:
-            self._mark.wait()
+        if self._device is not None:
+            self._device.in_flight.wait(self._mark.wait, 0)
             waiting.raise_fault(self._device)
 
     def wait(self, stream: Any = None) -> None:

@@ -1,10 +1,8 @@
 """Says which stored search a launch belongs to."""
 
 import functools
-import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ocl_dsl import settings
@@ -13,10 +11,9 @@ from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import next_power_of_2
 from ocl_dsl.runtime.device import Device
+from ocl_dsl.runtime.versions import compiler_version
 from tuning_db.database import Database
 from tuning_db.records import Problem
-
-_COMPILER_PACKAGES = ("ir", "frontend", "language", "passes", "codegen")
 
 
 def database() -> Database:
@@ -24,15 +21,6 @@ def database() -> Database:
 
 
 _open = functools.cache(Database)
-
-
-@functools.cache
-def _compiler_version() -> str:
-    package, digest = Path(__file__).parents[1], hashlib.sha256()
-    for folder in _COMPILER_PACKAGES:
-        for file in sorted((package / folder).rglob("*.py"), key=Path.as_posix):
-            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()[:12]
 
 
 def bucketed(values: Mapping[str, Any], key: Sequence[str]) -> tuple[Any, ...]:
@@ -54,9 +42,7 @@ def device_key(device: Device) -> str:
 
 
 def toolchain(device: Device) -> str:
-    return (
-        f"driver {device.spec.driver}, compiler {_compiler_version()}, {device.schedule} schedule"
-    )
+    return f"driver {device.spec.driver}, compiler {compiler_version()}, {device.schedule} schedule"
 
 
 def problem_for(

@@ -6,10 +6,10 @@ import time
 from typing import Any
 
 from ocl_dsl.autotune.jobs import Job, Snapshots
-from ocl_dsl.autotune.worker import Worker, WorkerLost
 from ocl_dsl.errors import OclDslError
 from ocl_dsl.runtime.device import Device, devices
 from ocl_dsl.runtime.executable import KernelImage
+from ocl_dsl.runtime.worker import Worker, WorkerLost
 
 SETUP_SECONDS = 120.0
 FIRST_RUN_SECONDS = 30.0
@@ -17,6 +17,7 @@ FIRST_RUN_SECONDS = 30.0
 LEAST_PATIENCE_SECONDS = 5.0
 _PATIENCE = 10
 """A candidate has hung once it takes this many times what the first one took to build and run."""
+_BENCH = "ocl_dsl.autotune.bench:Bench"
 
 _spare: list[Worker] = []
 
@@ -85,12 +86,12 @@ class RemoteBench:
             raise NoWorker("the device is not among ocl_dsl.devices()")
         with contextlib.suppress(IndexError, WorkerLost):
             self._worker = _spare.pop()
-            self._call("open", self._index, limit=SETUP_SECONDS)
+            self._call("open", _BENCH, self._index, limit=SETUP_SECONDS)
         try:
             self._is_fresh = self._worker is None
             if self._worker is None:
                 self._worker = Worker()
-                self._call("open", self._index, limit=SETUP_SECONDS)
+                self._call("open", _BENCH, self._index, limit=SETUP_SECONDS)
             data = self._data
             if self._baseline:
                 self._load(self._baseline[1])

@@ -1,4 +1,4 @@
-"""Device families, recognised from their identity strings, and a bundled profile for each.
+"""Device families, recognised from what drivers report, and a bundled profile for each.
 
 A profile lets code be generated and checked for a device that is not present.
 """
@@ -17,7 +17,7 @@ APPLE_TICK_NS = 125 / 3
 """Apple silicon's profiling events count Mach ticks, not nanoseconds."""
 
 _FAMILIES = {
-    "apple": r"^Apple M\d",
+    "apple": r"^Apple\b",
     # Meteor Lake's integrated GPU is also called Arc, but has no model number.
     "intel-arc": r"Intel.*Arc.*\b([AB]\d{2,3}M?|\d{3}[VT])\b|Intel.*\b(DG2|BMG)\b",
     "intel-xe": r"Intel",
@@ -25,6 +25,7 @@ _FAMILIES = {
     "amd-gcn": r"gfx[6-9]|AMD|Radeon|Advanced Micro",
     "nvidia": r"NVIDIA",
 }
+_ALCHEMIST, _XE2 = {(12, 55), (12, 56), (12, 57)}, 20
 _VOLATILE_PARTS = re.compile(r":(xnack|sramecc)[+-]|, (LLVM|DRM) [^)]*")
 
 _INTEL = frozenset(
@@ -33,9 +34,16 @@ _INTEL = frozenset(
 _AMD = frozenset({"cl_khr_fp16", "cl_khr_fp64", "cl_khr_subgroups", WIDE_ATOMICS_EXTENSION})
 
 
-def family_of(kind: str, name: str, vendor: str) -> str:
+def family_of(
+    kind: str, name: str, vendor: str, extensions: frozenset[str] = frozenset(), ip_version: int = 0
+) -> str:
+    """An Intel GPU may be named by its PCI id alone, but tells its architecture and release."""
     if kind == "cpu":
         return "cpu"
+    architecture, release = ip_version >> 22, ip_version >> 14 & 0xFF
+    is_arc = architecture >= _XE2 or (architecture, release) in _ALCHEMIST
+    if is_arc or MATRIX_EXTENSION in extensions:
+        return "intel-arc"
     for text in (name, vendor):
         for family, pattern in _FAMILIES.items():
             if re.search(pattern, text):
@@ -61,6 +69,7 @@ PROFILES = {
         extensions=_INTEL | {MATRIX_EXTENSION, FLOAT_ATOMICS_EXTENSION},
         c_standard="CL3.0",
         device_fences=True,
+        exact_division=True,
         watchdog=True,
     ),
     "iris-xe": DeviceSpec(

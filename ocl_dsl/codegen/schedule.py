@@ -1,5 +1,6 @@
 """What both schedules share: the kernel's signature, scalars, control flow and stage versions."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,14 @@ from ocl_dsl.passes.indexing import scalar_divisors
 from ocl_dsl.passes.interior import InteriorAnalysis, InteriorFacts
 from ocl_dsl.passes.ordering import passes_data
 from ocl_dsl.passes.storage import StoragePlan
+
+_COLLECTIVE = re.compile(r"barrier\(|sub_group_")
+_LOOKS_DIVERGENT = "if (get_local_id(0) >= get_local_size(0)) return;"
+"""It is never taken, but after it PoCL cannot prove that all work-items reach any loop."""
+
+
+def _has_barriers(body: list[syntax.Statement]) -> bool:
+    return any(_COLLECTIVE.search(line) for line in syntax.render(body))
 
 
 def _for_each_ticket(body: list[syntax.Statement]) -> list[syntax.Statement]:
@@ -129,6 +138,8 @@ class Schedule(ABC):
             body = _for_each_ticket(body)
         else:
             opening.append("const int program = first_program + (int)get_group_id(0);")
+        if self.out.spec.adds_loop_barriers and not _has_barriers(body):
+            opening.append(_LOOKS_DIVERGENT)
         if resources.scratch_bytes:
             signature.append("__global uchar* scratch")
             opening.append(f"scratch += get_group_id(0) * {resources.scratch_bytes}UL;")

@@ -4,6 +4,7 @@ import atexit
 import os
 import threading
 from collections import deque
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,11 @@ from numpy.typing import NDArray
 from ocl_dsl import settings
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import DeviceError
-from ocl_dsl.runtime import drivers, processors, recording, timeline
+from ocl_dsl.runtime import discovery, drivers, processors, recording, self_test, timeline
+from ocl_dsl.runtime.in_flight import InFlight, is_complete
 from ocl_dsl.runtime.pool import Pool
 
 _STAGED_UPLOAD_LIMIT = 1 << 20
-_LAUNCHES_PER_CHECKPOINT = 512
 
 
 class Buffer:
@@ -48,8 +49,7 @@ class Device:
         self._queue = queue
         self._pool: Pool | None = None
         self._uploads: deque[Any] = deque()
-        self._launches = 0
-        self._checkpoint: Any = None
+        self.in_flight = InFlight(self.spec.name, flushes=self.spec.kind != "cpu")
 
     def __repr__(self) -> str:
         return f"<device {self.index}: {self.name}>"
@@ -63,6 +63,15 @@ class Device:
         return settings.schedule() or self.spec.kind
 
     @property
+    def fault(self) -> str:
+        """Why it failed its self-test, or "" if it passed."""
+        return self_test.fault_of(self.handle)
+
+    @property
+    def is_usable(self) -> bool:
+        return not (settings.self_test() and self.fault)
+
+    @property
     def queue(self) -> Any:
         if _forked or self._queue is None:
             _refuse_forked_child()
@@ -71,6 +80,7 @@ class Device:
         return self._queue
 
     def _open(self) -> Any:
+        self_test.require(self.handle)
         profiling = cl.command_queue_properties.PROFILING_ENABLE
         try:
             # Intel's CPU runtime does not keep a context alive for its queue.
@@ -85,7 +95,7 @@ class Device:
         if _forked or self._pool is None:
             _refuse_forked_child()
             with self.lock:
-                self._pool = self._pool or Pool(self.queue, self.spec)
+                self._pool = self._pool or Pool(self.queue, self.spec, self.in_flight)
         return self._pool
 
     def allocate(self, nbytes: int) -> Buffer:
@@ -102,23 +112,22 @@ class Device:
             return
         staged = data.nbytes <= _STAGED_UPLOAD_LIMIT
         source = (data.copy() if staged else data).reshape(-1).view(np.uint8)
-        event = cl.enqueue_copy(
-            self.queue, buffer.memory, source, dst_offset=start, is_blocking=not staged
-        )
+        copy = partial(cl.enqueue_copy, self.queue, buffer.memory, source, dst_offset=start)
+        event = self.in_flight.wait(partial(copy, is_blocking=not staged), 0)
         self._record(event, "copy from the host")
         with self.lock:
             # The event owns the staged copy, and dropping it early would block until it is done.
             self._uploads.append(event)
             while self._uploads and (len(self._uploads) > 64 or is_complete(self._uploads[0])):
-                self._uploads.popleft().wait()
+                self.in_flight.wait(self._uploads.popleft().wait, 0)
 
     def download(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
         """Fill contiguous host memory from a byte offset, once all earlier work is done."""
         recording.spoil()
         if data.nbytes:
             target = data.reshape(-1).view(np.uint8)
-            event = cl.enqueue_copy(self.queue, target, buffer.memory, src_offset=start)
-            self._record(event, "copy to the host")
+            copy = partial(cl.enqueue_copy, self.queue, target, buffer.memory, src_offset=start)
+            self._record(self.in_flight.wait(copy), "copy to the host")
 
     def copy(self, source: Buffer, start: int, target: Buffer, place: int, nbytes: int) -> None:
         """Copy between byte ranges that do not overlap."""
@@ -128,7 +137,9 @@ class Device:
     def _copy(self, source: Any, start: int, target: Any, place: int, nbytes: int) -> None:
         recording.also(self._copy, source, start, target, place, nbytes)
         offsets: dict[str, Any] = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
-        self.launched(cl.enqueue_copy(self.queue, target, source, **offsets), "copy")
+        copy = partial(cl.enqueue_copy, self.queue, target, source, **offsets)
+        with self.lock:
+            self.launched(self.in_flight.wait(copy, 0), "copy")
 
     def mark(self) -> Any:
         """An event that ends after all earlier work. It is a copy, as not every marker is timed."""
@@ -143,28 +154,19 @@ class Device:
                 listener.add(name, self.index, self.spec.tick_seconds, event)
 
     def launched(self, event: Any, name: str) -> None:
-        """Keep a loop that never synchronises from queueing without bound."""
         if timeline.listeners:
             self._record(event, name)
-        self._launches += 1
-        if self._launches % _LAUNCHES_PER_CHECKPOINT == 0:
-            previous, self._checkpoint = self._checkpoint, event
-            if previous is not None:
-                previous.wait()
+        self.in_flight.add(event, name, self._queue)
 
     def synchronize(self) -> None:
         """Wait until all work on this device is done."""
         recording.spoil()
         if self._queue is not None:
-            self.queue.finish()
+            self.in_flight.wait(self.queue.finish)
 
     def seconds_between(self, first: Any, last: Any) -> float:
         """Device time from the start of one finished event to the end of another."""
         return float(last.profile.end - first.profile.start) * self.spec.tick_seconds
-
-
-def is_complete(event: Any) -> bool:
-    return bool(event.command_execution_status == cl.command_execution_status.COMPLETE)
 
 
 _lock = threading.Lock()
@@ -195,13 +197,15 @@ def _refuse_forked_child() -> None:
 
 
 def devices() -> list[Device]:
-    """Every usable OpenCL device, GPUs first. The list is empty if there is no driver."""
+    """Every OpenCL device, the best first. The list is empty if there is no driver."""
     global _devices
     with _lock:
         if _devices is None:
             atexit.register(_finish_before_exit)
             with processors.starting_threads():
-                _devices = [Device(i, handle) for i, handle in enumerate(drivers.find_devices())]
+                found = discovery.find_devices()
+            handles = discovery.numbered(found, self_test.fault_of)
+            _devices = [Device(i, handle) for i, handle in enumerate(handles)]
         return list(_devices)
 
 
@@ -237,5 +241,6 @@ def device_of_queue(queue: Any) -> Device:
             return device
     with _lock:
         if queue.int_ptr not in _foreign:
+            self_test.require(queue.device)
             _foreign[queue.int_ptr] = Device(None, queue.device, queue)
         return _foreign[queue.int_ptr]

@@ -1,24 +1,25 @@
-"""Finds OpenCL devices and reads their specs, or says what to install."""
+"""Reads a device's spec from its driver, or says which driver to install."""
 
 import ctypes
-import os
-import shutil
 import sys
+from typing import Any
 
 import pyopencl as cl
 
 from ocl_dsl.codegen import profiles
 from ocl_dsl.codegen.spec import DeviceSpec
 
-_SUB_GROUP_SIZES_INTEL = 0x4108
-_BUNDLED_VERSION = "PoCL 3.0-rc2"
+_SUB_GROUP_SIZES_INTEL, _IP_VERSION_INTEL = 0x4108, 0x4250
+_GET_DEVICE_INFO_SLOT = 3
+_GET_DEVICE_INFO = ctypes.CFUNCTYPE(
+    ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p
+)
 _LINUX_ADVICE = """\
   Intel GPU:  sudo apt install intel-opencl-icd      (Fedora, Arch: intel-compute-runtime)
   AMD GPU:    sudo apt install mesa-opencl-icd, then set RUSTICL_ENABLE=radeonsi
               (or AMD's rocm-opencl-runtime); add yourself to the `render` group
   NVIDIA GPU: sudo apt install nvidia-opencl-icd
-  Any CPU:    sudo apt install pocl-opencl-icd       (Fedora, Arch: pocl)
-              The CPU driver bundled on x86-64 needs only `ld`: sudo apt install binutils"""
+  Any CPU:    sudo apt install pocl-opencl-icd       (Fedora, Arch: pocl)"""
 _ADVICE = {
     "win32": """\
   Any GPU: the current graphics driver from Intel, AMD or NVIDIA, which includes OpenCL
@@ -33,36 +34,29 @@ def install_advice() -> str:
     return f"Install an OpenCL driver:\n{_ADVICE.get(sys.platform, _LINUX_ADVICE)}"
 
 
-def find_devices() -> list[cl.Device]:
-    """GPUs first. The bundled CPU driver is used only if the system has none of its own."""
-    found: list[cl.Device] = []
-    for platform in _platforms():
-        try:
-            found += [device for device in platform.get_devices() if device not in found]
-        except cl.Error:
-            continue
-    own = [device for device in found if _BUNDLED_VERSION not in device.platform.version]
-    # Without a linker, the bundled driver aborts the process at the first launch.
-    if any(_kind(device) == "cpu" for device in own) or not shutil.which("ld"):
-        found = own
-    return sorted(found, key=lambda device: _kind(device) == "cpu")
+def identity(device: cl.Device) -> str:
+    """All that decides what a driver makes of a kernel, the processor included."""
+    platform = device.platform
+    parts = (platform.name, platform.version, device.name, device.version, device.driver_version)
+    return f"{' | '.join(parts)} | {device.native_vector_width_float}"
 
 
-def _platforms() -> list[cl.Platform]:
-    try:
-        return list(cl.get_platforms())
-    except cl.Error:
-        return []
-
-
-def _kind(device: cl.Device) -> str:
+def kind_of(device: cl.Device) -> str:
     is_cpu = device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU
     return "cpu" if is_cpu else "gpu"
 
 
+def family_of(device: cl.Device) -> str:
+    extensions = frozenset(device.extensions.split())
+    versions: tuple[int, ...] = ()
+    if "cl_intel_device_attribute_query" in extensions:
+        versions = _query(device, _IP_VERSION_INTEL, ctypes.c_uint32)
+    return profiles.family_of(kind_of(device), device.name, device.vendor, extensions, *versions)
+
+
 def read_spec(device: cl.Device) -> DeviceSpec:
-    kind, name = _kind(device), device.name.strip()
-    family = profiles.family_of(kind, name, device.vendor)
+    kind, name, family = kind_of(device), device.name.strip(), family_of(device)
+    counts_ticks = family == "apple" and device.platform.name == "Apple"
     extensions = frozenset(device.extensions.split())
     sized = "cl_intel_required_subgroup_size" in extensions
     exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
@@ -80,28 +74,27 @@ def read_spec(device: cl.Device) -> DeviceSpec:
         max_allocation=device.max_mem_alloc_size,
         vector_width=min(max(device.native_vector_width_float, 4), 16),
         stack_bytes=256 << 10 if sys.platform == "darwin" else DeviceSpec.stack_bytes,
-        sub_group_sizes=_sub_group_sizes(device) if sized else (),
+        sub_group_sizes=_query(device, _SUB_GROUP_SIZES_INTEL, ctypes.c_size_t) if sized else (),
         extensions=extensions,
         c_standard=newest,
         device_fences=_has_device_fences(device, newest),
         exact_division=bool(exact),
-        timer_tick_ns=profiles.APPLE_TICK_NS if family == "apple" else 1.0,
+        timer_tick_ns=profiles.APPLE_TICK_NS if counts_ticks else 1.0,
         watchdog=kind == "gpu" and _has_watchdog(device, family),
     )
 
 
-def _sub_group_sizes(device: cl.Device) -> tuple[int, ...]:
-    """pyopencl does not know this query, so it goes to the OpenCL library that pyopencl uses."""
-    sizes, length = (ctypes.c_size_t * 16)(), ctypes.c_size_t()
-    try:
-        library = ctypes.CDLL("OpenCL.dll" if os.name == "nt" else cl._cl.__file__)
-        query, handle = library.clGetDeviceInfo, ctypes.c_void_p(device.int_ptr)
-    except (AttributeError, OSError):
+def _query(device: cl.Device, name: int, element: Any) -> tuple[int, ...]:
+    """One that pyopencl does not know. It goes straight to the driver, as pyopencl may have a
+    loader of its own: a device starts with a pointer to its driver's table of functions."""
+    if "cl_khr_icd" not in device.platform.extensions:
         return ()
-    room = ctypes.c_size_t(ctypes.sizeof(sizes))
-    if query(handle, _SUB_GROUP_SIZES_INTEL, room, sizes, ctypes.byref(length)):
+    table = ctypes.POINTER(ctypes.c_void_p).from_address(device.int_ptr)
+    get_device_info = _GET_DEVICE_INFO(table[_GET_DEVICE_INFO_SLOT])
+    values, length = (element * 16)(), ctypes.c_size_t()
+    if get_device_info(device.int_ptr, name, ctypes.sizeof(values), values, ctypes.byref(length)):
         return ()
-    return tuple(sizes[: length.value // ctypes.sizeof(ctypes.c_size_t)])
+    return tuple(values[: length.value // ctypes.sizeof(element)])
 
 
 def _has_device_fences(device: cl.Device, c_standard: str) -> bool:

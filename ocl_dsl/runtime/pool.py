@@ -10,6 +10,7 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import OutOfResources
 from ocl_dsl.runtime import processors, recording
+from ocl_dsl.runtime.in_flight import InFlight
 
 _SMALLEST_BLOCK = 64
 _CACHE_FACTOR, _CACHE_FLOOR = 3, 256 << 20
@@ -23,8 +24,8 @@ class _Unpooled(cl.Buffer):
 class Pool:
     """Hands out blocks, each of which returns here when its last reference is dropped."""
 
-    def __init__(self, queue: Any, spec: DeviceSpec) -> None:
-        self._queue, self._spec = queue, spec
+    def __init__(self, queue: Any, spec: DeviceSpec, in_flight: InFlight) -> None:
+        self._queue, self._spec, self._in_flight = queue, spec, in_flight
         self._blocks: Any = MemoryPool(ImmediateAllocator(queue))
         self._unpooled: dict[Any, int] = {}
         self.capacity: int = queue.device.global_mem_size
@@ -59,7 +60,7 @@ class Pool:
             gc.collect()
             self.empty_cache()
             # A driver frees a block only once the work that uses it is done.
-            self._queue.finish()
+            self._in_flight.wait(self._queue.finish)
             block = self._try(size)
         if block is None:
             free = max(self.limit - self.allocated, 0)

@@ -1,9 +1,9 @@
-"""Tells a person at a terminal that a long wait is for kernels to compile."""
+"""Tells a person at a terminal what a long wait is for."""
 
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 _PATIENCE_SECONDS = 2.0
 _PAUSE_SECONDS = 10.0
@@ -25,16 +25,12 @@ def _write(text: str) -> None:
 
 
 @contextmanager
-def compiling() -> Iterator[None]:
+def showing(text: str) -> Iterator[None]:
     """The note is taken back afterwards, so that the program's own output stays whole."""
-    if (started := time.monotonic()) - _wait.ended > _PAUSE_SECONDS:
-        _wait.kernels, _wait.seconds = 0, 0.0
-    _wait.kernels += 1
     # Whatever has replaced stderr, such as the progress display of `ocl-tune`, owns the screen.
     own = sys.__stderr__
-    is_terminal = own is not None and own is sys.stderr and own.isatty()
-    is_shown = is_terminal and _wait.seconds >= _PATIENCE_SECONDS
-    note = f"[ocl-dsl] compiling kernel {_wait.kernels}, kept for later runs"
+    is_shown = own is not None and own is sys.stderr and own.isatty()
+    note = f"[ocl-dsl] {text}"
     if is_shown:
         _write(note)
     try:
@@ -42,5 +38,17 @@ def compiling() -> Iterator[None]:
     finally:
         if is_shown:
             _write("".join(x * len(note) for x in "\b \b"))
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    if (started := time.monotonic()) - _wait.ended > _PAUSE_SECONDS:
+        _wait.kernels, _wait.seconds = 0, 0.0
+    _wait.kernels += 1
+    note = showing(f"compiling kernel {_wait.kernels}, kept for later runs")
+    try:
+        with note if _wait.seconds >= _PATIENCE_SECONDS else nullcontext():
+            yield
+    finally:
         _wait.ended = time.monotonic()
         _wait.seconds += _wait.ended - started

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
+from ocl_dsl.errors import DeviceError
+
 _EVENTS_HELD = 2048
 
 
@@ -38,7 +40,10 @@ class Timeline:
         with self._lock:
             while len(self._pending) > keep:
                 name, device, tick, event = self._pending.popleft()
-                event.wait()
+                try:
+                    event.wait()
+                except cl.Error as error:
+                    raise DeviceError(f"device {device} failed in {name}: {error}") from error
                 start, end = event.profile.start, event.profile.end
                 origin = self._origins.setdefault(device, start)
                 self._spans.append(

@@ -3,7 +3,8 @@ import gc
 import pytest
 import torch
 
-from ocl_dsl.runtime.device import Device, get_device, is_complete
+from ocl_dsl.runtime.device import Device, get_device
+from ocl_dsl.runtime.in_flight import is_complete
 from tests.support import kernel_from
 
 MIB = 1 << 20

@@ -47,7 +47,9 @@ def test_a_changed_global_or_helper_never_runs_stale_code(monkeypatch):
     assert (results, len(fingerprints)) == ([20, 30, 13], 3)
 
 
-def test_binaries_are_kept_on_disk_and_heal(tmp_path, empty_cache):
+def test_binaries_are_kept_on_disk_and_heal(tmp_path, empty_cache, monkeypatch):
+    monkeypatch.setenv("OCL_DSL_SELF_TEST", "0")
+
     def builds():
         result = run_python(tmp_path, LAUNCH, OCL_DSL_DEBUG="1", POCL_KERNEL_CACHE="0")
         return result.stderr.count("built add")

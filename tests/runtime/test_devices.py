@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
-import pyopencl as cl
 import pytest
 
 import ocl_dsl
@@ -14,27 +13,6 @@ from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.executable import Executable
 from tests import kernels
 from tests.support import assert_close, poisoned, pretend, run_python
-
-
-def fake_handle(name, kind, version):
-    return SimpleNamespace(name=name, type=kind, platform=SimpleNamespace(version=version))
-
-
-def test_gpus_come_first_and_the_bundled_driver_yields_to_the_systems(monkeypatch):
-    bundled = fake_handle("bundled", cl.device_type.CPU, "OpenCL 3.0 PoCL 3.0-rc2")
-    system = fake_handle("system", cl.device_type.CPU, "OpenCL 3.0 PoCL 3.1")
-    gpu = fake_handle("gpu", cl.device_type.GPU, "OpenCL 3.0")
-
-    def names(*handles):
-        platforms = [SimpleNamespace(get_devices=lambda x=x: [x]) for x in handles]
-        monkeypatch.setattr(cl, "get_platforms", lambda: platforms)
-        return [device.name for device in drivers.find_devices()]
-
-    monkeypatch.setattr("shutil.which", lambda name: name)
-    assert names(bundled, system, gpu, gpu) == ["gpu", "system"]
-    assert names(bundled, gpu) == ["gpu", "bundled"]
-    monkeypatch.setattr("shutil.which", lambda name: None)
-    assert names(bundled) == []
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,15 @@
-"""The worker process: it answers pickled calls on a `Bench`, over its standard streams."""
+"""The worker process: it answers pickled calls on one object, over its standard streams.
+
+The call `open` makes that object from a name such as "module:Class", and `release` drops it.
+"""
 
 import os
 import pickle
+import pkgutil
 import queue
 import threading
 from typing import Any, BinaryIO
 
-from ocl_dsl.autotune.bench import Bench
 from ocl_dsl.errors import DeviceError, OclDslError
 
 _IDLE_SECONDS = 20
@@ -22,22 +25,22 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     calls: queue.SimpleQueue[tuple[str, tuple[Any, ...]]] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
-    bench = None
+    served = None
     while True:
         try:
-            method, arguments = calls.get(timeout=None if bench else _IDLE_SECONDS)
+            method, arguments = calls.get(timeout=None if served else _IDLE_SECONDS)
         except queue.Empty:
             os._exit(0)
         reply: Any = None
         try:
             if method == "open":
-                bench = Bench(*arguments)
+                served = pkgutil.resolve_name(arguments[0])(*arguments[1:])
             else:
-                reply = getattr(bench, method)(*arguments)
+                reply = getattr(served, method)(*arguments)
         except Exception as error:
             reply = error if isinstance(error, OclDslError) else DeviceError(repr(error))
         if method == "release":
-            bench = None
+            served = None
         pickle.dump(reply, replies)
         replies.flush()
 

@@ -11,13 +11,14 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from ocl_dsl.errors import OclDslError
 
 # multiprocessing would run the user's script again.
 _PROGRAM = (
-    "import sys; sys.path[:] = sys.argv[1:]; from ocl_dsl.autotune.serving import serve; serve()"
+    "import sys; sys.path[:] = sys.argv[1:]; from ocl_dsl.runtime.serving import serve; serve()"
 )
 _ENDED = object()
 _WAIT_SECONDS = 0.2
@@ -32,10 +33,11 @@ class WorkerLost(OclDslError):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable or "python", "-c", _PROGRAM, *map(os.path.abspath, sys.path)],
+            env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

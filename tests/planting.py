@@ -1,0 +1,31 @@
+"""Makes every new Python process behave as if its driver miscompiled some kernels."""
+
+import os
+
+from tests.support import ROOT
+
+_SITE = """
+from ocl_dsl.runtime import binaries
+
+build = binaries.Build.__init__
+
+def miscompile(self, device, name, source, options):
+    for (device_name, kernel), (old, new) in {faults!r}.items():
+        if device_name in device.name and kernel in name:
+            source = source.replace(old, new)
+    build(self, device, name, source, options)
+
+binaries.Build.__init__ = miscompile
+"""
+_START = "int first_program) {"
+WRONG = (_START, _START + " return;")
+CRASH = (_START, _START + " *(volatile __global int*)(ulong)(8 * grid2) = 1;")
+HANG = (_START, _START + " for (volatile int on = 1; on;) {}")
+
+
+def planted(tmp_path, faults):
+    """The environment for it. `faults` maps parts of a device's and a kernel's names to one."""
+    folder = tmp_path / "planted"
+    folder.mkdir(exist_ok=True)
+    (folder / "sitecustomize.py").write_text(_SITE.format(faults=faults))
+    return {"PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)])}
