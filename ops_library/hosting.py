@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ocl_dsl.errors import ArgumentError
-from ocl_dsl.runtime import host
+from ocl_dsl.runtime import autograd, host
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.device import get_device
 
@@ -32,6 +32,7 @@ def accepts_numpy(op: Callable[..., Array]) -> Callable[..., Any]:
 
         result = op(*map(placed, args), **{name: placed(x) for name, x in kwargs.items()})
         if isinstance(out, np.ndarray):
+            autograd.mark_overwritten(autograd.tensors_behind([out]))
             host.copy_back(hosts[id(out)], result)
             return out
         return result if devices else result.numpy()

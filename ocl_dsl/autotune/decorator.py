@@ -60,7 +60,7 @@ def autotune(
     if durations and not do_bench:
         do_bench = functools.partial(testing.do_bench, **durations)  # type: ignore[arg-type]
     timer = timer_from(do_bench) if do_bench else None
-    hooks = Hooks(reset_to_zero or (), pre_hook, post_hook, timer)
+    hooks = Hooks(tuple(reset_to_zero or ()), pre_hook, post_hook, timer)
 
     def decorate(fn: Kernel | Heuristics) -> Autotuner:
         kernel = fn
@@ -72,10 +72,10 @@ def autotune(
         tuned = {*choices, *(name for config in listed.configs for name in config.kwargs)}
         required = (tuned - OPTION_NAMES - IGNORED_HINTS).union(reset_to_zero or ())
         if unknown := required.union(names if choices else ()).difference(fn.arg_names):
-            raise ArgumentError(f"autotune: {fn.__name__} has no parameter {min(unknown)}")
+            raise ArgumentError(f"autotune: {fn.no_parameter(min(unknown))}")
         if unknown := set(names).difference(fn.arg_names):
             # Triton passes over these, so many published kernels have one.
-            message = f"autotune's key: {fn.__name__} has no parameter {min(unknown)}"
+            message = f"autotune's key: {fn.no_parameter(min(unknown))}"
             warnings.warn(message, stacklevel=2)
 
         def space_for(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:

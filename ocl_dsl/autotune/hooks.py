@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.binding import Arguments
-
 Timer = Callable[[Callable[[], object]], float]
 """Gives the seconds that one call takes."""
 
@@ -19,11 +16,6 @@ class Hooks:
     before_trial: Callable[..., Any] | None = None
     after_trial: Callable[..., Any] | None = None
     timer: Timer | None = None
-
-    def zero(self, arguments: Arguments) -> None:
-        for name in self.zeroed:
-            if isinstance(array := arguments.values.get(name), Array):
-                array.zero()
 
 
 def timer_from(do_bench: Callable[..., Any]) -> Timer:

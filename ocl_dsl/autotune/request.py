@@ -34,7 +34,8 @@ class Request:
         kernel = tuner.kernel
         self.tuner, self.grid, self.given = tuner, grid, given
         self.label = label
-        self.checked = kernel.is_checked(given)
+        kernel.refuse_unknown(given)
+        self.checked = kernel.is_checked(given) and not tuner.is_library
         self.may_search = may_search and not self.checked
         self.arguments = Arguments(given, kernel.constant_parameters)
         assert self.arguments.device is not None
@@ -72,8 +73,8 @@ class Request:
             if hooks.before_trial:
                 hooks.before_trial(named)
             launch, runtime, arguments = self._prepare(values, named, build, rebind=hooked)
-            if not shared:
-                hooks.zero(arguments)
+            for array in () if shared else arguments.arrays_in(hooks.zeroed):
+                array.zero()
             data = self.snapshots if shared else jobs.snapshots(runtime)
             if hooks.after_trial:
                 hooks.after_trial(named, exception=None)

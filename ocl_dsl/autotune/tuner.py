@@ -69,7 +69,7 @@ class Autotuner(WrapsFunction, Launchable):
         self.kernel: Kernel = self.function
         self.space_for, self.key, self.check = space_for, tuple(key), check
         self.hooks = hooks or Hooks()
-        self._listed, self._library = listed or ListedConfigs((), (), {}), library
+        self._listed, self.is_library = listed or ListedConfigs((), (), {}), library
         self.configs = self._listed.configs
         self._fixed_space = fixed_space
         self.best_config: Config | None = None
@@ -108,6 +108,7 @@ class Autotuner(WrapsFunction, Launchable):
 
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
         if settings.interpret():
+            self.refuse_unknown(named)
             space = self.space_for(_NO_DEVICE, "cpu", self.kernel.with_defaults(named))
             values, bound = space.default(), None
             _refuse_tuned_names(named, values)
@@ -118,8 +119,8 @@ class Autotuner(WrapsFunction, Launchable):
             bound = None if changed else request.arguments
         self.best_config = self._listed.config(values)
         named = self.completed(named, values, hooks=not warmup)
-        zero = self.hooks.zero
-        return self.kernel.launch(grid, named, warmup=warmup, arguments=bound, before=zero)
+        zeroed = self.hooks.zeroed
+        return self.kernel.launch(grid, named, warmup=warmup, arguments=bound, zeroed=zeroed)
 
     def has_hook(self, values: Values) -> bool:
         return self._listed.config(values).pre_hook is not None
@@ -168,15 +169,15 @@ class Autotuner(WrapsFunction, Launchable):
         space = request.space
         if len(space.listed) == 1 and not space.choices:
             return
-        searches = settings.tune() == "on" or (settings.tune() is None and not self._library)
+        searches = settings.tune() == "on" or (settings.tune() is None and not self.is_library)
         searches &= request.may_search
         stored = keys.database().winner(request.problem)
-        current = stored and (self._library or not searches or stored.space == space.digest())
+        current = stored and (self.is_library or not searches or stored.space == space.digest())
         if stored and current and (values := space.find(stored.config)) is not None:
             yield values, True
         if searches and not request.is_empty(space.default()):
             yield from self._searched(request)
-        if self._library:
+        if self.is_library:
             winners, own = keys.database().winners(request.problem), request.problem.sizes
             for distance, sizes in sorted((keys.distance(x, own), x) for x in winners):
                 if distance <= _NEAR and (values := space.find(winners[sizes].config)) is not None:

@@ -1,9 +1,9 @@
 """Sorts a launch's arguments into what specialises the kernel and what is passed at run time."""
 
 import math
-from collections.abc import Hashable, Mapping, Set
+from collections.abc import Container, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, is_dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,12 @@ def _narrowed(number: float) -> float:
     return number * math.inf if abs(number) >= _FLOAT32_OVERFLOW else number
 
 
+class _Pointer(NamedTuple):
+    name: str
+    given: Any
+    array: Array | HostArray
+
+
 class Arguments:
     """A launch's arguments with every array on one device, or on none when only compiling."""
 
@@ -67,24 +73,33 @@ class Arguments:
     ) -> None:
         """If `interpreted`, host arrays stay on the host, and no driver is needed."""
         self.pyopencl_arrays: list[Any] = []
-        self._arrays: list[tuple[str, Array | HostArray]] = []
+        self._arrays: list[_Pointer] = []
         adapted = {
             name: value if name in constants or type(value) in _PLAIN else self._adapt(name, value)
             for name, value in named.items()
         }
         self.device: Device | None = None if offline else self._common_device(interpreted)
-        hosts = [array for _, array in self._arrays if isinstance(array, HostArray)]
+        hosts = [x.array for x in self._arrays if isinstance(x.array, HostArray)]
         place = host.HostMemory() if interpreted else self.device
         self.mirrors = host.mirror(hosts, place) if hosts else {}
         self.values = {name: self._placed(x) for name, x in adapted.items()} if hosts else adapted
 
-    def host_outputs(self, written: list[Array]) -> dict[HostArray, Array]:
+    def arrays_in(self, names: Container[str]) -> list[Array]:
+        """The arrays in these arguments, be they alone, in tuples or in descriptors."""
+        return [self._placed(x.array) for x in self._arrays if x.name in names]
+
+    def given_for(self, written: Sequence[Array]) -> list[Any]:
+        """The caller's own objects that start where one of these arrays does."""
+        addresses = set(map(_address, written))
+        return [x.given for x in self._arrays if _address(self._placed(x.array)) in addresses]
+
+    def host_outputs(self, written: Sequence[Array]) -> dict[HostArray, Array]:
         """The host arrays that take results. A read-only one needs a writable twin."""
         outputs = {}
         for target in written:
             views = [
                 (name, source)
-                for name, source in self._arrays
+                for name, _, source in self._arrays
                 if isinstance(source, HostArray) and self.mirrors[source].has_address_of(target)
             ]
             writable = [source for _, source in views if source.data.flags.writeable]
@@ -99,7 +114,7 @@ class Arguments:
         except ArgumentError as error:
             raise ArgumentError(f"argument {name}: {error}") from None
         if array is not None:
-            self._arrays.append((name, array))
+            self._arrays.append(_Pointer(name, value, array))
             self.pyopencl_arrays += [value] * adapters.is_pyopencl_array(value)
             return array
         if isinstance(value, constexpr):
@@ -126,7 +141,7 @@ class Arguments:
         return self.mirrors[value] if isinstance(value, HostArray) else value
 
     def _common_device(self, optional: bool) -> Device | None:
-        placed = [(name, x.device) for name, x in self._arrays if isinstance(x, Array)]
+        placed = [(name, x.device) for name, _, x in self._arrays if isinstance(x, Array)]
         for name, device in placed:
             if device is not placed[0][1]:
                 raise ArgumentError(

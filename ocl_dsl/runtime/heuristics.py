@@ -28,6 +28,7 @@ class Heuristics(WrapsFunction, Launchable):
             try:
                 known[name] = derived[name] = rule(known)
             except KeyError as error:
+                self.refuse_unknown(named)
                 if not any(key in self.arg_names and key not in known for key in error.args):
                     raise
                 message = f"{self.__name__} is missing the argument {error.args[0]}"

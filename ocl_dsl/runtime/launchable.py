@@ -1,15 +1,19 @@
 """What kernels, and the decorators that wrap them, have in common."""
 
+import difflib
 import functools
+import numbers
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ocl_dsl.codegen.options import IGNORED_HINTS, OPTION_NAMES
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.runtime.executable import Grid
 
 _MAX_PROGRAMS = (1 << 31) - 1
+_KEYWORDS = IGNORED_HINTS | OPTION_NAMES | {"debug"}
 
 
 class Launchable(ABC):
@@ -46,6 +50,16 @@ class Launchable(ABC):
         named.update(kwargs)
         return named
 
+    def refuse_unknown(self, named: Mapping[str, Any]) -> None:
+        if unknown := (named.keys() - _KEYWORDS).difference(self.arg_names):
+            raise ArgumentError(self.no_parameter(min(unknown)))
+
+    def no_parameter(self, name: str) -> str:
+        known = {x.casefold(): x for x in (*OPTION_NAMES, *self.arg_names)}
+        near = difflib.get_close_matches(name.casefold(), known, 1)
+        cure = f"did you mean {known[near[0]]}?" if near else f"it has {', '.join(self.arg_names)}"
+        return f"{self.__name__} has no parameter {name}; {cure}"
+
 
 def resolve_grid(grid: Any, named: Mapping[str, Any]) -> Grid:
     extents = grid(named) if callable(grid) else grid
@@ -54,7 +68,10 @@ def resolve_grid(grid: Any, named: Mapping[str, Any]) -> Grid:
     except (TypeError, ValueError):
         x = y = z = -1
     if min(x, y, z) < 0 or not len(extents):
-        raise ArgumentError(f"a grid is a tuple of 1 to 3 integers, none negative, not {extents!r}")
+        cure = f"; write ({extents},)" if isinstance(extents, numbers.Integral) else ""
+        raise ArgumentError(
+            f"a grid is a tuple of 1 to 3 integers, none negative, not {extents!r}{cure}"
+        )
     if max(x, y, z, x * y * z) > _MAX_PROGRAMS:
         raise ArgumentError(
             f"a grid may have {_MAX_PROGRAMS} programs at the most, not {extents!r}"

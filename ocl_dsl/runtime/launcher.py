@@ -3,20 +3,20 @@
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
 from ocl_dsl import settings
 from ocl_dsl.codegen import profiles
-from ocl_dsl.codegen.options import IGNORED_HINTS, OPTION_NAMES, ScheduleOptions
+from ocl_dsl.codegen.options import OPTION_NAMES, ScheduleOptions
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, CompilationError, OutOfResources
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import previous_power_of_2
 from ocl_dsl.ir.types import DType
 from ocl_dsl.language import constexpr
-from ocl_dsl.runtime import debugging, host, progress, recording, replays
+from ocl_dsl.runtime import autograd, debugging, host, progress, recording, replays
 from ocl_dsl.runtime.array import Array
 from ocl_dsl.runtime.binding import Arguments, Signature
 from ocl_dsl.runtime.compiled import CompiledKernel, Launch, compile_kernel, driver_arguments
@@ -33,7 +33,6 @@ _IGNORED_OPTIONS = {
     "launch_metadata",
     "version",
 }
-_NOT_KNOBS = IGNORED_HINTS | {"debug"}
 _PLAIN_DEFAULTS = (int, float, str, type(None), DType, DslFunction, constexpr)
 
 
@@ -60,9 +59,7 @@ class Kernel(DslFunction, Launchable):
         self._compiled: dict[Hashable, CompiledKernel] = {}
         self._interpreted: dict[Hashable, LoweredKernel] = {}
         if unknown := self.unspecialised.difference(parameters):
-            raise ArgumentError(
-                f"do_not_specialize: {self.__name__} has no parameter {min(unknown)}"
-            )
+            raise ArgumentError(f"do_not_specialize: {self.no_parameter(min(unknown))}")
 
     def with_defaults(self, named: Mapping[str, Any]) -> dict[str, Any]:
         return {**self._defaults, **named}
@@ -85,7 +82,7 @@ class Kernel(DslFunction, Launchable):
         def launch(*args: Any, **kwargs: Any) -> LoweredKernel:
             return self.launch(extents, self.named(args, kwargs))
 
-        return replays.call(launch, args, kwargs, (self, extents), _same_kernel, True)
+        return replays.call(launch, args, kwargs, (self, extents), _outcome, True)
 
     def launch(
         self,
@@ -94,9 +91,9 @@ class Kernel(DslFunction, Launchable):
         *,
         warmup: bool = False,
         arguments: Arguments | None = None,
-        before: Callable[[Arguments], None] | None = None,
+        zeroed: Sequence[str] = (),
     ) -> LoweredKernel:
-        """`before` runs once nothing can refuse the launch any more."""
+        """The `zeroed` arguments are cleared once nothing can refuse the launch any more."""
         named = self.with_defaults(named)
         arguments, launch = arguments or self.bind(named), None
         extents, checked = resolve_grid(grid, named), self.is_checked(named)
@@ -107,9 +104,14 @@ class Kernel(DslFunction, Launchable):
             kernel = launch.compiled
         if warmup:
             return kernel
-        outputs = arguments.host_outputs([signature.runtime[i] for i in kernel.written])
-        if before:
-            before(arguments)
+        cleared = arguments.arrays_in(zeroed)
+        written = [*cleared, *(signature.runtime[i] for i in kernel.written if 0 not in extents)]
+        outputs = arguments.host_outputs(written)
+        tensors = autograd.tensors_behind(arguments.given_for(written))
+        autograd.mark_overwritten(tensors)
+        recording.overwrote(tensors)
+        for array in cleared:
+            array.zero()
         if not any(isinstance(x, Array) for x in signature.runtime):
             recording.spoil()  # Its device is whichever is the default.
         if self._may_default_to_arrays:
@@ -207,16 +209,14 @@ class Kernel(DslFunction, Launchable):
         if not self._launchable:
             message = "a launched kernel cannot take *args, **kwargs or `/`; pass a tuple"
             raise CompilationError(message, [self.locate(self.tree)])
+        self.refuse_unknown(named)
         try:
             values = {name: named[name] for name in self.arg_names}
         except KeyError as error:
             raise ArgumentError(
                 f"{self.__name__} is missing the argument {error.args[0]}"
             ) from None
-        extra = named.keys() - values.keys() - _NOT_KNOBS
-        if unknown := extra - OPTION_NAMES:
-            raise ArgumentError(f"{self.__name__} has no parameter {min(unknown)}")
-        knobs = {name: named[name] for name in extra}
+        knobs = {name: named[name] for name in (named.keys() - values.keys()) & OPTION_NAMES}
         hashable = all(isinstance(knob, Hashable) for knob in knobs.values())
         return values, (_options if hashable else ScheduleOptions)(**knobs)
 
@@ -230,8 +230,16 @@ def _require_current(kernel: LoweredKernel) -> None:
         raise replays.Stale
 
 
-def _same_kernel(kernel: LoweredKernel, *_: Any) -> tuple[replays.Results, set[int]]:
-    return lambda *_: kernel, set()
+def _outcome(
+    kernel: LoweredKernel, operands: replays.Operands, recorded: recording.Recording
+) -> tuple[replays.Results, set[int]]:
+    places = [i for i, x in enumerate(operands.arrays) if id(x) in recorded.overwritten]
+
+    def results(given: replays.Operands, _: Any) -> LoweredKernel:
+        autograd.mark_overwritten([given.arrays[i] for i in places])
+        return kernel
+
+    return results if places else lambda *_: kernel, set()
 
 
 def _enqueue(launch: Launch, arguments: Arguments, signature: Signature) -> None:

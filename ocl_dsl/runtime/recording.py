@@ -33,6 +33,8 @@ class Recording:
     def __init__(self, memories: Sequence[Any], numbers: Sequence[float]) -> None:
         self.steps: list[Step] = []
         self.is_spoiled = False
+        self.overwritten: set[int] = set()
+        """The ids of the caller's tensors that a kernel wrote."""
         self.slot_count = len(memories)
         self._known: dict[int, Slot | Source] = {id(x): Source(i) for i, x in enumerate(numbers)}
         self._known |= {id(x): Slot(i) for i, x in enumerate(memories)}
@@ -72,6 +74,11 @@ def also(function: Callable[..., Any], *arguments: Any, block: Any = None) -> No
     """A replay must make this call too. `block` is the memory that it has just returned."""
     if active and (recording := current()):
         recording.add(function, arguments, block)
+
+
+def overwrote(tensors: Sequence[Any]) -> None:
+    if active and (recording := current()):
+        recording.overwritten.update(map(id, tensors))
 
 
 def spoil() -> None:

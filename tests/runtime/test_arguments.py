@@ -75,13 +75,19 @@ FROZEN = np.broadcast_to(X[:1].copy(), 4)
         ((1,), (X, X, X, 4, 4, 4), {}, "takes 5 arguments, not 6"),
         ((1,), (X, X, X, 4, 4), {"n": 4}, "given n twice"),
         ((1,), (X, X, X, 4, 4), {"BLOK": 4}, "no parameter BLOK"),
+        ((1,), (X, X, X, 4), {"BLOK": 4}, "no parameter BLOK; did you mean BLOCK"),
+        ((1,), (X, X, X, 4), {"block": 4}, "no parameter block; did you mean BLOCK"),
+        ((1,), (X, X, X, 4, 4), {"num_warp": 4}, "did you mean num_warps"),
+        ((1,), (X, X, X, 4), {"zzz": 4}, "no parameter zzz; it has x, y, out, n, BLOCK"),
+        (lambda meta: (meta["BLOCK"],), (X, X, X, 4), {"BLOK": 4}, "did you mean BLOCK"),
         ((1,), (X, X, X, 4, 4), {"num_warps": 3}, "power of two"),
         ((1,), ([1.0], X, X, 4, 4), {}, "argument x is a list"),
         ((1,), (X.astype("c8"), X, X, 4, 4), {}, "argument x: arrays of complex64"),
         ((1,), (X.astype(">f4"), X, X, 4, 4), {}, "not supported"),
         ((1,), (X, X, FROZEN, 4, 4), {}, "writes to out, which is read-only"),
         ((1,), (X, X, X, 2**70, 4), {}, "does not fit in 64 bits"),
-        (1, (X, X, X, 4, 4), {}, "a grid is a tuple"),
+        (1, (X, X, X, 4, 4), {}, r"a grid is a tuple.*write \(1,\)"),
+        (lambda meta: np.int64(3), (X, X, X, 4, 4), {}, r"write \(3,\)"),
         ((1.5,), (X, X, X, 4, 4), {}, "a grid is a tuple"),
         ((-1,), (X, X, X, 4, 4), {}, "a grid is a tuple"),
         ((1, 1, 1, 1), (X, X, X, 4, 4), {}, "a grid is a tuple"),
@@ -92,6 +98,18 @@ def test_a_wrong_launch_is_refused_before_anything_runs(grid, args, kwargs, mess
     with pytest.raises(ocl_dsl.OclDslError, match=message):
         add[grid](*args, **kwargs)
     assert (X == 1).all()
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        ocl_dsl.heuristics({"n": lambda named: named["BLOCK"]})(add),
+        ocl_dsl.autotune(space={"n": [4]}, constraints=lambda named: named["BLOCK"])(add),
+    ],
+)
+def test_a_misspelling_is_named_before_user_code_trips_on_it(wrapped):
+    with pytest.raises(ArgumentError, match="no parameter BLOK; did you mean BLOCK"):
+        wrapped[(1,)](X, X, X, BLOK=4)
 
 
 @ocl_dsl.kernel
