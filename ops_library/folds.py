@@ -5,11 +5,12 @@ from typing import Any
 import ocl_dsl.language as tl
 from ocl_dsl import constexpr_function, kernel
 from ocl_dsl.language import tensor
-from ops_library.functions import basic, special
+from ops_library.functions import basic
 from ops_library.operands import Group
 
 WITH_POSITIONS = ("argmax", "argmin", "last argmax", "last argmin")
 """These combine a value and its position. Of equal values they take the first, or the last."""
+_OF_PAIRS = (*WITH_POSITIONS, "exponentials")
 
 
 @kernel
@@ -47,6 +48,13 @@ def _peak(x: tensor, y: tensor) -> tensor:
     return tl.where(y > x, y, x)
 
 
+@kernel
+def _exponentials(x: tensor, a: tensor, y: tensor, b: tensor) -> Any:
+    """A pair (x, a) stands for a * exp(x). Its logarithm would be rounded at each step."""
+    ratio = tl.where(x == y, 1, tl.exp(-tl.abs(x - y)))
+    return basic.maximum(x, y), tl.where(x > y, a + b * ratio, b + a * ratio)
+
+
 _FOLDS: dict[str, tuple[Any, Any]] = {
     "sum": (basic.add, 0),
     "mean": (basic.add, 0),
@@ -54,7 +62,7 @@ _FOLDS: dict[str, tuple[Any, Any]] = {
     "max": (basic.maximum, "lowest"),
     "peak": (_peak, "lowest"),
     "min": (basic.minimum, "highest"),
-    "logsumexp": (special.log_add_exp, "lowest"),
+    "exponentials": (_exponentials, "lowest"),
     "argmax": (_argmax, "lowest"),
     "argmin": (_argmin, "highest"),
     "last argmax": (_last_argmax, "lowest"),
@@ -76,19 +84,21 @@ def identities(fold: str, count: int, dtype: Any, index: Any) -> Any:
         start = infinity if dtype.is_floating() else getattr(dtype, start)
     if fold in WITH_POSITIONS:
         return (start, dtype), (-1 if fold.startswith("last") else index.highest, index)
+    if fold == "exponentials":
+        return (start, dtype), (0, dtype)
     return ((start, dtype),) * count
 
 
 @kernel
 def combined(FOLD: tl.constexpr, left: Group, right: Group) -> Any:
-    if FOLD in WITH_POSITIONS:
+    if FOLD in _OF_PAIRS:
         return combiner(FOLD)(*left, *right)
     return [combiner(FOLD)(x, y) for x, y in zip(left, right)]  # noqa: B905
 
 
 @kernel
 def reduced(FOLD: tl.constexpr, tiles: Group, AXIS: tl.constexpr) -> Any:
-    if FOLD in WITH_POSITIONS:
+    if FOLD in _OF_PAIRS:
         return tl.reduce(tiles, AXIS, combiner(FOLD), keep_dims=True)
     return [tl.reduce(x, AXIS, combiner(FOLD), keep_dims=True) for x in tiles]
 

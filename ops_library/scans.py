@@ -1,7 +1,7 @@
 """Running sums, products and extremes along an axis."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ocl_dsl
@@ -74,36 +74,56 @@ def plan_scan(
 
 
 @ocl_dsl.kernel
-def _continued(FOLD: tl.constexpr, before: Any, running: Any) -> Any:
-    return folds.combiner(FOLD)(before, running)
+def _continued(FOLD: tl.constexpr, *values: Any) -> Any:
+    """The values are those before a piece, and then the piece's own."""
+    return folds.combined(FOLD, values[: len(values) // 2], values[len(values) // 2 :])
+
+
+@ocl_dsl.kernel
+def _logarithm(exponent: Any, factor: Any) -> Any:
+    return exponent + tl.log(factor)
 
 
 def scan(
     fold: str, x: Array, axis: int, out: Array, common: DType, positions: Array | None = None
 ) -> None:
     """`out` is `x` itself, or does not overlap it. A fold with positions writes those too."""
-    if not x.size:
-        return
-    if positions is None and x.shape[axis] > 2 * _PIECE and out.dtype is computed_as(common):
-        _scan_in_pieces(fold, x, axis, out, common)
-        return
-    inputs = [x] if positions is None else [x, walks.coordinate(axis, len(x.shape))]
-    values, roles = walks.separated(inputs, common)
-    plans.run(plan_scan, (*(out, positions)[: len(roles)], *values), fold, common, roles, axis)
+    if positions is not None:
+        _launch(fold, [x, walks.coordinate(axis, len(x.shape))], axis, [out, positions], common)
+    elif fold == "logsumexp":
+        pair = [Array.empty(x.shape, computed_as(common), x.device) for _ in range(2)]
+        _scan("exponentials", [x, 1], axis, pair, common)
+        maps.apply(_logarithm, pair, out, pair[0].dtype)
+    else:
+        _scan(fold, [x], axis, [out], common)
 
 
-def _scan_in_pieces(fold: str, x: Array, axis: int, out: Array, common: DType) -> None:
-    """For more programs, and shorter chains of rounding."""
-    count, rest = divmod(x.shape[axis], _PIECE)
-    pieces = views.split(out, axis, count, _PIECE)
-    scan(fold, views.split(x, axis, count, _PIECE), axis + 1, pieces, common)
-    last = views.sliced(pieces, axis + 1, _PIECE - 1, 1)
-    ends = Array.empty(last.shape, out.dtype, out.device)
-    scan(fold, last, axis, ends, out.dtype)
-    later = views.sliced(pieces, axis, 1, count - 1)
-    operands = [Constant(fold), views.sliced(ends, axis, 0, count - 1), later]
-    maps.apply(_continued, operands, later, out.dtype)
-    tail = views.sliced(out, axis, count * _PIECE, rest)
-    scan(fold, views.sliced(x, axis, count * _PIECE, rest), axis, tail, common)
-    before = views.selected(views.sliced(ends, axis, count - 1, 1), axis + 1, 0)
-    maps.apply(_continued, [Constant(fold), before, tail], tail, out.dtype)
+def _launch(fold: str, inputs: list[Any], axis: int, outs: list[Array], common: DType) -> None:
+    if outs[0].size:
+        values, roles = walks.separated(inputs, common)
+        plans.run(plan_scan, (*outs, *values), fold, common, roles, axis)
+
+
+def _each(view: Callable[..., Array], operands: list[Any], *arguments: int) -> list[Any]:
+    return [view(x, *arguments) if isinstance(x, Array) else x for x in operands]
+
+
+def _scan(fold: str, inputs: list[Any], axis: int, outs: list[Array], common: DType) -> None:
+    """A long axis is cut into pieces, for more programs and shorter chains of rounding."""
+    length, dtype = outs[0].shape[axis], outs[0].dtype
+    if length <= 2 * _PIECE or dtype is not computed_as(common):
+        _launch(fold, inputs, axis, outs, common)
+        return
+    count, rest = divmod(length, _PIECE)
+    pieces = _each(views.split, outs, axis, count, _PIECE)
+    _launch(fold, _each(views.split, inputs, axis, count, _PIECE), axis + 1, pieces, common)
+    last = _each(views.sliced, pieces, axis + 1, _PIECE - 1, 1)
+    ends = [Array.empty(x.shape, dtype, x.device) for x in last]
+    _scan(fold, last, axis, ends, dtype)
+    tail = _each(views.sliced, outs, axis, count * _PIECE, rest)
+    _launch(fold, _each(views.sliced, inputs, axis, count * _PIECE, rest), axis, tail, common)
+    later = _each(views.sliced, pieces, axis, 1, count - 1)
+    before_later = _each(views.sliced, ends, axis, 0, count - 1)
+    before_tail = _each(views.selected, _each(views.sliced, ends, axis, count - 1, 1), axis + 1, 0)
+    for before, own in ((before_later, later), (before_tail, tail)):
+        maps.apply_to(_continued, [Constant(fold), *before, *own], own, dtype, own[0].shape)
