@@ -17,7 +17,7 @@ from ops_library.functions import basic, norms, statistics
 from ops_library.reductions import Pass, Results, reduce
 
 Optional = Tensor | None
-_MEAN_AND_VARIANCE = (Pass(basic.first, "mean"), Pass(statistics.squared_deviation, "mean"))
+_MEAN_AND_VARIANCE = (Pass(statistics.shrunk, "mean"), Pass(norms.squared_from_shrunk, "mean"))
 
 
 def _along(passes: Sequence[Pass], function: Any, dim: int, out: Tensor, *inputs: Tensor) -> Tensor:
@@ -95,8 +95,8 @@ def _normalise(
     out: Array,
     *saved: Tensor,
 ) -> None:
-    totals = Results([_statistic(each, x, axes) for each in saved], norms.saved)
-    elements = Results([out], norms.normalised)
+    totals = Results([_statistic(each, x, axes) for each in saved], norms.saved_from_shrunk)
+    elements = Results([out], norms.normalised_from_shrunk)
     _over(_MEAN_AND_VARIANCE, [x, weight, bias, epsilon], axes, totals=totals, elements=elements)
 
 
@@ -245,8 +245,10 @@ def _batch_norm(
         return out, *saved
     count, running = x.numel() // x.shape[1], [old_mean, old_variance] * (mean is not None)
     updating = [*running, momentum, count / (count - 1) if count > 1 else math.nan] * bool(running)
-    totals = Results([*(_per_channel(each, x.dim()) for each in saved), *running], norms.saved)
-    elements = Results([array(out)], norms.normalised)
+    totals = Results(
+        [*(_per_channel(each, x.dim()) for each in saved), *running], norms.saved_from_shrunk
+    )
+    elements = Results([array(out)], norms.normalised_from_shrunk)
     _over(
         _MEAN_AND_VARIANCE,
         [source, *parameters, eps, *updating],

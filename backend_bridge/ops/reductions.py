@@ -19,7 +19,6 @@ from ops_library.reductions import Pass, Results, reduce
 from ops_library.walks import Constant, Positions
 
 Dims = int | Sequence[int] | None
-_MEAN = Pass(basic.first, "mean")
 
 
 def axes_of(x: Tensor, dims: Dims) -> list[int]:
@@ -134,17 +133,18 @@ def _both_extremes(x: Tensor, dim: Dims, keepdim: bool) -> tuple[Tensor, Tensor]
 def _spread(name: str, x: Tensor, dims: Dims, correction: Any, keepdim: bool) -> Any:
     arrays.require_floats(x)
     axes = axes_of(x, dims)
-    freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
+    count = math.prod(x.shape[axis] for axis in axes)
+    freedom = count - (1 if correction is None else correction)
     if freedom <= 0:
         recording.spoil()
         warnings.warn(
             f"{name}(): degrees of freedom is <= 0, so the result is not finite",
             stacklevel=2,
         )
-    passes = [_MEAN, Pass(statistics.squared_deviation, "sum")]
-    operands = [x, max(freedom, 0), Constant(name.startswith("std"))]
+    passes = [Pass(statistics.shrunk_and_size, "mean", 2), Pass(statistics.deviations, "mean", 2)]
+    operands = [x, count / freedom if freedom > 0 else math.inf, Constant(name.startswith("std"))]
     dtypes = [x.dtype] * (1 + name.endswith("mean"))
-    results = reduced(passes, operands, axes, keepdim, dtypes, statistics.spread_and_mean)
+    results = reduced(passes, operands, axes, keepdim, dtypes, statistics.spread_with_mean)
     return results if len(results) > 1 else results[0]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import ocl_dsl.language as tl
 from ocl_dsl import kernel
 from ocl_dsl.language import tensor
+from ops_library.functions.statistics import restored, squared_deviation
 
 Optional = tensor | None
 
@@ -50,6 +51,21 @@ def saved(
     new_mean = running_average(old_mean, mean, momentum)
     new_variance = running_average(old_variance, unbias * variance, momentum)
     return mean, inverse_spread(variance, epsilon), new_mean, new_variance
+
+
+@kernel
+def squared_from_shrunk(mean: tensor, x: tensor, *_: Any) -> tensor:
+    return squared_deviation(restored(mean), x)
+
+
+@kernel
+def normalised_from_shrunk(mean: tensor, *rest: Any) -> tensor:
+    return normalised(restored(mean), *rest)
+
+
+@kernel
+def saved_from_shrunk(mean: tensor, *rest: Any) -> Any:
+    return saved(restored(mean), *rest)
 
 
 @kernel

@@ -7,6 +7,11 @@ import ocl_dsl.language as tl
 from ocl_dsl import kernel
 from ocl_dsl.language import tensor
 
+_SHRINK = 2.0**-24
+"""Terms are summed at this scale for a mean, so that their sum does not overflow."""
+_NOISE = 2.0**-20
+_EXPONENT_BITS = 255 << 23
+
 
 @kernel
 def zero_for_nan(x: tensor) -> tensor:
@@ -29,10 +34,62 @@ def squared_deviation(mean: tensor, x: tensor, *_: Any) -> tensor:
 
 
 @kernel
-def spread_and_mean(
-    mean: tensor, squares: tensor, x: tensor, freedom: tensor, ROOT: tl.constexpr
-) -> Any:
-    return tl.sqrt(squares / freedom) if ROOT else squares / freedom, mean
+def shrunk(x: tensor, *_: Any) -> tensor:
+    return x * _SHRINK
+
+
+@kernel
+def restored(shrunk: tensor) -> tensor:
+    return shrunk * (1 / _SHRINK)
+
+
+@kernel
+def shrunk_and_size(x: tensor, *_: Any) -> Any:
+    return shrunk(x), tl.abs(x)
+
+
+@kernel
+def _unit(size: tensor) -> tensor:
+    """A power of two near 1 / size. Squares neither overflow nor vanish at that scale."""
+    bits = size.to(tl.float32).to(tl.int32, bitcast=True) & _EXPONENT_BITS
+    opposite = (254 << 23) - tl.minimum(tl.maximum(bits, 1 << 23), 253 << 23)
+    return opposite.to(tl.float32, bitcast=True).to(size.dtype)
+
+
+@kernel
+def deviation(rough: tensor, size: tensor, x: tensor) -> tensor:
+    """From the rough mean, and relative to the mean size."""
+    return x * _unit(size) - restored(rough) * _unit(size)
+
+
+@kernel
+def deviations(rough: tensor, size: tensor, x: tensor, *_: Any) -> Any:
+    """Their means are the `error` of the rough mean, and the `square` about it."""
+    relative = deviation(rough, size, x)
+    return relative, relative * relative
+
+
+@kernel
+def corrected_mean(rough: tensor, size: tensor, error: tensor) -> tensor:
+    return restored(rough) + tl.where(error == error, error / _unit(size), 0)
+
+
+@kernel
+def spread(
+    size: tensor, error: tensor, square: tensor, unbias: tensor, ROOT: tl.constexpr
+) -> tensor:
+    """Equal values have none, however their sums were rounded."""
+    rest = square - error * error
+    variance = tl.where(rest < square * _NOISE, 0, rest) * unbias
+    return tl.sqrt(variance) / _unit(size) if ROOT else variance / _unit(size) / _unit(size)
+
+
+@kernel
+def spread_with_mean(
+    rough: tensor, size: tensor, error: tensor, square: tensor,
+    x: tensor, unbias: tensor, ROOT: tl.constexpr,
+) -> Any:  # fmt: skip
+    return spread(size, error, square, unbias, ROOT), corrected_mean(rough, size, error)
 
 
 @kernel
