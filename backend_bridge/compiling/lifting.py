@@ -148,7 +148,7 @@ class _Layer:
         return Term(function, operands, self._working, self._working, fold)
 
     def mean_and_variance(self) -> tuple[Term, Term]:
-        mean = self.fold("mean", basic.identity, self._x)
+        mean = self.map(statistics.restored, self.fold("mean", statistics.shrunk, self._x))
         return mean, self.fold("mean", statistics.squared_deviation, mean, self._x)
 
     def giving(self, *results: Term, reduces: bool = True) -> Lifted:
@@ -183,11 +183,12 @@ for _fold, _names in {
 def _spread(root: bool, node: Node, x: Node, dims: Any, correction: Any, keepdim: bool) -> Lifted:
     require(not isinstance(correction, Node))
     layer, freedom = _Layer(node, x, dims), Freedom(1 if correction is None else correction)
-    mean = layer.fold("mean", basic.identity, x)
-    squares = layer.fold("sum", statistics.squared_deviation, mean, x)
-    variance = layer.map(basic.divide, squares, freedom)
-    spread = layer.map(basic.libdevice, Constant("sqrt"), variance) if root else variance
-    return layer.giving(spread, mean)
+    rough, size = (layer.fold("mean", term, x) for term in (statistics.shrunk, basic.absolute))
+    deviation = layer.map(statistics.deviation, rough, size, x)
+    error, square = (layer.fold("mean", term, deviation) for term in (basic.identity, basic.square))
+    unbias = layer.map(basic.divide, Freedom(0), freedom)
+    spread = layer.map(statistics.spread, size, error, square, unbias, Constant(root))
+    return layer.giving(spread, layer.map(statistics.corrected_mean, rough, size, error))
 
 
 _lifts("var.correction", "var_mean.correction")(functools.partial(_spread, False))
