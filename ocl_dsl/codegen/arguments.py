@@ -20,6 +20,8 @@ class PointerArgument:
     """If so, masked lanes may read any element of the buffer, which saves branches."""
     tests_vectors: bool
     """Whether run-time tests of a vector's contiguity and bounds are worth their cost."""
+    only_summed: bool
+    """Whether the kernel does nothing with the buffer but add to it."""
 
     def load(self, index: Sum, mask: Atom, other: Term, hint: str) -> Term:
         out, memory = self.memory.out, self.memory
@@ -98,7 +100,8 @@ class PointerArgument:
         memory.touch(writes=True)
         for i in range(width):
             address = f"{memory.name} + ({memory.place(index.lane(i))})"
-            text = atomics.call(out, kind, memory.dtype, address, [x.lane(i).text for x in values])
+            lane = [x.lane(i).text for x in values]
+            text = atomics.call(out, kind, memory.dtype, address, lane, self.only_summed)
             olds.append(out.snapshot(bits, 1, f"{mask.lane(i)} ? {text} : 0", "old").text)
         old = out.snapshot(bits, width, f"({c_type(bits, width)})({', '.join(olds)})")
         return bitcast(out, old, memory.dtype)

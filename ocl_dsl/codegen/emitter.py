@@ -33,6 +33,11 @@ class Emitter:
     def __init__(self, spec: DeviceSpec) -> None:
         self.spec = spec
         self.has_barriers = False
+        self.c_standard = "CL1.2"
+        self.has_scoped_atomics = False
+        """Whether atomics must be those of OpenCL C 2.0, for its fences to order them."""
+        self.retries = False
+        """Whether an atomic is a loop whose turns grow with the number of writers."""
         self.body: list[Statement] = []
         self.names = Names()
         self.preamble: dict[str, None] = {}

@@ -27,6 +27,8 @@ class KernelProgram:
     - the grid's three extents and the number of the launch's first program, as ints, so that a
       grid can run as several launches;
     - if it `takes_tickets`, the launch's number of programs, and a counter that it leaves at 0;
+    - if it `waits`, 1 or 0 for whether this program runs alone, and an int. A program that is
+      alone and waits in vain writes its number plus 1 there, and ends;
     - if it needs scratch, a buffer with `scratch_bytes` for each work-group.
     """
 
@@ -38,3 +40,9 @@ class KernelProgram:
     group_shape: tuple[int, int]
     takes_tickets: bool
     """If so, any number of work-groups will do: each runs the next program until none is left."""
+    runs_alone: bool
+    """Whether it is right only with one program in each launch."""
+    waits: bool
+    """Whether a program may wait for any other, so that all must run at once or one by one."""
+    is_open_ended: bool
+    """Whether a program's work depends on what it reads."""

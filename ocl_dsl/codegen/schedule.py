@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
 
-from ocl_dsl.codegen import ranges, syntax
+from ocl_dsl.codegen import fences, ranges, syntax
 from ocl_dsl.codegen.arguments import PointerArgument
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
@@ -18,10 +18,14 @@ from ocl_dsl.codegen.terms import Atom, Sum, Term, c_type
 from ocl_dsl.errors import Location
 from ocl_dsl.integers import round_up
 from ocl_dsl.ir.nodes import ACCESSES, Block, Function, Op, Root, Value
+from ocl_dsl.ir.types import int32
 from ocl_dsl.passes.indexing import scalar_divisors
 from ocl_dsl.passes.interior import InteriorAnalysis, InteriorFacts
-from ocl_dsl.passes.ordering import passes_data
+from ocl_dsl.passes.ordering import cooperation_of, summed_buffers
 from ocl_dsl.passes.storage import StoragePlan
+from ocl_dsl.passes.work import is_open_ended
+
+_MOST_TURNS_ALONE = 1 << 17
 
 _COLLECTIVE = re.compile(r"barrier\(|sub_group_")
 _LOOKS_DIVERGENT = "if (get_local_id(0) >= get_local_size(0)) return;"
@@ -58,11 +62,16 @@ class Schedule(ABC):
         self.pointers: dict[Root, PointerArgument] = {}
         self.written = function.written_buffers()
         self.attributes: list[str] = []
-        self.c_standard = "CL1.2"
         self.scratch_bytes = 0
         self.interior = InteriorAnalysis(function, plan.stored)
         self._divisors = scalar_divisors(function)
-        self._passes_data = passes_data(function)
+        self._summed = summed_buffers(function)
+        cooperation = cooperation_of(function)
+        self._waits = cooperation.waits
+        self._runs_alone = fences.must_run_alone(cooperation, spec)
+        self._fenced = frozenset() if self._runs_alone else cooperation.fenced
+        if self._fenced and not spec.takes_ptx:
+            self.out.c_standard, self.out.has_scoped_atomics = spec.c_standard, True
         self._noted: tuple[str, int] | None = None
         self._offsetting: list[str] = []
         self._signature = [text for param in function.params for text in self._declare_param(param)]
@@ -133,6 +142,9 @@ class Schedule(ABC):
         name = self.out.names.fresh(self.function.name)
         signature = [*self._signature, "int grid0, int grid1, int grid2, int first_program"]
         opening, body = [*declarations], self.out.body
+        takes_tickets &= not (self._runs_alone or self._waits)
+        if self._runs_alone:
+            opening.append(syntax.comment("On this device the programs must run one at a time."))
         if takes_tickets:
             signature.append("uint programs, volatile __global uint* tickets")
             body = _for_each_ticket(body)
@@ -140,6 +152,8 @@ class Schedule(ABC):
             opening.append("const int program = first_program + (int)get_group_id(0);")
         if self.out.spec.adds_loop_barriers and not _has_barriers(body):
             opening.append(_LOOKS_DIVERGENT)
+        if self._waits:
+            signature.append("int alone, volatile __global int* stalled")
         if resources.scratch_bytes:
             signature.append("__global uchar* scratch")
             opening.append(f"scratch += get_group_id(0) * {resources.scratch_bytes}UL;")
@@ -154,11 +168,20 @@ class Schedule(ABC):
         kernel = syntax.Compound(header, [*opening, *self._offsetting, *body])
         pragmas_first = sorted(self.out.preamble, key=lambda text: not text.startswith("#"))
         lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *syntax.render([kernel]), ""]
-        flags = [f"-cl-std={self.c_standard}"]
+        flags = [f"-cl-std={self.out.c_standard}"]
         flags += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self.out.spec.exact_division
         source = "\n".join(lines)
         return KernelProgram(
-            name, source, tuple(flags), self.function, resources, shape, takes_tickets
+            name,
+            source,
+            tuple(flags),
+            self.function,
+            resources,
+            shape,
+            takes_tickets,
+            runs_alone=self._runs_alone,
+            waits=bool(self._waits),
+            is_open_ended=self.out.retries or is_open_ended(self.function),
         )
 
     def _declare_param(self, param: Value | Root) -> list[str]:
@@ -178,7 +201,9 @@ class Schedule(ABC):
             resource=None if read_only else param.buffer,
         )
         offset, length = f"{name}_offset", f"{name}_length"
-        self.pointers[param] = PointerArgument(memory, offset, length, read_only, on_cpu)
+        self.pointers[param] = PointerArgument(
+            memory, offset, length, read_only, on_cpu, param.buffer in self._summed
+        )
         self._offsetting.append(f"{name} += {offset};")
         element = memory.element if read_only else self._aliasing_element(param, memory.element)
         pointer = f"{memory.space} {element}*{' restrict' * read_only} {name}"
@@ -204,11 +229,10 @@ class Schedule(ABC):
             for tile in tiles:
                 if self.plan.home(tile) is tile:
                     self.declare(tile)
-            fenced = self._passes_data and op.attrs.get("ordered")
-            if fenced:
+            if op in self._fenced:
                 self._fence()
             self._write_op(op)
-            if fenced and op.results:
+            if op in self._fenced and op.results:
                 self._fence()
             for tile in tiles:
                 self.finished(tile)
@@ -216,7 +240,7 @@ class Schedule(ABC):
     def _fence(self) -> None:
         """It counts as a write of every buffer, which puts barriers around it."""
         with self.out.phase():
-            self.out.line("mem_fence(CLK_GLOBAL_MEM_FENCE);")
+            fences.write_fence(self.out)
             for buffer in self.written:
                 self.out.touch(buffer, writes=True)
 
@@ -285,9 +309,7 @@ class Schedule(ABC):
             if home(carry.initial) is not home(carry.param):
                 self.fill(carry.param, carry.initial, op)
         is_counted = op.opcode == "for"
-        with (
-            self._counting(op) if is_counted else out.block(f"while ({variables[op.carries()[0]]})")
-        ):
+        with self._counting(op) if is_counted else self._repeating(op, variables[op.carries()[0]]):
             for carry, variable in variables.items():
                 self._snapshot(carry.param, variable)
             for carry in tiles:
@@ -300,6 +322,22 @@ class Schedule(ABC):
                 out.line(f"{variable} = {self._text(carry.updated)};")
         for carry, variable in variables.items():
             self._snapshot(carry.result, variable)
+
+    @contextmanager
+    def _repeating(self, op: Op, condition: Atom) -> Iterator[None]:
+        out = self.out
+        if op not in self._waits:
+            with out.block(f"while ({condition})"):
+                yield
+            return
+        spins = out.variable(int32, 1, self.loop_start("0"), "spins")
+        with out.block(f"while ({condition} && {spins} < {_MOST_TURNS_ALONE})"):
+            yield
+            same = (f"{self._text(x.param)} == {self._text(x.updated)}" for x in self._waits[op])
+            out.line(f"{spins} += {' && '.join(['alone', *same])};")
+        with out.block(f"if ({condition})"):
+            out.line("atomic_cmpxchg(stalled, 0, program + 1);")
+            out.line("return;")
 
     @contextmanager
     def _counting(self, op: Op) -> Iterator[int]:

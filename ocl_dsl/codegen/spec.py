@@ -57,6 +57,17 @@ class DeviceSpec:
         return self.is_pocl and not re.match(r"[0-6]\.", self.driver)
 
     @property
+    def has_forward_progress(self) -> bool:
+        """Whether a program that has started keeps running while others spin. OpenCL does not
+        say; it holds on CPUs and on these vendors' GPUs, and is known to fail on Apple's."""
+        return self.kind == "cpu" or self.family.startswith(("intel", "amd", "nvidia"))
+
+    @property
+    def resident_programs(self) -> int:
+        """How many programs of any size run at once. Up to 16 of Intel's units share a group."""
+        return max(self.compute_units // (16 if self.family.startswith("intel") else 1), 1)
+
+    @property
     def tick_seconds(self) -> float:
         return self.timer_tick_ns * 1e-9
 

@@ -35,6 +35,7 @@ class Program:
     ) -> None:
         self._position = {"num_programs": grid, "program_id": program}
         self._memory: dict[Root, tuple[Numbers, int]] = {}
+        self._changes = 0
         self.values: dict[Value, Numbers] = {}
         for param, argument in zip(function.params, arguments, strict=True):
             if isinstance(param, Root):
@@ -55,9 +56,7 @@ class Program:
             for index in range(int(start), int(stop), int(step)) if step else ():
                 results = self.run(op.blocks[0], [np.asarray(index, start.dtype), *results])
         elif op.opcode == "while":
-            results = operands
-            while results[0]:
-                results = self.run(op.blocks[0], results)
+            results = self._repeat(op, operands)
         elif op.opcode == "if":
             results = self.run(op.blocks[0 if operands[0] else 1], [])
         elif op.opcode == "reduce":
@@ -72,6 +71,20 @@ class Program:
         else:
             results = [np.asarray(self._compute(op, operands)) for _ in op.results]
         self.values.update(zip(op.results, results, strict=True))
+
+    def _repeat(self, op: Op, carried: list[Numbers]) -> list[Numbers]:
+        while carried[0]:
+            changes, before = self._changes, [x.tobytes() for x in carried]
+            carried = self.run(op.blocks[0], carried)
+            if changes == self._changes and before == [x.tobytes() for x in carried]:
+                ids = ", ".join(map(str, self._position["program_id"]))
+                raise FailedCheck(
+                    f"this loop never ends in program ({ids}), since a turn changes nothing. The "
+                    "interpreter runs programs one by one: wait only for earlier ones, or do the "
+                    "rest in a second launch",
+                    op.location,
+                )
+        return carried
 
     def _compute(self, op: Op, operands: list[Numbers]) -> Any:
         dtype, shape = op.result.dtype, op.result.shape
@@ -130,16 +143,17 @@ class Program:
         if (outside := places[(places < 0) | (places >= len(memory))]).size:
             message = f"{op.opcode} of {root.name}[{outside[0] - start}] is out of bounds"
             raise FailedCheck(message, op.location)
+        before, old = memory[places], payload.copy()
+        if op.opcode == "load":
+            old[mask] = numerics.from_memory(before, root.dtype)
+            return [old]
         if op.opcode == "store":
             memory[places] = numerics.to_memory(payload[mask], root.dtype)
-            return []
-        if op.opcode == "atomic":
-            old = np.zeros_like(payload)
+        else:
+            old[...] = 0
             old[mask] = _update(op, memory, places, [x[mask] for x in (payload, *more)])
-            return [old]
-        loaded = payload.copy()
-        loaded[mask] = numerics.from_memory(memory[places], root.dtype)
-        return [loaded]
+        self._changes += before.tobytes() != memory[places].tobytes()
+        return [old]
 
 
 def _update(op: Op, memory: Numbers, places: Numbers, operands: list[Numbers]) -> Numbers:

@@ -13,7 +13,7 @@ from ocl_dsl.ir import types
 from ocl_dsl.ir.nodes import Value
 from ocl_dsl.ir.types import DType, int1, int32
 from ocl_dsl.language.core import where
-from ocl_dsl.language.math import exp
+from ocl_dsl.language.math import exp, fdiv
 from ocl_dsl.language.scalar_functions import combiner, together
 from ocl_dsl.language.types import element_type
 
@@ -135,7 +135,7 @@ def softmax(x: Any, dim: Any = None, keep_dims: Any = None, ieee_rounding: Any =
     """The softmax along `dim`. As in Triton, that is the first axis unless it is given."""
     axis = 0 if dim is None else dim
     weights = exp(x - max(x, axis, keep_dims=True))
-    return weights / sum(weights, axis, keep_dims=True)
+    return fdiv(weights, sum(weights, axis, keep_dims=True), ieee_rounding)
 
 
 @builtin

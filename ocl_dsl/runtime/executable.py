@@ -11,7 +11,7 @@ from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.errors import DeviceError, OutOfResources
 from ocl_dsl.ir.nodes import Root
 from ocl_dsl.ir.types import computed_as, int1
-from ocl_dsl.runtime import binaries, recording
+from ocl_dsl.runtime import binaries, recording, waves
 from ocl_dsl.runtime.device import Device
 
 Grid = tuple[int, int, int]
@@ -31,6 +31,9 @@ class KernelImage:
     resources: Resources
     group_shape: tuple[int, int]
     takes_tickets: bool
+    runs_alone: bool
+    waits: bool
+    is_open_ended: bool
     argument_types: tuple[str | None, ...]
     """NumPy's name for each scalar's type, and None for each buffer."""
 
@@ -43,6 +46,7 @@ class KernelImage:
             else:
                 kinds.append("int32" if param.dtype is int1 else computed_as(param.dtype).name)
         kinds += ["int32"] * 4 + ["uint32", None] * program.takes_tickets
+        kinds += ["int32", None] * program.waits
         kinds += [None] * bool(program.resources.scratch_bytes)
         return KernelImage(
             program.name,
@@ -51,6 +55,9 @@ class KernelImage:
             program.resources,
             program.group_shape,
             program.takes_tickets,
+            program.runs_alone,
+            program.waits,
+            program.is_open_ended,
             tuple(kinds),
         )
 
@@ -63,7 +70,7 @@ def _zeroed_counter(device: Device) -> Any:
 class Executable:
     def __init__(self, image: KernelImage, device: Device) -> None:
         self.device = device
-        self._name = image.name
+        self._name, self._image = image.name, image
         self._group = image.resources.group_size
         self._shape = image.group_shape
         self._scratch = image.resources.scratch_bytes
@@ -101,12 +108,18 @@ class Executable:
     ) -> list[Any]:
         """Run the grid, `per_launch` programs at a time at the most, and return the events."""
         device, group, total = self.device, self._shape, grid[0] * grid[1] * grid[2]
-        wave = min(per_launch, self._most_programs, total)
+        image, wave = self._image, min(per_launch, self._most_programs, total)
+        if image.runs_alone or (image.waits and total > min(wave, device.spec.resident_programs)):
+            wave = 1
+        stalled = _zeroed_counter(device) if image.waits else None
         scratch = [device.allocate(wave * self._scratch)] if self._scratch else []
-        tail = [buffer.memory for buffer in scratch]
+        tail = [int(wave == 1), stalled] * image.waits + [buffer.memory for buffer in scratch]
+        is_paced = image.is_open_ended and device.spec.watchdog and wave > 1
         events = []
-        for first in range(0, total, wave or 1):
-            groups = programs = min(wave, total - first)
+        for first, programs in (
+            waves.paced(total, wave, device) if is_paced else waves.even(total, wave)
+        ):
+            groups = programs
             place: list[Any] = [*grid, first]
             if self._tickets is not None:
                 groups = min(programs, device.spec.compute_units)
@@ -115,11 +128,28 @@ class Executable:
             launch: list[Any] = [title or self._name, wait_for, size, *arguments, *place, *tail]
             events.append(self._start(*launch))
             recording.also(self._start, *launch)
-            if wave < total:
+            if programs < total:
                 recording.spoil()
                 device.queue.flush()
                 wait_for = events[-1:]
+            # Reading waits for the device, so it is done ever more rarely.
+            if image.waits and wave == 1 and (first & (first + 1) == 0 or first + 1 == total):
+                self._refuse_if_stalled(stalled, events[-1], total)
         return events
+
+    def _refuse_if_stalled(self, stalled: Any, event: Any, total: int) -> None:
+        recording.spoil()
+        found = np.zeros(1, np.int32)
+        queue = self.device.queue
+        self.device.in_flight.wait(lambda: cl.enqueue_copy(queue, found, stalled, wait_for=[event]))
+        if found[0]:
+            at_once = 1 if self._image.runs_alone else self.device.spec.resident_programs
+            raise DeviceError(
+                f"program {found[0] - 1} of {total} in {self._name} waits for what no earlier "
+                f"program did, and {self.device.name} is sure to run only {at_once} at once; "
+                "wait only for programs with lower numbers, or end the kernel at the wait and "
+                "do the rest in a second launch"
+            )
 
     def _start(self, title: str, wait_for: Any, size: tuple[int, int], *arguments: Any) -> Any:
         device = self.device

@@ -77,22 +77,6 @@ def test_swaps_compare_bits_and_return_the_old_values(everywhere, dtype):
 
 
 @ocl_dsl.kernel
-def add_under_a_lock(data, lock):
-    cells = data + tl.arange(0, 40)
-    while tl.atomic_cas(lock, 0, 1) == 1:
-        pass
-    tl.store(cells, tl.load(cells) + 1)
-    tl.atomic_xchg(lock, 0)
-
-
-@pytest.mark.large
-def test_a_lock_orders_plain_accesses_between_programs(everywhere):
-    data = np.zeros(40, np.float16)
-    add_under_a_lock[(500,)](data, np.zeros(1, np.int32))
-    assert (data == 500).all()
-
-
-@ocl_dsl.kernel
 def wait_for_flags(flags, out):
     i = tl.arange(0, 2)
     tl.store(out + i, tl.atomic_poll(flags + i, i + 1) + tl.load(out + 2 + i, volatile=True))

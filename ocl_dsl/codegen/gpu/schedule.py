@@ -21,7 +21,7 @@ from ocl_dsl.errors import OutOfResources
 from ocl_dsl.integers import cdiv, next_power_of_2, previous_power_of_2, row_major_strides
 from ocl_dsl.ir.nodes import Function, Op, Value
 from ocl_dsl.ir.types import DType
-from ocl_dsl.passes import ordering, pipeline, scans
+from ocl_dsl.passes import pipeline, scans
 from ocl_dsl.passes.indexing import contiguous_axis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import plan_storage
@@ -41,7 +41,6 @@ def generate(
     observe: pipeline.Observer | None,
 ) -> KernelProgram:
     scans.expand_scans(function)
-    ordering.bypass_caches(function)
     group_size = _group_size(function, spec, options)
     staging = Staging.choose(function, spec, options, group_size)
     pipeline.optimise(function, staging.depth, staging.packs, observe)
@@ -270,7 +269,7 @@ class _GpuSchedule(Schedule):
         if reduction.sums_by_sub_group:
             if "cl_intel_subgroups" not in spec.extensions:
                 out.require("#pragma OPENCL EXTENSION cl_khr_subgroups : enable")
-                self.c_standard = spec.c_standard
+                out.c_standard = spec.c_standard
             reduction.sum_by_sub_group(evaluator)
         else:
             width = spec.shuffle_width and (self._sub_group_size or spec.shuffle_width)
