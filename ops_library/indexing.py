@@ -8,13 +8,15 @@ import ocl_dsl.language as tl
 from ocl_dsl import kernel
 from ocl_dsl.codegen.spec import WIDE_ATOMICS_EXTENSION
 from ocl_dsl.integers import row_major_strides
-from ocl_dsl.ir.types import Shape, int1, int64, integer_type
+from ocl_dsl.ir.types import Shape, computed_as, int1, int64, integer_type
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.array import Array
 from ops_library import faults, folds, maps, plans, scans, sorting, views, walks
 from ops_library.functions import basic
 from ops_library.operands import Group, offset_of
 from ops_library.walks import Constant, Exact, Memory, Positions, integer, read, spread, write
+
+_LEAST_STRETCH = 1024
 
 
 class Index(NamedTuple):
@@ -90,20 +92,62 @@ def _offsets(start: tensor, target: Group, *indices: Any) -> tensor:
 
 
 @kernel
+def _put_last(
+    target: Group, values: Group, keys: Group, sources: Group, i: tensor, count: tensor,
+    in_target: tensor, in_values: tensor,
+) -> None:  # fmt: skip
+    key = read(keys, i)
+    wins = (key >= 0) & (read(keys, i + 1, i + 1 < count, -1) != key)
+    write(target, key + in_target, read(values, read(sources, i, wins) + in_values, wins), wins)
+
+
+@kernel
+def _term(values: Group, sources: Group, i: tensor, in_values: tensor, mask: tensor) -> tensor:
+    value = walks.widened(read(values, read(sources, i, mask) + in_values, mask))
+    return value.to(tl.int8) if value.dtype == tl.int1 else value
+
+
+@kernel
+def _fold_stretch(
+    FOLD: tl.constexpr, values: Group, keys: Group, sources: Group, first: tensor, length: tensor,
+    in_values: tensor,
+) -> tensor:  # fmt: skip
+    """Only a stretch that lies within one run of equal offsets is of use."""
+    is_used = keys[1] & (read(keys, first) == read(keys, first + length - 1))
+    total = _term(values, sources, first, in_values, is_used)
+    if tl.max(is_used.to(tl.int32)) > 0:
+        for turn in range(1, length):
+            value = _term(values, sources, first + turn, in_values, is_used)
+            total = folds.combiner(FOLD)(total, value)
+    return total
+
+
+@kernel
 def _put_in_order(
     FOLD: tl.constexpr, WITH_OWN: tl.constexpr, target: Group, values: Group, keys: Group,
-    sources: Group, i: tensor, count: tensor, in_target: tensor, in_values: tensor,
+    sources: Group, i: tensor, count: tensor, in_target: tensor, in_values: tensor, *stretches: Any,
 ) -> None:  # fmt: skip
-    """The first of each run of equal offsets combines the run's values, one after another."""
+    """The first of each run of equal offsets combines the run's values, one after another.
+
+    It takes a whole stretch in one step, if it is given their totals.
+    """
     key = read(keys, i)
     leads = keys[1] & (key >= 0) & (read(keys, i - 1, i > 0, -1) != key)
     total = walks.widened(read(target, key + in_target, leads))
     total, going, turn = total.to(tl.int8) if total.dtype == tl.int1 else total, leads, 0
+    if stretches:
+        i = spread(keys, i)
     while tl.max(going.to(tl.int32)) > 0:
         value = read(values, read(sources, i + turn, going) + in_values, going).to(total.dtype)
-        if FOLD is not None:
-            folded = folds.combiner(FOLD)(total, value)
-            value = folded if WITH_OWN else tl.where(turn > 0, folded, value)
+        if stretches:
+            totals, length, stride, in_totals = stretches
+            last = i + turn + length - 1
+            starts = going & ((i + turn) % length == 0) & (last < count)
+            skips = starts & (read(keys, last, starts, -1) == key)
+            whole = read(totals, last // length * stride + in_totals, skips).to(total.dtype)
+            value, i = tl.where(skips, whole, value), tl.where(skips, last - turn, i).to(i.dtype)
+        folded = folds.combiner(FOLD)(total, value)
+        value = folded if WITH_OWN else tl.where(turn > 0, folded, value)
         total, turn = tl.where(going, value, total), turn + 1
         going = going & (read(keys, i + turn, going & (i + turn < count), -1) == key)
     write(target, key + in_target, total, leads)
@@ -170,11 +214,28 @@ def _put_sorted(
     within = [
         Positions([0, *(x[axis] for axis in sliced)]) for x in (places.strides, values.strides)
     ]
-    memories = map(Memory, (target, values, keys, sources))
-    given: list[Any] = [Constant(fold), Constant(with_own), *memories]
-    given += [walks.coordinate(0, len(sliced) + 1), integer(count)]
+    memories = [Memory(x) for x in (target, values, keys, sources)]
+    given = [*memories, walks.coordinate(0, len(sliced) + 1), integer(count), *within]
     whole = (count, *(shape[axis] for axis in sliced))
-    maps.apply_to(_put_in_order, [*given, *within], [], target.dtype, whole)
+    if fold is None:
+        maps.apply_to(_put_last, given, [], target.dtype, whole)
+        return
+    if device.spec.watchdog and count > 4 * _LEAST_STRETCH:
+        given += _stretches(fold, memories[1:], within[1], whole)
+    given = [Constant(fold), Constant(with_own), *given]
+    maps.apply_to(_put_in_order, given, [], target.dtype, whole)
+
+
+def _stretches(fold: str, memories: list[Memory], in_values: Positions, whole: Shape) -> list[Any]:
+    """Fold stretches of the sorted values beforehand, so that no walk over a run is long."""
+    values, (count, *slice_shape) = memories[0].array, whole
+    length = max(math.isqrt(count), _LEAST_STRETCH)
+    totals = Array.empty((count // length, *slice_shape), computed_as(values.dtype), values.device)
+    firsts = Positions([length, *[0] * len(slice_shape)])
+    operands = [Constant(fold), *memories, firsts, integer(length), in_values]
+    maps.apply(_fold_stretch, operands, totals, totals.dtype)
+    stride, *strides = totals.strides
+    return [Memory(totals), integer(length), integer(stride), Positions([0, *strides])]
 
 
 @kernel
