@@ -3,6 +3,7 @@
 from __future__ import annotations  # An old Python must get as far as the check of its version.
 
 import argparse
+import contextlib
 import os
 import shutil
 import socket
@@ -10,7 +11,8 @@ import subprocess
 import sys
 import tempfile
 import venv
-from collections.abc import Callable
+import zipapp
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -25,8 +27,21 @@ _TOOLS = {
     "ocloc": "intel-opencl-icd",
     "clang-15": "clang-15 rocm-device-libs",
     "cmake": "cmake make g++",
+    "qemu-x86_64": "qemu-user",
 }
 _PYTEST = ("-m", "pytest", "-n", "auto", "--maxprocesses", "8")
+_KERNEL_TESTS = (*_PYTEST, "-m", "kernels")
+DRIVERS = {
+    "bundled": "PoCL 3.0",
+    **{f"pocl-{version}": f"PoCL {version}" for version in ("3.1", "5", "6", "7")},
+    "intel": "Intel",
+}
+"""Each CPU driver, and what its platform calls itself."""
+_WHEEL_TAGS = {
+    "linux": [f"manylinux{x}_x86_64" for x in ("2014", *(f"_2_{n}" for n in range(17, 29)))],
+    "macos": ["macosx_14_0_arm64"],
+    "windows": ["win_amd64"],
+}
 
 Task = Callable[[list[str]], None]
 TASKS: dict[str, Task] = {}
@@ -96,7 +111,7 @@ def lint(arguments: list[str]) -> None:
 
 @task
 def targets(arguments: list[str]) -> None:
-    """check the gpu schedule with vendors' compilers and under Oclgrind, and build the C++"""
+    """check the gpu schedule with vendors' compilers and Oclgrind, emulate CPUs, build the C++"""
     if missing := [packages for tool, packages in _TOOLS.items() if not shutil.which(tool)]:
         raise SystemExit(f"Install these first: sudo apt install {' '.join(missing)}")
     run(python(), *_PYTEST, "-m", "tools", *arguments)
@@ -104,17 +119,85 @@ def targets(arguments: list[str]) -> None:
     run(*OCLGRIND, python(), *_PYTEST, *small_kernels, *arguments, OCL_DSL_DEVICE="0")
 
 
-@task
-def intel(arguments: list[str]) -> None:
-    """run the kernel tests on Intel's CPU runtime (Linux x86-64), or Python with these arguments"""
-    libraries = environment_with("intel", *pinned("intel")).parents[1] / "lib"
+@contextlib.contextmanager
+def only_driver(name: str) -> Iterator[dict[str, str]]:
+    """Install a CPU driver if need be, and give the environment in which it is device 0."""
+    if name not in DRIVERS:
+        raise SystemExit(f"Name one of these drivers: {', '.join(DRIVERS)}")
     with tempfile.TemporaryDirectory() as vendors:
-        # The runtime's own .icd file holds a wrong path.
-        Path(vendors, "intel.icd").write_text(str(libraries / "libintelocl.so"))
-        only_intel = {"OCL_ICD_VENDORS": vendors, "LD_LIBRARY_PATH": str(libraries)}
-        check = "import ocl_dsl; assert 'Intel' in ocl_dsl.devices()[0].spec.platform"
-        run(python(), "-c", check, **only_intel)
-        run(python(), *(arguments or (*_PYTEST, "-m", "kernels")), **only_intel, OCL_DSL_DEVICE="0")
+        environment = {"OCL_ICD_VENDORS": vendors, "OCL_DSL_DEVICE": "0"}
+        if name == "intel":
+            libraries = environment_with("intel", *pinned("intel")).parents[1] / "lib"
+            # The runtime's own .icd file holds a wrong path.
+            Path(vendors, "intel.icd").write_text(str(libraries / "libintelocl.so"))
+            environment["LD_LIBRARY_PATH"] = str(libraries)
+        elif name != "bundled":
+            shutil.copy(_pocl_icd(name.removeprefix("pocl-")), vendors)
+        found = "ocl_dsl.devices()[0].spec.platform"
+        check = f"import ocl_dsl; assert {DRIVERS[name]!r} in {found}, {found}"
+        run(python(), "-c", check, **environment)
+        yield environment
+
+
+def _pocl_icd(version: str) -> Path:
+    prefix = Path("/") if version == "3.1" else ROOT / f".venv-pocl-{version}"
+    icd = prefix / "etc/OpenCL/vendors/pocl.icd"
+    if not icd.exists():
+        if version == "3.1":
+            raise SystemExit("Install Debian 12's PoCL first: sudo apt install pocl-opencl-icd")
+        if not shutil.which("micromamba"):
+            raise SystemExit("Install micromamba first, which takes PoCL from conda-forge")
+        run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", f"pocl-cpu={version}")
+    return icd
+
+
+@task
+def driver(arguments: list[str]) -> None:
+    """on the CPU driver that is named first, run the kernel tests, or Python with the arguments"""
+    with only_driver(arguments[0] if arguments else "") as environment:
+        run(python(), *(arguments[1:] or _KERNEL_TESTS), **environment)
+
+
+@task
+def drivers(arguments: list[str]) -> None:
+    """run the kernel tests on PoCL 3.0 to 7 and on Intel's runtime (Linux x86-64)"""
+    failed = []
+    for name in DRIVERS:
+        print(f"Driver: {name}", flush=True)
+        try:
+            driver([name, *_KERNEL_TESTS, *arguments])
+        except SystemExit as stop:
+            failed.append(f"{name} ({stop})")
+    if failed:
+        raise SystemExit(f"Failed on {', '.join(failed)}")
+
+
+@task
+def pack(arguments: list[str]) -> None:
+    """pack `ocl-tune check` with its wheels, for a machine that has only Python and torch"""
+    import tomllib  # An old Python lacks it.
+
+    parser = argparse.ArgumentParser("dev.py pack")
+    parser.add_argument("--python", default="{}.{}".format(*sys.version_info), help="its version")
+    parser.add_argument("--platform", choices=_WHEEL_TAGS, default="linux")
+    parser.add_argument("--no-cpu-driver", action="store_true", help="leave the bundled PoCL out")
+    parser.add_argument("--output", type=Path, default=ROOT / "dist" / "ocl-dsl-check.pyz")
+    chosen = parser.parse_args(arguments)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    has_pocl = chosen.platform == "linux" and not chosen.no_cpu_driver
+    left_out = ("torch",) if has_pocl else ("torch", "pocl")
+    # pip would judge markers by this machine, so they are dropped, and Windows' colorama is named.
+    needed = [x.partition(";")[0] for x in project["dependencies"] if not x.startswith(left_out)]
+    target = [f"--platform={tag}" for tag in _WHEEL_TAGS[chosen.platform]]
+    target += [f"--python-version={chosen.python}", "--only-binary=:all:"]
+    pip = (environment_with("pack", "pip"), "-m", "pip", "--quiet")
+    with tempfile.TemporaryDirectory() as folder:
+        run(*pip, "wheel", "--no-deps", "--wheel-dir", folder, ".")
+        run(*pip, "download", "--dest", folder, *target, *needed, "pip", "colorama")
+        shutil.copy(ROOT / "cli" / "packed.py", Path(folder, "__main__.py"))
+        chosen.output.parent.mkdir(parents=True, exist_ok=True)
+        zipapp.create_archive(folder, chosen.output)
+    print(f"Copy {chosen.output} to the machine, and run: python {chosen.output.name}")
 
 
 @task

@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-import backend_bridge  # noqa: F401
-from benchmarks import harness, models
+from backend_bridge.diagnostics import models
+from benchmarks import harness
 from benchmarks.models import IMAGES, TOKENS, inference, training
 from benchmarks.rows import Row, contender
 from ocl_dsl.runtime.device import get_device

@@ -7,41 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from backend_bridge.diagnostics.models import encoder, resnet18
 from benchmarks.rows import Row, Step, data
 from ocl_dsl.ir.types import Shape
-
-
-def _normalised_convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
-
-
-class _Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = outputs // inputs
-        self.first = _normalised_convolution(inputs, outputs, 3, stride)
-        self.second = _normalised_convolution(outputs, outputs, 3, 1)
-        self.skip = _normalised_convolution(inputs, outputs, 1, 2) if stride > 1 else nn.Identity()
-
-    def forward(self, x: Tensor) -> Any:
-        return self.second(self.first(x).relu_()).add_(self.skip(x)).relu_()
-
-
-def resnet18() -> nn.Module:
-    widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    stem = _normalised_convolution(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)
-    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)
-    return nn.Sequential(*stem, *map(_Residual, widths, widths[1:]), *head)
-
-
-def block() -> nn.TransformerEncoderLayer:
-    return nn.TransformerEncoderLayer(384, 12, 1536, 0, "gelu", batch_first=True)
-
-
-def encoder() -> nn.Module:
-    """Of MiniLM's size."""
-    return nn.TransformerEncoder(block(), 6)
 
 
 def perceptron() -> nn.Module:

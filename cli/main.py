@@ -1,6 +1,5 @@
 """The commands of `ocl-tune`."""
 
-import math
 import sys
 import time
 from pathlib import Path
@@ -12,7 +11,14 @@ import ocl_dsl
 from cli import parsing, show, tune
 from cli.check import check_device
 from cli.output import print_json
-from cli.parsing import device_option, inheriting, json_option, op_option, output_option
+from cli.parsing import (
+    budget_option,
+    device_option,
+    inheriting,
+    json_option,
+    op_option,
+    output_option,
+)
 from cli.selection import Selection, find_device
 from ocl_dsl.autotune.keys import database
 from ocl_dsl.runtime import binaries, drivers
@@ -29,14 +35,7 @@ Ops = tuple[str, ...]
 )
 @device_option
 @op_option
-@click.option(
-    "--budget",
-    type=click.FloatRange(min=0, min_open=True),
-    default=120,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long to search. A later run carries on from this one's trials.",
-)
+@budget_option(120, "How long to search. A later run carries on from this one's trials.")
 @click.option(
     "--storage",
     metavar="URL",
@@ -52,8 +51,6 @@ def main(device: str | None, ops: Ops, budget: float, storage: str | None, as_js
     standard ones. The device is OCL_DSL_DEVICE, or 0, unless you name one.
     """
     started = time.monotonic()
-    if not math.isfinite(budget):
-        raise click.BadParameter("must be a finite number", param_hint="--budget")
     if click.get_current_context().invoked_subcommand:
         return
     if unknown := set(ops).difference(OPS):
@@ -190,11 +187,15 @@ def clear(device: str | None, ops: Ops, yes: bool, as_json: bool) -> None:
 @main.command()
 @device_option
 @output_option("ocl-dsl-check.json")
+@budget_option(570, "The most that it may take. A step that takes a fifth of this counts as hung.")
+@click.option(
+    "--only", multiple=True, metavar="TEXT", help="Only steps with this in their names. May repeat."
+)
 @json_option
 @inheriting
-def check(device: str | None, output: Path, as_json: bool) -> None:
-    """Check and time kernels on a device, and write a file to attach to a report."""
-    passed = check_device(find_device(device), output, to_stderr=as_json)
+def check(device: str | None, output: Path, budget: float, only: Ops, as_json: bool) -> None:
+    """Check, tune and time kernels and models, and write a file to attach to a report."""
+    passed = check_device(device, output, budget, only, to_stderr=as_json)
     if as_json:
         click.echo(output.read_text(encoding="utf-8"))
     sys.exit(0 if passed else 1)

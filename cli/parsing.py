@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 import sys
 import warnings
 from collections.abc import Callable
@@ -25,6 +26,18 @@ op_option = click.option(
     "--op", "ops", multiple=True, metavar="NAME", help="Only this op or kernel. May be repeated."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def budget_option(default: float, meaning: str) -> Callable[..., Any]:
+    kind = click.FloatRange(min=0, min_open=True)
+    details: dict[str, Any] = {"show_default": True, "metavar": "SECONDS", "help": meaning}
+    return click.option("--budget", type=kind, default=default, callback=_finite, **details)
+
+
+def _finite(context: click.Context, option: click.Parameter, number: float) -> float:
+    if not math.isfinite(number):
+        raise click.BadParameter("must be a finite number")
+    return number
 
 
 def output_option(default: str) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ _MISSES_SHOWN = 10
 
 
 def device_as_json(device: Device) -> dict[str, Any]:
-    return {"index": device.index, **dataclasses.asdict(device.spec)}
+    return {"index": device.index, "fault": device.fault, **dataclasses.asdict(device.spec)}
 
 
 def print_devices(devices: Sequence[Device]) -> None:
@@ -24,6 +24,9 @@ def print_devices(devices: Sequence[Device]) -> None:
         for x in devices
     ]
     output.print_table(("number", "name", "kind", "units", "family", "driver"), rows, ["units"])
+    for device in devices:
+        if device.fault:
+            click.echo(output.printable(f"Device {device.index} cannot be used: {device.fault}"))
 
 
 def shape_of(entry: Entry) -> str:

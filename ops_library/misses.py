@@ -32,6 +32,13 @@ class Tally:
 
 _tallies: dict[tuple[Database, str], tuple[Miss, Tally]] = {}
 _lock = threading.Lock()
+_is_logging = True
+
+
+def stop_logging() -> None:
+    """For a process whose shapes are not the user's."""
+    global _is_logging
+    _is_logging = False
 
 
 def tally(
@@ -42,6 +49,8 @@ def tally(
     settings: Sequence[Any],
 ) -> Tally:
     """A counter whose calls reach the database within seconds, and at exit."""
+    if not _is_logging:
+        return Tally()
     try:
         recipe = recipes.write(planner, operands, settings)
     except recipes.NoRecipe:

@@ -17,10 +17,10 @@ def miscompile(self, device, name, source, options):
 
 binaries.Build.__init__ = miscompile
 """
-_START = "int first_program) {"
-WRONG = (_START, _START + " return;")
-CRASH = (_START, _START + " *(volatile __global int*)(ulong)(8 * grid2) = 1;")
-HANG = (_START, _START + " for (volatile int on = 1; on;) {}")
+_START = "const int program ="
+WRONG = (_START, f"return; {_START}")
+CRASH = (_START, f"*(volatile __global int*)(ulong)(8 * grid2) = 1; {_START}")
+HANG = (_START, f"for (volatile int on = 1; on;) {{}} {_START}")
 
 
 def planted(tmp_path, faults):

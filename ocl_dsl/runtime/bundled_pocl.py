@@ -25,7 +25,7 @@ _BINARY = "libpocl-21062cec.so"
 """The name holds a hash of the contents."""
 _LLVM_CPU, _FINAL_LINKAGE_FLAGS = 0x280, 0x2B8
 
-_TARGETS = {
+_TARGETS: dict[int, dict[str, tuple[str, ...]]] = {
     16: {"skylake-avx512": ()},
     8: {
         "haswell": ("AVX2", "FMA3", "F16C"),

@@ -84,4 +84,5 @@ def _status(event: Any) -> int:
 
 
 def _status_name(status: int) -> str:
-    return cl.status_code.to_string(status, "error %d")
+    codes: Any = cl.status_code
+    return str(codes.to_string(status, "error %d"))

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -28,16 +29,21 @@ def folder() -> Path:
     return settings.cache_dir() / "self-tests"
 
 
-def fault_of(device: cl.Device, *, again: bool = False) -> str:
+def fault_of(device: cl.Device) -> str:
     """Why a device cannot be trusted, or "". With the self-test off, only what is known already."""
     identity = drivers.identity(device)
     with _lock:
-        if again or identity not in _faults:
-            fault = None if again else _stored(identity)
-            if fault is None and not again and not settings.self_test():
+        if identity not in _faults:
+            fault = _stored(identity)
+            if fault is None and not settings.self_test():
                 return ""
             _faults[identity] = _tested(identity) if fault is None else fault
         return _faults[identity]
+
+
+def forget() -> None:
+    _faults.clear()
+    shutil.rmtree(folder(), ignore_errors=True)
 
 
 def require(device: cl.Device) -> None:

@@ -11,7 +11,7 @@ from ocl_dsl.autotune.remote import RemoteBench
 from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.device import get_device
 from ocl_dsl.runtime.worker import WorkerLost
-from ops_library import checks, workloads
+from ops_library import workloads
 from tests.support import ROOT, run_python
 from tests.tuning_db.test_database import ENTRY, LABEL, PROBLEM, WINNER
 
@@ -21,8 +21,7 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 @pytest.fixture
 def small_workloads(monkeypatch):
     small = (workloads.gemm_workload(64, 64, 64), workloads.add_workload(5000))
-    for module in ("cli.tune", "cli.check"):
-        monkeypatch.setattr(f"{module}.STANDARD", small)
+    monkeypatch.setattr("cli.tune.STANDARD", small)
 
 
 def test_a_new_process_uses_the_winners_without_optuna_or_torch(small_workloads, tmp_path):
@@ -68,16 +67,6 @@ def test_bad_input_gets_a_message_and_a_failing_exit_code(arguments, message):
     assert result.exit_code != 0
     (line,) = result.stderr.splitlines()
     assert message in line
-
-
-def test_check_writes_a_report_and_fails_on_a_wrong_result(small_workloads, tmp_path, monkeypatch):
-    reference = checks.reference_conv2d
-    monkeypatch.setattr(checks, "reference_conv2d", lambda *a, **k: reference(*a, **k) * 1.01)
-    result = CliRunner().invoke(main, ["check", "--output", str(tmp_path / "report.json")])
-    results = json.loads((tmp_path / "report.json").read_text())["results"]
-    wrong = [name for name, entry in results.items() if entry["status"] != "ok"]
-    assert (result.exit_code, wrong) == (1, ["conv2d 3x3", "conv2d, strided and grouped"])
-    assert results["gemm 64x64x64 NN float32"]["seconds"] > 0
 
 
 def invoke(*arguments):

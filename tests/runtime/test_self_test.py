@@ -80,6 +80,6 @@ def test_a_worker_that_cannot_start_leaves_no_verdict(empty_cache, monkeypatch):
     handle = get_device().handle
     monkeypatch.setattr(self_test, "_faults", {})
     monkeypatch.setattr("sys.executable", str(empty_cache / "missing"))
-    before = set(self_test.folder().glob("*"))
-    assert "worker process" in self_test.fault_of(handle, again=True)
-    assert set(self_test.folder().glob("*")) == before
+    self_test.forget()
+    assert "worker process" in self_test.fault_of(handle)
+    assert not self_test.folder().exists()

@@ -1,0 +1,1 @@
+"""The part of `ocl-tune check` that goes through torch."""
