@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import current, internals, tensors, waiting
+from backend_bridge import current, internals, notices, tensors, waiting
 from backend_bridge.repeats import repeatable
-from ocl_dsl.ir.types import int64, integer_type
+from ocl_dsl.ir.types import float32, int64, integer_type, uint64
 from ocl_dsl.runtime.array import Array, reach
 from ocl_dsl.runtime.host import bytes_at
 from ops_library import maps
-from ops_library.functions import basic
+from ops_library.functions import basic, doubles
 
 _SPARSE_VIEW_FACTOR = 4
 _SMALL_BYTES = 1 << 18
@@ -85,8 +85,40 @@ def _within_device(source: Tensor, target: Tensor) -> None:
         # torch takes floats to uint8 through int64, so that negative ones wrap.
         via = int64 if target.dtype == torch.uint8 else tensors.ELEMENT_TYPES[source.dtype]
         maps.apply(basic.identity, [tensors.to_array(source)], tensors.to_array(target), via)
+    elif _is_real_cast(source, target):
+        _cast_by_bits(source, target)
+    elif target.is_complex() and not any(x.is_conj() or x.is_neg() for x in (source, target)):
+        _to_complex(source, torch.view_as_real(target))
     else:
+        if source.dtype != target.dtype:
+            notices.announce("aten.copy_.default", notices.reason((source, target), device))
         _from_host(to_host(source), target)
+
+
+def _to_complex(source: Tensor, parts: Tensor) -> None:
+    if source.is_complex():
+        _within_device(torch.view_as_real(source), parts)
+    else:
+        _within_device(source, parts[..., 0])
+        _fill(parts[..., 1], 0)
+
+
+def _is_real_cast(source: Tensor, target: Tensor) -> bool:
+    usual = all(x.dtype in tensors.ELEMENT_TYPES and not x.is_neg() for x in (source, target))
+    return usual and torch.float64 in (source.dtype, target.dtype)
+
+
+def _cast_by_bits(source: Tensor, target: Tensor) -> None:
+    """From or to float64, on a device that lacks it. As in torch, halves go through float32."""
+    if source.dtype == torch.float64:
+        function = doubles.to_float if target.is_floating_point() else doubles.to_integer
+        function = doubles.to_boolean if target.dtype == torch.bool else function
+        maps.apply(function, [_bits(source)], tensors.to_array(target), int64)
+    elif source.is_floating_point():
+        maps.apply(doubles.from_float, [tensors.to_array(source)], _bits(target), float32)
+    else:
+        common = uint64 if source.dtype == torch.uint64 else int64
+        maps.apply(doubles.from_integer, [tensors.to_array(source)], _bits(target), common)
 
 
 def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
@@ -118,7 +150,9 @@ def _fill(target: Tensor, value: Any) -> Tensor:
         if value.dim():
             raise RuntimeError("fill_ only supports 0-dimension value tensor")
         return copy_from(value, target)
-    element = torch.empty(1, dtype=target.dtype, device="cpu").fill_(value)
+    # torch lets a number overflow a half float only if that is the one element.
+    count = 1 if target.numel() == 1 else 2
+    element = torch.empty(count, dtype=target.dtype, device="cpu").fill_(value)[:1]
     if target.element_size() > 8 or target.is_conj() or target.is_neg():
         return copy_from(element[0], target)
     bits = _bits(target)

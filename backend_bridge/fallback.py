@@ -1,22 +1,16 @@
 """Runs an op that has no kernel on the CPU, as OCL_DSL_FALLBACK allows."""
 
 import functools
-import warnings
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from backend_bridge import copies, current, generators, internals, memory, tensors
-from ocl_dsl import settings
-from ocl_dsl.errors import OclDslError
+from backend_bridge import copies, current, generators, internals, memory, notices, tensors
+from backend_bridge.notices import FallbackError
 from ocl_dsl.runtime import recording
 from ocl_dsl.runtime.device import Device
-
-counts: Counter[str] = Counter()
-_warned: set[str] = set()
 
 _UNDECLARED_OUTPUTS = {
     "aten::native_batch_norm": ("running_mean", "running_var"),
@@ -27,29 +21,6 @@ BROKEN_DEFAULTS = {"mode.values", "conj_physical_", "native_group_norm"}
 """torch's kernels for any device refuse ours, or refuse channels-last tensors."""
 _HALF_TYPES = (torch.float16, torch.bfloat16)
 MAY_BE_ON_CPU = ("indices", "lengths", "input_lengths", "target_lengths", "batch_sizes")
-
-
-class FallbackWarning(UserWarning):
-    pass
-
-
-class FallbackError(OclDslError, NotImplementedError):
-    pass
-
-
-def _announce(name: str) -> None:
-    mode = settings.fallback()
-    if mode == "error":
-        raise FallbackError(
-            f"{name} has no ocl kernel for these arguments, and OCL_DSL_FALLBACK=error"
-        )
-    counts[name] += 1
-    if mode == "warn" and name not in _warned:
-        _warned.add(name)
-        message = (
-            f"{name} has no ocl kernel and runs on the CPU (OCL_DSL_FALLBACK=silent hides this)"
-        )
-        warnings.warn(message, FallbackWarning, stacklevel=2)
 
 
 def call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -66,6 +37,7 @@ def call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if not isinstance(value, int | float | complex) or str(parameter.type) != "Tensor":
             return value
         wide = {float: torch.float64, complex: torch.complex128}.get(type(value))
+        wide = torch.uint64 if type(value) is int and value >= 1 << 63 else wide
         number = torch.tensor(value, dtype=wide, device="cpu")
         return number.to(torch.result_type(value if other is None else other, value))
 
@@ -73,6 +45,16 @@ def call(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 
 def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """For an op that has no kernel."""
+    return _run(op, args, kwargs, has_kernel=False)
+
+
+def run_declined(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """For an op whose kernel does not take these arguments."""
+    return _run(op, args, kwargs, has_kernel=True)
+
+
+def _run(op: Any, args: Sequence[Any], kwargs: dict[str, Any], *, has_kernel: bool) -> Any:
     recording.spoil()
     schema = internals.schema(op)
     named = dict(zip((x.name for x in schema.arguments), args, strict=False)) | kwargs
@@ -90,7 +72,8 @@ def run_on_cpu(op: Any, *args: Any, **kwargs: Any) -> Any:
             host.requires_grad_(ours[key].requires_grad)
     results, narrowed = _computed(op, args, kwargs, hosts)
     # Only now, so that bad arguments get torch's own error.
-    _announce(str(op))
+    involved = internals.leaves((args, kwargs, results))
+    notices.announce(str(op), notices.reason(involved, device, has_kernel=has_kernel))
 
     originals = {}
     for name in _written_arguments(schema, named):

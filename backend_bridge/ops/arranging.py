@@ -10,10 +10,15 @@ from torch import Tensor
 from backend_bridge import memory, tensors
 from backend_bridge.ops import arrays
 from backend_bridge.ops.arrays import array
+from backend_bridge.ops.overflows import fits
 from backend_bridge.ops.table import implement, implements, require
+from ocl_dsl.ir.types import uint64
+from ocl_dsl.runtime.binding import Scalar
 from ops_library import indexing, maps, views
-from ops_library.functions import basic
+from ops_library.functions import basic, doubles
 from ops_library.walks import Positions, integer
+
+_EXACT_IN_FLOAT64 = 1 << 52
 
 
 def _vector(out: Tensor, count: int) -> Tensor:
@@ -28,10 +33,22 @@ def _positions(out: Tensor) -> Positions:
     return Positions(views.reshaped(array(out), tuple(out.shape)).strides)
 
 
-def _precise(out: Tensor) -> torch.dtype:
-    return (
-        torch.float64 if tensors.computes(torch.float64, arrays.device_of(out)) else torch.float32
-    )
+def _has_float64(out: Tensor) -> bool:
+    return tensors.computes(torch.float64, arrays.device_of(out))
+
+
+def _rounded(number: float, dtype: torch.dtype) -> float:
+    return float(torch.tensor(number, dtype=dtype, device="cpu"))
+
+
+def _pair(number: float) -> tuple[float, float]:
+    near = _rounded(number, torch.float32)
+    return near, number - near
+
+
+def _fill(out: Tensor, count: int, function: Any, *operands: Any, common: torch.dtype) -> Tensor:
+    """The function gets each element's position first."""
+    return arrays.fill(_vector(out, count), function, _positions(out), *operands, common=common)
 
 
 def _range(inclusive: bool, start: Any, end: Any, step: Any, out: Tensor) -> Tensor:
@@ -41,37 +58,60 @@ def _range(inclusive: bool, start: Any, end: Any, step: Any, out: Tensor) -> Ten
     require(
         is_whole or out.is_floating_point() or (start % 1 == 0 and step % 1 == 0 and end % 1 == 0)
     )
+    limit = arrays.working(out.dtype) if out.is_floating_point() else torch.int64
+    require(all(fits(x, limit) for x in (start, end, step)))
     count = -((start - end) // step) if is_whole else math.ceil((end - start) / step)
     count = int((end - start) / step + 1) if inclusive else count
-    common = torch.int64 if is_whole or not out.is_floating_point() else _precise(out)
-    return arrays.fill(_vector(out, count), basic.ramp, _positions(out), start, step, common=common)
+    if is_whole or not out.is_floating_point():
+        return _fill(out, count, basic.ramp, start, step, common=torch.int64)
+    if _has_float64(out):
+        return _fill(out, count, basic.ramp, start, step, common=torch.float64)
+    require(fits(end - start, torch.float32))
+    return _fill(out, count, doubles.ramp, *_pair(start), *_pair(step), common=torch.float32)
 
 
 implement("arange.start_out", _range, False)
 implement("range.out", _range, True)
 
 
+def _ends_and_step(start: Any, end: Any, count: int, out: Tensor) -> tuple[Any, Any, float]:
+    """torch converts the ends to the result's type, and subtracts them in that."""
+    require(count >= 0 and out.dtype != torch.bool)
+    require(all(fits(x, out.dtype) for x in (start, end)))
+    end = end if count > 1 else start
+    if not out.is_floating_point():
+        return int(start), int(end), (float(int(end)) - float(int(start))) / max(count - 1, 1)
+    start, end = (_rounded(x, arrays.working(out.dtype)) for x in (start, end))
+    return start, end, _rounded(end - start, arrays.working(out.dtype)) / max(count - 1, 1)
+
+
 @implements("linspace.out")
 def _linspace(start: Any, end: Any, count: int, out: Tensor) -> Tensor:
-    require(
-        count >= 0
-        and out.dtype != torch.bool
-        and all(arrays.fits(x, out.dtype) for x in (start, end))
-    )
-    start, end = (start, end) if out.is_floating_point() else (int(start), int(end))
-    bounds = start, end, (end - start) / max(count - 1, 1), integer(count)
-    return arrays.fill(
-        _vector(out, count), basic.ramp_between, _positions(out), *bounds, common=_precise(out)
-    )
+    start, end, step = _ends_and_step(start, end, count, out)
+    common = arrays.working(out.dtype) if out.is_floating_point() else torch.float64
+    if common == torch.float32 and count > 1:
+        step = _rounded(end - start, common) / _rounded(count - 1, common)
+    if common != torch.float64 or _has_float64(out):
+        return _fill(
+            out, count, basic.ramp_between, start, end, step, integer(count), common=common
+        )
+    require(max(abs(start), abs(end)) < _EXACT_IN_FLOAT64)
+    whole, fraction = divmod(round(math.ldexp(step, 64)), 1 << 64)
+    operands = start, end, whole, Scalar(fraction, uint64), integer(count)
+    return _fill(out, count, doubles.integers_between, *operands, common=torch.int64)
 
 
 @implements("logspace.out")
 def _logspace(start: Any, end: Any, count: int, base: float, out: Tensor) -> Tensor:
     require(out.is_floating_point())
-    exponents = _linspace(start, end, count, arrays.new(out, [0], _precise(out)))
-    return arrays.fill(
-        _vector(out, count), basic.power, base, exponents.view(out.shape), common=exponents.dtype
-    )
+    start, end, step = _ends_and_step(start, end, count, out)
+    if _has_float64(out):
+        operands = base, start, end, step, integer(count)
+        return _fill(out, count, basic.powers_between, *operands, common=torch.float64)
+    near, rest = _pair(base)
+    require(0 < abs(near) < math.inf and math.isfinite(step))
+    pairs = near, rest / near, math.log(abs(base)), start, end, *_pair(step)
+    return _fill(out, count, doubles.powers, integer(count), *pairs, common=torch.float32)
 
 
 @implements("eye.m_out")

@@ -91,12 +91,3 @@ def fill(out: Tensor, function: DslFunction, *operands: Any, common: Any = None)
     """Map operands that broadcast to `out`, by default in its type."""
     maps.apply(function, converted(operands), array(out), element(common or out.dtype, out))
     return out
-
-
-def fits(number: Any, dtype: torch.dtype) -> bool:
-    """Whether torch would convert a number to a type without complaint."""
-    if isinstance(number, complex):
-        return False
-    if dtype.is_floating_point:
-        return not torch.finfo(dtype).max < abs(number) < torch.inf
-    return dtype == torch.bool or tensors.ELEMENT_TYPES[dtype].holds(number)

@@ -33,13 +33,13 @@ def _new_image(x: Tensor, weight: Tensor, shape: Sequence[int]) -> Tensor:
 def _forward(x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Any:
     stride, padding, dilation, transposed, extra, groups = geometry
     if not _is_ours(x, weight, bias):
-        return fallback.run_on_cpu(_aten.convolution.default, x, weight, bias, *geometry)
+        return fallback.run_declined(_aten.convolution.default, x, weight, bias, *geometry)
     steps = Steps(tuple(stride), tuple(padding), tuple(dilation))
     if transposed:
         axes = list(zip(x.shape[2:], weight.shape[2:], *steps, extra, strict=True))
         size = [(n - 1) * s - 2 * p + d * (k - 1) + more + 1 for n, k, s, p, d, more in axes]
         if min(size) < 1 or any(more >= max(s, d) for *_, s, _, d, more in axes):
-            return fallback.run_on_cpu(_aten.convolution.default, x, weight, bias, *geometry)
+            return fallback.run_declined(_aten.convolution.default, x, weight, bias, *geometry)
         shape = (x.shape[0], weight.shape[1] * groups, *size)
     else:
         try:
@@ -60,7 +60,7 @@ def _backward(gradient: Tensor, x: Tensor, weight: Tensor, *geometry: Any) -> An
     stride, padding, dilation, transposed, _, groups, wanted = geometry
     if not _is_ours(gradient, x, weight):
         op = _aten.convolution_backward.default
-        return fallback.run_on_cpu(op, gradient, x, weight, [gradient.shape[1]], *geometry)
+        return fallback.run_declined(op, gradient, x, weight, [gradient.shape[1]], *geometry)
     steps = Steps(tuple(stride), tuple(padding), tuple(dilation))
     slopes, images = grouped(array(gradient), groups), grouped(array(x), groups)
     to_x = to_weight = to_bias = None

@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import fallback, internals
+from backend_bridge import internals, notices
 from backend_bridge.ops.table import COMPOSITES, Declined, composite, implement
 from backend_bridge.waiting import DeviceFault
 
 _PLAIN = "linalg_cross renorm channel_shuffle mvlgamma trace narrow_copy"
-_PLAIN += " pixel_shuffle pixel_unshuffle"
+_PLAIN += " addr pixel_shuffle pixel_unshuffle"
 _DIFFERENTIATED = "grid_sampler_2d multi_margin_loss multilabel_margin_loss_forward"
 """Their backward ops have no decomposition."""
 
@@ -20,7 +20,7 @@ def _decomposed(name: str, *values: Any) -> Any:
     named = {parameter.name: x for parameter, x in pairs if parameter.kwarg_only}
     try:
         return internals.decomposition(name)(*values[: len(values) - len(named)], **named)
-    except (fallback.FallbackError, DeviceFault, torch.OutOfMemoryError):
+    except (notices.FallbackError, DeviceFault, torch.OutOfMemoryError):
         raise
     except (RuntimeError, ValueError, IndexError, AssertionError):
         raise Declined from None

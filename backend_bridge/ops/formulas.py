@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge.ops.arrays import fits
+from backend_bridge.ops.overflows import fits
 from backend_bridge.ops.table import require
 from ops_library.faults import Fault
 from ops_library.functions import activations, basic, special
@@ -87,7 +87,10 @@ def _infinity(sign: int) -> Recipe:
 
 
 def _margin(function: Any) -> Recipe:
-    return lambda dtype, *xs: (function, *xs[:-1], None if xs[-1] is None or xs[-1] < 0 else xs[-1])
+    return _only_if(
+        lambda dtype, *xs: xs[-1] is None or fits(xs[-1], dtype),
+        lambda dtype, *xs: (function, *xs[:-1], None if xs[-1] is None or xs[-1] < 0 else xs[-1]),
+    )
 
 
 def _bessel(order: int, scaled: bool) -> Recipe:
@@ -194,10 +197,7 @@ _RECIPES: dict[str, Recipe] = {
     "nan_to_num": _replace_specials,
     "isposinf": _infinity(1),
     "isneginf": _infinity(-1),
-    "masked_fill.Scalar masked_fill.Tensor": _only_if(
-        lambda dtype, x, mask, value: isinstance(value, Tensor) or fits(value, dtype),
-        _plain(basic.fill_where),
-    ),
+    "masked_fill.Scalar masked_fill.Tensor": _plain(basic.fill_where),
     "logit": _margin(special.logit),
     "logit_backward": _margin(special.logit_backward),
     "polygamma": _only_if(

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from backend_bridge import internals, tensors
-from backend_bridge.ops import arrays, formulas
+from backend_bridge.ops import arrays, formulas, overflows
 from backend_bridge.ops.arrays import array
-from backend_bridge.ops.table import KERNELS, implement, implements, require
+from backend_bridge.ops.table import KERNELS, call_by_position, implement, implements, require
 from backend_bridge.repeats import repeatable
 from ocl_dsl.ir.types import computed_as
+from ocl_dsl.runtime.array import Array
 from ops_library import batches, maps
 from ops_library.batches import Job
 from ops_library.functions import optimizers
@@ -58,9 +59,15 @@ def _are_alike(first: Tensors, others: Sequence[Any]) -> bool:
     return tensors.computes(dtype, arrays.device_of(first[0]))
 
 
+def _overflows(name: str, values: list[Any]) -> bool:
+    op = internals.aten_op(name)
+    places = [i for i in overflows.number_places(op) if i < len(values)]
+    return overflows.is_refused(functools.partial(call_by_position, op), values, places)
+
+
 def _foreach(name: str, recipe: formulas.Recipe, first: Tensors, *args: Any, **kwargs: Any) -> Any:
     others, in_place = [*args, *kwargs.values()], name.partition(".")[0].endswith("_")
-    if not _are_alike(first, others):
+    if not _are_alike(first, others) or _overflows(name, [first, *others]):
         return internals.cpu_kernel(internals.aten_op(name))(first, *args, **kwargs)
     outs = first if in_place else [torch.empty_like(x) for x in first]
     # A 0-dim tensor goes to every job, with the number that may follow it.
@@ -89,6 +96,10 @@ for _op, (_single, *_overloads) in _FOREACH.items():
             KERNELS[_name] = functools.partial(_bumping_versions, KERNELS[_name])
 
 
+def _scalar(x: Tensor) -> Array:
+    return array(x if tensors.computes(x.dtype, arrays.device_of(x)) else x.float()).view((), ())
+
+
 def _step(
     function: Any, states: Sequence[Tensors], extras: Sequence[Tensors], shared: Sequence[Any]
 ) -> None:
@@ -103,7 +114,7 @@ def _step(
         own = [array(each[i]) if each else None for each in states]
         scalars = [array(each[i]).view((), ()) for each in extras]
         jobs.setdefault(own[0].dtype, []).append(Job(own, [*own, *scalars]))  # type: ignore[union-attr]
-    scalars = [array(x).view((), ()) if isinstance(x, Tensor) else x for x in shared]
+    scalars = [_scalar(x) if isinstance(x, Tensor) else x for x in shared]
     for dtype, alike in jobs.items():
         batches.apply_each(function, alike, scalars, computed_as(dtype))
 

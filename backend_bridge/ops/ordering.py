@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge.ops import arrays
+from backend_bridge import current, tensors
+from backend_bridge.ops import arrays, overflows
 from backend_bridge.ops.arrays import array
 from backend_bridge.ops.reductions import extreme_and_position
 from backend_bridge.ops.table import implement, implements, require
@@ -85,13 +86,19 @@ def _mode(x: Tensor, dim: int, keepdim: bool) -> Pair:
     return _ranked(found, dim, rank, keepdim)
 
 
-@implements("searchsorted.Tensor", "searchsorted.Scalar")
+def _as_tensor(value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    require(tensors.computes(dtype, current.device_of(device)))
+    require(isinstance(value, Tensor) or dtype.is_floating_point or overflows.fits(value, dtype))
+    return torch.as_tensor(value, dtype=dtype, device=device)
+
+
+@implements("searchsorted.Tensor", "searchsorted.Scalar", takes_numbers=True)
 def _search(
     edges: Tensor, values: Any, narrow: bool, right: bool, side: Any = None, order: Any = None
 ) -> Tensor:
     require(edges.dim() and side in (None, "right", *["left"] * (not right)))
     dtype = torch.result_type(edges, values)
-    values = torch.as_tensor(values, dtype=dtype, device=edges.device)
+    values = _as_tensor(values, dtype, edges.device)
     require(edges.dim() == 1 or (values.dim() and edges.shape[:-1] == values.shape[:-1]))
     if order is not None:
         require(order.shape == edges.shape and order.dtype == torch.int64)
@@ -104,17 +111,17 @@ def _search(
     return out
 
 
-@implements("bucketize.Tensor", "bucketize.Scalar")
+@implements("bucketize.Tensor", "bucketize.Scalar", takes_numbers=True)
 def _bucketize(values: Any, edges: Tensor, narrow: bool, right: bool) -> Tensor:
     require(edges.dim() == 1)
     return _search(edges, values, narrow, right)
 
 
-@implements("isin.Tensor_Tensor", "isin.Tensor_Scalar", "isin.Scalar_Tensor")
+@implements("isin.Tensor_Tensor", "isin.Tensor_Scalar", "isin.Scalar_Tensor", takes_numbers=True)
 def _isin(x: Any, tested: Any, unique: bool, invert: bool) -> Tensor:
-    dtype, device = torch.result_type(x, tested), (x if isinstance(x, Tensor) else tested).device
+    dtype, device = torch.result_type(x, tested), (x if tensors.is_ocl(x) else tested).device
     require(dtype != torch.bool)
-    x, tested = (torch.as_tensor(each, dtype=dtype, device=device) for each in (x, tested))
+    x, tested = (_as_tensor(each, dtype, device) for each in (x, tested))
     if tested.numel() <= _FEW_TESTED:
         found: Tensor = (x[..., None] == tested.flatten()).any(-1)
     else:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from backend_bridge import internals, memory, tensors
-from backend_bridge.ops import arrays, formulas
+from backend_bridge.ops import arrays, formulas, overflows
 from backend_bridge.ops.arrays import array
 from backend_bridge.ops.table import Destination, call_by_position, implement, implements, require
 from ocl_dsl.errors import ArgumentError
@@ -47,10 +47,12 @@ def _types(
     return torch.result_type(samples[0], samples[-1]) if compares else result, result
 
 
-def _operand(value: Any, device: Device, name: str) -> Any:
+def _operand(value: Any, common: torch.dtype, device: Device, name: str) -> Any:
     if isinstance(value, faults.Fault):
         return faults.flag(device, value, name)
-    return array(value) if isinstance(value, Tensor) else value
+    if not isinstance(value, Tensor):
+        return value
+    return array(value if tensors.computes(value.dtype, device) else value.to(common))
 
 
 def _number_checked(value: Any, function: Any, dtype: torch.dtype) -> Any:
@@ -60,7 +62,7 @@ def _number_checked(value: Any, function: Any, dtype: torch.dtype) -> Any:
         return value
     require(not isinstance(value, complex))
     if not dtype.is_floating_point:
-        require(arrays.fits(value, dtype))
+        require(overflows.fits(value, dtype))
     elif dtype.itemsize == 2 and function in _COMPARES_IN_HALF:
         return torch.tensor(value, dtype=dtype, device="cpu").item()
     return value
@@ -103,8 +105,8 @@ def _run(name: str, count: int, *given: Any) -> Tensor:
     args, destination = given[:count], given[count:]
     device = tensors.common_device([*args, *(x.tensor for x in destination)])
     function, operands, common, dtype = resolve(name, args)
-    require(tensors.computes(common, device))
-    values = [_operand(x, device, name) for x in operands]
+    require(tensors.computes(common, device) and tensors.computes(dtype, device))
+    values = [_operand(x, common, device, name) for x in operands]
     placed = [x for x in operands if isinstance(x, Tensor)]
     try:
         shape = broadcast_shapes([tuple(x.shape) for x in placed] or [()])

@@ -1,13 +1,13 @@
 """aten's reductions and running totals."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from backend_bridge import notices
 from backend_bridge.ops import arrays
 from backend_bridge.ops.arrays import array
 from backend_bridge.ops.table import implement, implements, require
@@ -137,10 +137,7 @@ def _spread(name: str, x: Tensor, dims: Dims, correction: Any, keepdim: bool) ->
     freedom = count - (1 if correction is None else correction)
     if freedom <= 0:
         recording.spoil()
-        warnings.warn(
-            f"{name}(): degrees of freedom is <= 0, so the result is not finite",
-            stacklevel=2,
-        )
+        notices.warn(f"{name}(): degrees of freedom is <= 0, so the result is not finite")
     passes = [Pass(statistics.shrunk_and_size, "mean", 2), Pass(statistics.deviations, "mean", 2)]
     operands = [x, count / freedom if freedom > 0 else math.inf, Constant(name.startswith("std"))]
     dtypes = [x.dtype] * (1 + name.endswith("mean"))
@@ -228,6 +225,8 @@ def _running(fold: str, x: Tensor, dim: int, asked: torch.dtype | None = None) -
 
 def _running_extreme(fold: str, x: Tensor, out: Tensor, positions: Tensor, dim: int) -> None:
     source, target, places = map(arrays.at_least_1d, (x, out, positions))
+    if source.may_overlap(target) or source.may_overlap(places):
+        source = arrays.at_least_1d(x.clone())
     scans.scan(fold, source, arrays.axis_of(x, dim), target, source.dtype, places)
 
 

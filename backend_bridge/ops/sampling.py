@@ -71,7 +71,7 @@ def _fill(name: str, out: Tensor, *args: Any, generator: Any = None) -> Tensor:
     native = tensors.computes(out.dtype, device) and not out.is_neg()
     draw = _DRAWS[name](tensors.ELEMENT_TYPES[out.dtype], *args) if native else None
     if draw is None:
-        fallback.run_on_cpu(op, out, *args, generator=generator)
+        fallback.run_declined(op, out, *args, generator=generator)
     else:
         key = generators.next_key(generator, out.get_device())
         sampling.fill(tensors.to_array(out), *draw, key)

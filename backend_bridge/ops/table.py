@@ -9,9 +9,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import torch
 from torch import Tensor
 
 from backend_bridge import current, fallback, internals, memory, tensors
+from backend_bridge.ops import overflows
 from backend_bridge.repeats import repeatable
 
 Kernel = Callable[..., Any]
@@ -23,6 +25,7 @@ COMPOSITES: dict[str, Kernel] = {}
 _PASS_FLOATS_ON = {"add", "sub", "mul", "div", "lerp", "addcmul", "addcdiv"}
 _PASS_FLOATS_ON |= {"_fused_adam", "_fused_adamw", "_fused_sgd"}
 """These get a new learning rate at every step, and decide nothing by it."""
+_STAND_FOR_NUMBERS = ("value", "lr")
 
 
 class Declined(Exception):
@@ -50,6 +53,10 @@ class _Schema:
         self.inputs = [(x.name, str(x.type)) for x in self.parameters if not x.is_out]
         kinds = [str(x.type) for x in self.parameters]
         self.tensors = [i for i, kind in enumerate(kinds) if "Tensor" in kind]
+        self.numbers = overflows.number_places(op)
+
+    def call(self, values: Sequence[Any]) -> Any:
+        return call_by_position(self.op, values)
 
     def by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         values = [*args, *self.defaults[len(args) :]]
@@ -69,6 +76,12 @@ def call_by_position(op: Any, values: Sequence[Any]) -> Any:
     return fallback.call(op, values[: len(values) - len(named)], named)
 
 
+def _is_wide_number(x: Tensor, parameter: Any, takes_numbers: bool) -> bool:
+    """A 0-dim float64 need not promote the others, and can be narrowed on any device."""
+    is_number = takes_numbers or parameter.name in _STAND_FOR_NUMBERS
+    return is_number and x.dtype == torch.float64 and not (x.dim() or parameter.alias_info)
+
+
 def _check(schema: _Schema, values: list[Any], takes_numbers: bool, any_type: bool) -> None:
     """Indices and 0-dim tensors may come from the CPU. They are moved, or else left as numbers."""
     device, on_cpu, found = None, [], []
@@ -83,10 +96,12 @@ def _check(schema: _Schema, values: list[Any], takes_numbers: bool, any_type: bo
             else:
                 require(device in (None, x.device))
                 device = x.device
-            found.append(x)
+            if not _is_wide_number(x, schema.parameters[i], takes_numbers) or x.is_neg():
+                found.append(x)
     if device is not None and not any_type:
         ours = current.device_of(device)
         require(all(tensors.computes(x.dtype, ours) and not x.is_neg() for x in found))
+    require(not overflows.is_refused(schema.call, values, schema.numbers))
     for i in () if takes_numbers else set(on_cpu):
         values[i] = internals.map_leaves(lambda x: x if x is None else x.to(device), values[i])
 
@@ -127,7 +142,7 @@ def _kernel(name: str, own: _Schema, function: Kernel, writes_out: bool, **allow
             return compute(values)
         except Declined:
             pass
-        return fallback.run_on_cpu(schema.op, *args, **kwargs)
+        return fallback.run_declined(schema.op, *args, **kwargs)
 
     return repeatable(run, floats_vary=name.partition(".")[0].rstrip("_") in _PASS_FLOATS_ON)
 

@@ -317,7 +317,14 @@ def ramp(i: tensor, start: tensor, step: tensor) -> tensor:
 @kernel
 def ramp_between(i: tensor, start: tensor, end: tensor, step: tensor, count: tensor) -> tensor:
     """From the nearer end, so that both are exact."""
-    return tl.where(2 * i < count, ramp(i, start, step), ramp(i + 1 - count, end, step))
+    is_early = 2 * i + 1 < count
+    steps = tl.where(is_early, i, i + 1 - count).to(step.dtype)
+    return tl.fma(step, steps, tl.where(is_early, start, end))
+
+
+@kernel
+def powers_between(i: tensor, base: tensor, *exponents: tensor) -> tensor:
+    return power(base, ramp_between(i, *exponents))
 
 
 @kernel

@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import pytest
@@ -36,6 +37,29 @@ def test_the_fallback_warns_once_or_raises_as_asked(monkeypatch):
         warnings.simplefilter("always")
         assert special.erfcx(x).tolist() == special.erfcx(x).tolist() == [1, 1, 1]
     assert ["aten.special_erfcx" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda x: x.cfloat().bool(), "aten.copy_.default .* complex numbers"),
+        (lambda x: (z := torch.view_as_complex(x)) + z, "aten.add.Tensor .* complex numbers"),
+        (lambda x: x.to_sparse(), "sparse tensors"),
+        (lambda x: torch.linalg.qr(x), "linalg_qr.* it has no ocl kernel .OCL"),
+        (lambda x: F.fractional_max_pool2d(x[None], 1, 1), "it has no ocl kernel .OCL"),
+        (lambda x: x.polygamma(2), "no ocl kernel for these arguments"),
+        (lambda x: x.requires_grad_().digamma().polygamma(1).sum().backward(), "polygamma"),
+    ],
+)
+def test_the_warning_is_at_the_users_line_and_gives_the_reason(function, reason, monkeypatch):
+    monkeypatch.delenv("OCL_DSL_FALLBACK")
+    monkeypatch.setattr("backend_bridge.notices._warned", set())
+    with pytest.warns(UserWarning, match="runs on the CPU") as caught:
+        function(torch.ones(2, 2).ocl())
+    assert re.search(reason, str(caught[0].message))
+    assert {(x.filename, x.lineno) for x in caught} == {
+        (__file__, function.__code__.co_firstlineno)
+    }
 
 
 def test_a_number_does_not_widen_the_fallbacks_arithmetic(fallback, without_kernels):

@@ -138,3 +138,15 @@ def test_a_scale_beyond_the_range_of_half_floats():
     scale = torch.tensor(65536.0)
     agree(torch.mul, torch.randn(9).half() / 100, scale)
     agree(torch.div, torch.randn(9).half() * 1000, scale)
+
+
+def test_a_running_extreme_may_overwrite_its_input():
+    x = torch.randn(41, 40)
+    ours = x.ocl()
+    torch.cummax(ours[:-1], 0, out=(ours[1:], ours.new_empty(0).long()))
+    assert torch.equal(ours[1:].cpu(), x[:-1].cummax(0).values)
+
+
+def test_casts_to_complex_numbers():
+    agree(lambda x: x.T.to(torch.complex64), torch.randn(3, 5))
+    agree(lambda x: x[::2].to(torch.complex128), torch.randn(5, dtype=torch.complex64))
