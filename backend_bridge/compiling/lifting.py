@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import torch
@@ -21,7 +22,7 @@ from backend_bridge.compiling.terms import (
     shape_of,
     traced,
 )
-from backend_bridge.ops import arrays, formulas, pointwise, table
+from backend_bridge.ops import arrays, formulas, overflows, pointwise, table
 from backend_bridge.ops.reductions import axes_of
 from backend_bridge.ops.table import Declined, require
 from ops_library.faults import Fault
@@ -84,6 +85,8 @@ def _formula(name: str, node: Node, *args: Any) -> Lifted:
         return torch.ones((), dtype=torch.uint8, device="meta") if isinstance(x, Node) else x
 
     require(not any(isinstance(x, Node) and not is_tensor(x) for x in args[2:]))
+    numbers = (args[i] for i in overflows.number_places(node.target))
+    require(all(overflows.fits(x, traced(node).dtype) for x in numbers if isinstance(x, Real)))
     stand_ins = list(map(stand_in, args))
     function, operands, common, dtype = pointwise.resolve(name, stand_ins)
     require(dtype == traced(node).dtype and not any(isinstance(x, Fault) for x in operands))
