@@ -10,7 +10,7 @@ def may_overflow(start: Atom, stop: Atom, step: Atom) -> bool:
     if not step.constant:
         return True
     if stop.constant is None:
-        return abs(step.constant) > 1
+        return step.constant not in (1, -1)
     direction = 1 if step.constant > 0 else -1
     return not start.dtype.holds(stop.constant - direction + step.constant)
 

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ import pytest
 import ocl_dsl
 import ocl_dsl.language as tl
 from benchmarks.vendor_compilers import assemble, check_strict_opencl_1_2
+from ocl_dsl.runtime.executable import KernelImage
 from ops_library import Array, indexing
 from ops_library.indexing import Index, Places
 from tests.codegen.ptx import ptx_of
-from tests.support import kernel_from, pretend
+from tests.support import kernel_from, pretend, skip_unless_the_device_has
 
 
 @ocl_dsl.kernel
@@ -60,8 +62,14 @@ def test_nvidia_adds_in_one_instruction():
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_a_crowd_loses_no_term_and_spares_its_neighbour(schedule, rng, dtype):
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_crowd_loses_no_term_and_spares_its_neighbour(schedule, monkeypatch, rng, dtype):
+    """Few threads rarely collide twice, so merging is made to start at once."""
+    skip_unless_the_device_has(dtype, atomic=True)
+    image_of = KernelImage.of
+    monkeypatch.setattr(
+        KernelImage, "of", lambda x: image_of(replace(x, source=x.source.replace("tries < 2", "0")))
+    )
     values = np.zeros(256 * 4000, dtype)
     count = 2000 if dtype == "float16" else len(values)
     values[:count] = rng.choice([-1, 1], count)
@@ -101,6 +109,7 @@ def test_under_a_watchdog_long_runs_of_one_index_are_folded_in_stretches(
 
 @pytest.mark.large
 def test_no_work_item_walks_the_whole_of_a_long_run(monkeypatch):
+    """The values are zeroed just before the walk, so the sum lacks those that it reads itself."""
     device, count, walks = pretend(watchdog=True), 40_000, []
     apply_to = indexing.maps.apply_to
 

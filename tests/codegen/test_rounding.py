@@ -11,7 +11,7 @@ import ocl_dsl.language as tl
 from ocl_dsl.runtime.executable import KernelImage
 from ops_library import Array, elementwise
 from ops_library.functions import basic
-from tests.support import poisoned, pretend
+from tests.support import apply, poisoned, pretend
 
 EDGES = [0, -0.0, 1, -1, 2, 3, 4, np.inf, -np.inf, np.nan, 1e-45, 3e-45, 2**-126, 3.4028235e38]
 
@@ -89,3 +89,11 @@ def test_the_librarys_quotients_land_on_whole_numbers(sloppy, rng, function, ref
     x = y * np.float32(rng.integers(-9, 9, 512) * rng.choice([1, 999_999], 512))
     out = elementwise(function, *(Array.from_numpy(z, sloppy) for z in (x, y)))
     np.testing.assert_array_equal(out.numpy(), reference(x, y))
+
+
+def test_rsqrt_rn_is_correctly_rounded(one_schedule, rng):
+    x = rng.integers(0x7F800000, size=1024, dtype=np.uint32).view(np.float32)
+    x[: len(EDGES)] = EDGES
+    with np.errstate(all="ignore"):
+        want = np.float32(1 / np.sqrt(np.float64(x)))
+    np.testing.assert_array_equal(apply("tl.math.rsqrt_rn(x)", x, x=x), want)

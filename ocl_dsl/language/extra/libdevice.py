@@ -51,6 +51,7 @@ _FUNCTIONS: dict[str, Any] = {
 }
 copysign, erfc, hypot, logb = (_FUNCTIONS[x] for x in ("copysign", "erfc", "hypot", "logb"))
 cbrt, rint, round, trunc = (_FUNCTIONS[x] for x in ("cbrt", "rint", "round", "trunc"))
+rsqrt = _FUNCTIONS["rsqrt"]
 mulhi = _named("mulhi", 2, functools.partial(on_integers, "mul_hi"))
 fmod = _named("fmod", 2, functools.partial(operators.binary, "rem"))
 
@@ -148,6 +149,24 @@ def rcp_rn(x: Any) -> Any:
 
 
 @DslFunction
+def rsqrt_rn(x: Any) -> Any:
+    """In float32, a guess is put right by testing the midpoints on either side of it."""
+    plain = rsqrt(x)
+    if plain.dtype != float32:
+        return plain
+    is_usual = (x > 0) & (x < float("inf"))
+    usual = where(is_usual, x, 1.0)
+    half = logb(usual).to(int32) >> 1
+    scaled = ldexp(usual, -2 * half)
+    digits = (scaled * 2.0**23).to(uint64)
+    guess = (rcp_rn(sqrt_rn(scaled)) * 2.0**24).to(uint64)
+    # Each product is near 2^73, so its low 64 bits are its signed distance from that.
+    above = ((2 * guess + 1) * (2 * guess + 1) * digits).to(int64) < 0
+    below = ((2 * guess - 1) * (2 * guess - 1) * digits).to(int64) > 0
+    return where(is_usual, ldexp((guess + above - below).to(float32), -24 - half), plain)
+
+
+@DslFunction
 def rcbrt(x: Any) -> Any:
     return 1 / cbrt(x)
 
@@ -229,8 +248,7 @@ for _source, _target in itertools.permutations(_TYPES, 2):
 _FUNCTIONS |= {
     **{f"fast_{x}f": _FUNCTIONS[x] for x in ("sin", "cos", "tan", "tanh", "pow", "exp", "exp10")},
     **{f"fast_{x}f": _FUNCTIONS[x] for x in ("log", "log2", "log10")},
-    **{f"{x}_rn": _FUNCTIONS[x] for x in ("fma", "rsqrt")},
-    **{"div_rn": div_rn, "sqrt_rn": sqrt_rn, "sqrt": sqrt_rn},  # noqa: PIE800
+    **{"div_rn": div_rn, "sqrt_rn": sqrt_rn, "sqrt": sqrt_rn, "fma_rn": _FUNCTIONS["fma"]},  # noqa: PIE800
     **{"add_rn": add, "sub_rn": sub, "mul_rn": mul, "fast_dividef": fdiv},  # noqa: PIE800
     **{"nearbyint": rint, "scalbn": ldexp, "isfinited": finitef, "max": maximum, "min": minimum},  # noqa: PIE800
 }
