@@ -130,12 +130,15 @@ def export(file: Path | None, output: Path, device: str | None, ops: Ops, as_jso
 
     entries, target = Selection(device, ops).entries(), parsing.one_file(file, output)
     _on_disk()
+    text = exchange.dumps(entries)
+    if exchange.is_too_large(text.encode()):
+        raise click.ClickException(f"this export could not be imported: {exchange.TOO_LARGE}")
     if str(target) == "-":
-        click.echo(exchange.dumps(entries), nl=False)
+        click.echo(text, nl=False)
     elif not entries and target.is_file() and target.stat().st_size:
         raise click.ClickException(f"there is nothing to export, so {target} is left as it was")
     else:
-        parsing.write_file(target, exchange.dumps(entries))
+        parsing.write_file(target, text)
         _done(as_json, f"Wrote {len(entries)} searches to {target}", searches=len(entries))
 
 

@@ -3,6 +3,8 @@
 import functools
 import io
 import math
+import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -13,11 +15,16 @@ import click
 from click.core import ParameterSource
 
 from cli.output import printable
+from ocl_dsl import settings
+from ocl_dsl.autotune.keys import DATABASE_NAME
 from ocl_dsl.errors import OclDslError
 from ocl_dsl.files import write_whole
+from tuning_db.connection import SIDE_FILES, SQLITE_HEADER
 
 _SHARED = ("device", "ops", "as_json")
 _INTERRUPTED = 130
+_DATABASE = re.compile(rf"{re.escape(DATABASE_NAME)}(\.damaged-\d+)?", re.IGNORECASE)
+_SIDE_FILE = re.compile(f"({'|'.join(SIDE_FILES)})$", re.IGNORECASE)
 
 device_option = click.option(
     "--device", metavar="N|NAME", help="A device's number, as in ocl:N, or part of its name."
@@ -43,14 +50,12 @@ def _finite(context: click.Context, option: click.Parameter, number: float) -> f
 def output_option(default: str) -> Callable[..., Any]:
     kind = click.Path(dir_okay=False, writable=True, path_type=Path)
     details: dict[str, Any] = {"show_default": True, "help": "The file to write."}
-    return click.option(
-        "--output", "-o", type=kind, default=default, callback=_in_a_folder, **details
-    )
+    return click.option("--output", "-o", type=kind, default=default, callback=_writable, **details)
 
 
 def file_argument() -> Callable[..., Any]:
     kind = click.Path(dir_okay=False, writable=True, path_type=Path)
-    return click.argument("file", type=kind, required=False, callback=_in_a_folder)
+    return click.argument("file", type=kind, required=False, callback=_writable)
 
 
 def one_file(argument: Path | None, output: Path) -> Path:
@@ -60,10 +65,39 @@ def one_file(argument: Path | None, output: Path) -> Path:
     return argument or output
 
 
-def _in_a_folder(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    if path and not path.resolve().parent.is_dir():
+def _writable(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    if path and not _real(path).parent.is_dir():
         raise click.BadParameter(f"there is no folder {path.parent}")
+    if path:
+        refuse_database(path)
     return path
+
+
+def refuse_database(path: Path) -> None:
+    """Nothing may be written over a database, be it this cache's or not, or over a part of one."""
+    own = _real(settings.cache_dir() / DATABASE_NAME)
+    for file in (path, _real(path)):
+        name = _SIDE_FILE.sub("", file.name)
+        whole = file.parent / name
+        if (
+            _DATABASE.fullmatch(name)
+            or _real(whole) == own
+            or _is_sqlite(whole)
+            or _is_sqlite(file)
+        ):
+            raise click.UsageError(f"{path} is a database or a part of one; write to another file")
+
+
+def _real(path: Path) -> Path:
+    """`Path.resolve` raises on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def _is_sqlite(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
 
 
 def inheriting(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -79,10 +113,11 @@ def inheriting(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def write_file(path: Path, text: str) -> None:
     """An existing file is replaced only by a whole new one."""
+    refuse_database(path)
     if path.exists() and not path.is_file():
         path.write_text(text, encoding="utf-8")
         return
-    write_whole(path.resolve(), text.encode())
+    write_whole(_real(path), text.encode())
 
 
 class Commands(click.Group):

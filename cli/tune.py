@@ -31,8 +31,9 @@ _USEFUL_SECONDS = 8.0
 """With less, a search gets little further than its default."""
 _LEAST_SECONDS = 2.0
 _NOT_HERE = (NotTuned, AlwaysCrashes, DeviceError, OutOfResources, MemoryError)
-_CANNOT_RUN = (*_NOT_HERE, CompilationError, LookupError, AttributeError, TypeError)
-"""The last three are a recipe that this version of the library cannot follow."""
+_BAD_RECIPE = (LookupError, AttributeError, TypeError, ValueError, ArithmeticError, StopIteration)
+"""One that is damaged, or that this version of the library cannot follow."""
+_CANNOT_RUN = (*_NOT_HERE, CompilationError, *_BAD_RECIPE)
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,13 @@ _BUSY_SECONDS = 60
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 """The last is a missing table or column."""
 _ATTEMPTS = 4
+SQLITE_HEADER = b"SQLite format 3\0"
+SIDE_FILES = ("-journal", "-wal", "-shm")
+"""What SQLite adds to a database's name for the files that belong to it."""
 
 
 class DatabaseWarning(UserWarning):
-    """The file was damaged and has been set aside, or cannot be used."""
-
-
-class DamagedValue(ValueError):
-    """SQLite does not notice damage inside a value."""
+    """The file or a row of it was damaged, or the file cannot be used."""
 
 
 class Connection:
@@ -45,7 +44,7 @@ class Connection:
                     return _transact(self._sqlite or self._open(), work, writes)
                 except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
                     raise
-                except (OSError, sqlite3.DatabaseError, DamagedValue, UnicodeDecodeError) as error:
+                except (OSError, sqlite3.DatabaseError, UnicodeDecodeError) as error:
                     self._recover(error, give_up=attempt == _ATTEMPTS - 1)
             return _transact(self._sqlite or self._open(), work, writes)
 
@@ -64,7 +63,7 @@ class Connection:
                 return
         try:
             self._set_aside(error)
-        except OSError:
+        except (OSError, sqlite3.Error):
             self._move_to_memory(error, None)
 
     def _set_aside(self, error: Exception) -> None:
@@ -75,10 +74,21 @@ class Connection:
             if self._identity != _identity_of(self.path):
                 return
             aside = self.path.with_name(f"{self.path.name}.damaged-{time.time_ns()}")
-            with contextlib.suppress(FileNotFoundError):
-                Path(f"{self.path}-journal").rename(f"{aside}-journal")
-            self.path.rename(aside)
-        message = f"{self.path} is damaged ({error}); it is kept as {aside.name}"
+            draft = aside.with_name(f"{aside.name}.part")
+            try:
+                saved = _salvage(self.path, draft)
+                for suffix in SIDE_FILES:
+                    with contextlib.suppress(FileNotFoundError):
+                        Path(f"{self.path}{suffix}").rename(f"{aside}{suffix}")
+                self.path.rename(aside)
+                if saved:
+                    draft.replace(self.path)
+            finally:
+                draft.unlink(missing_ok=True)
+        message = (
+            f"{self.path} is damaged ({error}); it is kept as {aside.name}, "
+            f"and a new one has the {saved} rows that could be read"
+        )
         warnings.warn(message, DatabaseWarning, stacklevel=2)
 
     def _move_to_memory(self, error: Exception, previous: sqlite3.Connection | None) -> None:
@@ -100,8 +110,37 @@ class Connection:
 def _connect(name: str) -> sqlite3.Connection:
     connection = sqlite3.connect(name, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     connection.execute("PRAGMA foreign_keys = ON")
-    connection.text_factory = bytes.decode
+    connection.text_factory = _decoded
     return connection
+
+
+def _decoded(text: bytes) -> str | bytes:
+    """Text that is not UTF-8 stays bytes, which spoils only its own row."""
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        return text
+
+
+def _salvage(damaged: Path, new: Path) -> int:
+    """Copy the rows that can still be read, and count them."""
+    with (
+        contextlib.closing(_connect(str(damaged))) as source,
+        contextlib.closing(_connect(str(new))) as target,
+    ):
+        schema.migrate(target)
+        target.execute("PRAGMA foreign_keys = OFF")
+        with target:
+            target.execute("BEGIN")
+            for table, names in schema.columns(target).items():
+                insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(names))})"
+                # A scan ends at a bad page, so each table is read from both ends.
+                for order in ("ASC", "DESC"):
+                    query = f"SELECT {', '.join(names)} FROM {table} ORDER BY rowid {order}"
+                    with contextlib.suppress(sqlite3.DatabaseError, UnicodeDecodeError):
+                        for row in source.execute(query):
+                            target.execute(insert, row)
+        return target.total_changes
 
 
 def _transact(
@@ -128,4 +167,4 @@ def _code(error: Exception) -> int | None:
 
 
 def _is_damage(error: Exception) -> bool:
-    return isinstance(error, DamagedValue | UnicodeDecodeError) or _code(error) in _DAMAGE
+    return isinstance(error, UnicodeDecodeError) or _code(error) in _DAMAGE

@@ -1,26 +1,18 @@
 """Reads and writes one database file."""
 
-import itertools
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from sqlite3 import Connection as Sql
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tuning_db import rows
-from tuning_db.connection import Connection
+from tuning_db.connection import Connection, DatabaseWarning
+from tuning_db.reading import KEY, PROBLEM_ID, Reader, equal
 from tuning_db.records import Entry, Miss, Problem, Trial, Winner
 
 T = TypeVar("T")
-_KEY = ("device", "kernel", "variant", "toolchain", "source", "sizes")
-_WINNER = "config, space, seconds, default_seconds, label"
-_WINNERS = "problems JOIN winners ON problem = id"
-
-
-def _equal(columns: Sequence[str]) -> str:
-    return " AND ".join(f"{column} = ?" for column in columns)
-
-
-_PROBLEM_ID = f"(SELECT id FROM problems WHERE {_equal(_KEY)})"
+_NEW_TRIAL = "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (problem, config)"
 
 
 class Database:
@@ -37,34 +29,44 @@ class Database:
         return self._connection.unusable
 
     def winner(self, problem: Problem) -> Winner | None:
-        return self._connection.run(lambda sql: _winner(sql, problem))
+        return self._read(lambda reader: reader.winner(problem))
 
     def winners(self, problem: Problem) -> dict[tuple[int, ...], Winner]:
         """The winners, by their sizes, of every problem that differs from this only in size."""
-        query = f"SELECT sizes, {_WINNER} FROM {_WINNERS} WHERE {_equal(_KEY[:-1])}"
-        return dict(self._select(query, rows.key(problem)[:-1], _sized_winner))
+        found = self._read(lambda reader: reader.winners(*rows.key(problem)[:-1]))
+        return {other.sizes: winner for other, winner in found}
 
     def related_winners(self, problem: Problem) -> list[tuple[Problem, Winner]]:
         """Those of the same kernel's name on the same device, however stale."""
-        query = f"SELECT {', '.join(_KEY)}, {_WINNER} FROM {_WINNERS} WHERE {_equal(_KEY[:2])}"
-        return self._select(query, rows.key(problem)[:2], _problem_and_winner)
+        return self._read(lambda reader: reader.winners(*rows.key(problem)[:2]))
 
     def trials(self, problem: Problem) -> list[Trial]:
-        return self._connection.run(lambda sql: _trials(sql, problem))
+        return self._read(lambda reader: reader.trials(problem))
+
+    def disputes(self, problem: Problem) -> dict[tuple[int, ...], list[Trial]]:
+        """The trials of each size of this problem for which a candidate was found wrong."""
+        wrong = "SELECT 1 FROM trials WHERE problem = problems.id AND status = 'wrong'"
+        where = f"{equal(KEY[:-1])} AND EXISTS ({wrong})"
+
+        def read(reader: Reader) -> dict[tuple[int, ...], list[Trial]]:
+            found = reader.by_row("problems", where, *rows.key(problem)[:-1])
+            return {x.sizes: reader.trials(x) for x in found.values()}
+
+        return self._read(read)
 
     def add_trial(self, problem: Problem, trial: Trial) -> None:
-        self._connection.run(lambda sql: _put_trials(sql, problem, [trial]), writes=True)
+        update = "status = excluded.status, seconds = excluded.seconds, detail = excluded.detail"
+        self._connection.run(lambda sql: _put_trials(sql, problem, [trial], update), writes=True)
 
     def set_winner(self, problem: Problem, winner: Winner) -> None:
         self._connection.run(lambda sql: _put_winner(sql, problem, winner), writes=True)
 
     def entries(self) -> list[Entry]:
-        def read(sql: Sql) -> list[Entry]:
-            query = f"SELECT {', '.join(_KEY)} FROM problems ORDER BY device, kernel, id"
-            problems = itertools.starmap(rows.problem, sql.execute(query).fetchall())
-            return [Entry(x, _winner(sql, x), _trials(sql, x)) for x in problems]
+        def read(reader: Reader) -> list[Entry]:
+            problems = reader.by_row("problems", "1", order="device, kernel, id")
+            return [Entry(x, reader.winner(x), reader.trials(x)) for x in problems.values()]
 
-        return self._connection.run(read)
+        return self._read(read)
 
     def merge(self, entries: Sequence[Entry]) -> int:
         """Keep the faster of two results, but never overrule a failure seen here.
@@ -77,7 +79,7 @@ class Database:
         keys, buckets = list(map(rows.key, problems)), [(x.device, x.bucket) for x in misses]
 
         def delete(sql: Sql) -> None:
-            sql.executemany(f"DELETE FROM problems WHERE {_equal(_KEY)}", keys)
+            sql.executemany(f"DELETE FROM problems WHERE {equal(KEY)}", keys)
             sql.executemany("DELETE FROM misses WHERE device = ? AND bucket = ?", buckets)
 
         self._connection.run(delete, writes=True)
@@ -95,57 +97,55 @@ class Database:
 
     def misses(self) -> list[Miss]:
         """The costliest first."""
-        query = "SELECT device, bucket, label, recipe, cost FROM misses ORDER BY cost DESC"
-        return self._select(query, (), rows.miss)
+        return list(self._read(lambda x: x.by_row("misses", "1", order="cost DESC")).values())
 
     def peaks(self, device: str) -> dict[str, float]:
         """A device's highest measured rates, by unit."""
-        query = "SELECT unit, rate FROM peaks WHERE device = ?"
-        return dict(self._select(query, (device,), lambda *row: row))
+        return dict(self._read(lambda x: x.by_row("peaks", "device = ?", device)).values())
 
     def set_peaks(self, device: str, rates: Mapping[str, float]) -> None:
         statement = "INSERT OR REPLACE INTO peaks VALUES (?, ?, ?)"
         values = [(device, *pair) for pair in rates.items()]
         self._connection.run(lambda sql: sql.executemany(statement, values), writes=True)
 
-    def _select(self, query: str, values: Sequence[Any], parse: Callable[..., T]) -> list[T]:
-        return self._connection.run(lambda sql: [parse(*x) for x in sql.execute(query, values)])
+    def _read(self, read: Callable[[Reader], T]) -> T:
+        """Damaged rows are deleted, so that they are reported once and can be written anew."""
 
+        def work(sql: Sql, deletes: bool = False) -> tuple[T, dict[tuple[str, int], str]]:
+            reader = Reader(sql)
+            found = read(reader)
+            for table, number in reader.damaged if deletes else ():
+                sql.execute(f"DELETE FROM {table} WHERE rowid = ?", (number,))
+            return found, reader.damaged
 
-def _sized_winner(sizes: str, *columns: Any) -> tuple[tuple[int, ...], Winner]:
-    return rows.sizes(sizes), rows.winner(*columns)
-
-
-def _problem_and_winner(*columns: Any) -> tuple[Problem, Winner]:
-    return rows.problem(*columns[: len(_KEY)]), rows.winner(*columns[len(_KEY) :])
-
-
-def _winner(sql: Sql, problem: Problem) -> Winner | None:
-    query = f"SELECT {_WINNER} FROM winners WHERE problem = {_PROBLEM_ID}"
-    row = sql.execute(query, rows.key(problem)).fetchone()
-    return rows.winner(*row) if row else None
-
-
-def _trials(sql: Sql, problem: Problem) -> list[Trial]:
-    query = f"SELECT config, status, seconds, detail FROM trials WHERE problem = {_PROBLEM_ID}"
-    return [rows.trial(*row) for row in sql.execute(f"{query} ORDER BY id", rows.key(problem))]
+        found, damaged = self._connection.run(work)
+        if damaged:
+            found, damaged = self._connection.run(lambda sql: work(sql, True), writes=True)
+        if damaged:
+            (table, _), fault = next(iter(damaged.items()))
+            more = f", and {len(damaged) - 1} more" * (len(damaged) > 1)
+            message = f"{self.path}: dropped a damaged row of {table} ({fault}){more}"
+            warnings.warn(message, DatabaseWarning, stacklevel=2)
+        return found
 
 
 def _id(sql: Sql, problem: Problem) -> int:
-    sql.execute("INSERT OR IGNORE INTO problems VALUES (NULL, ?, ?, ?, ?, ?, ?)", rows.key(problem))
-    return int(sql.execute(f"SELECT {_PROBLEM_ID}", rows.key(problem)).fetchone()[0])
+    key = rows.key(problem)
+    added = sql.execute("INSERT OR IGNORE INTO problems VALUES (NULL, ?, ?, ?, ?, ?, ?)", key)
+    number = int(sql.execute(f"SELECT {PROBLEM_ID}", key).fetchone()[0])
+    # A problem that was lost may have left rows under the same number.
+    for table in ("trials", "winners") if added.rowcount else ():
+        sql.execute(f"DELETE FROM {table} WHERE problem = ?", (number,))
+    return number
 
 
-def _put_trials(sql: Sql, problem: Problem, trials: Iterable[Trial]) -> None:
+def _put_trials(sql: Sql, problem: Problem, trials: Iterable[Trial], update: str) -> None:
+    """`update` says what becomes of a trial that is there already."""
     number = _id(sql, problem)
-    sql.executemany(
-        "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (problem, config) DO UPDATE "
-        "SET status = excluded.status, seconds = excluded.seconds, detail = excluded.detail",
-        [
-            (number, rows.text(x.config), x.status, x.seconds, rows.encodable(x.detail))
-            for x in trials
-        ],
+    values = (
+        (number, rows.text(x.config), x.status, x.seconds, rows.encodable(x.detail)) for x in trials
     )
+    sql.executemany(f"{_NEW_TRIAL} DO UPDATE SET {update}", values)
 
 
 def _put_winner(sql: Sql, problem: Problem, winner: Winner) -> None:
@@ -155,17 +155,13 @@ def _put_winner(sql: Sql, problem: Problem, winner: Winner) -> None:
 
 
 def _merge(sql: Sql, entry: Entry) -> bool:
-    known = {rows.text(trial.config): trial for trial in _trials(sql, entry.problem)}
-    for trial in entry.trials:
-        own = known.setdefault(rows.text(trial.config), trial)
-        if own.seconds and trial.seconds and trial.seconds < own.seconds:
-            known[rows.text(trial.config)] = trial
-    _put_trials(sql, entry.problem, known.values())
-    theirs, ours = entry.winner, _winner(sql, entry.problem)
+    faster = "seconds = excluded.seconds WHERE status = 'ok' AND excluded.seconds < seconds"
+    _put_trials(sql, entry.problem, entry.trials, faster)
+    theirs, ours = entry.winner, Reader(sql).winner(entry.problem)
     if theirs is None or (ours and _time_per_work(ours) <= _time_per_work(theirs)):
         return False
-    verdict = known.get(rows.text(theirs.config))
-    if verdict and verdict.status != "ok":
+    failed = f"SELECT 1 FROM trials WHERE problem = {PROBLEM_ID} AND config = ? AND status != 'ok'"
+    if sql.execute(failed, (*rows.key(entry.problem), rows.text(theirs.config))).fetchone():
         return False
     _put_winner(sql, entry.problem, theirs)
     return True

@@ -3,20 +3,28 @@
 import dataclasses
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import pydantic
 from pydantic import Field
 
 from tuning_db import records
+from tuning_db.connection import SQLITE_HEADER
 
 FORMAT, VERSION = "ocl-dsl tuning", 1
-MAX_BYTES = 256 << 20
+MAX_BYTES = 64 << 20
+MAX_VALUES = 2_000_000
+"""About 150,000 trials. Parsed, a value of two bytes can take a hundred."""
+TOO_LARGE = (
+    f"it has more than {MAX_BYTES >> 20} MiB or {MAX_VALUES:,} values; "
+    "export it in parts with --device or --op, or copy the database itself"
+)
+_MAX_FIELDS = 1000
 
 _Text = Annotated[str, Field(max_length=100_000)]
-_Seconds = Annotated[float, Field(ge=1e-12, le=1e9)]
-_Integer = Annotated[int, Field(ge=-(1 << 64), le=1 << 64)]
-_Config = Annotated[dict[_Text, bool | _Integer | _Text | None], Field(max_length=1000)]
+_Seconds = Annotated[float, Field(ge=records.LEAST_SECONDS, le=records.MOST_SECONDS)]
+_Integer = Annotated[int, Field(ge=-records.LARGEST_INTEGER, le=records.LARGEST_INTEGER)]
+_Config = dict[_Text, bool | _Integer | _Text | None]
 
 
 class InvalidExport(ValueError):
@@ -27,25 +35,28 @@ class _Model(pydantic.BaseModel, strict=True, extra="forbid", allow_inf_nan=Fals
     pass
 
 
+M = TypeVar("M", bound=_Model)
+
+
 class _Problem(_Model):
     device: _Text
     kernel: _Text
     variant: _Text
     toolchain: _Text
     source: _Text
-    sizes: Annotated[tuple[_Integer, ...], Field(max_length=1000)]
+    sizes: Annotated[list[_Integer], Field(max_length=_MAX_FIELDS)]
 
 
 class _Label(_Model):
     op: _Text
     shape: _Text
-    work: Annotated[float, Field(ge=0, le=1e30)]
+    work: Annotated[float, Field(ge=0, le=records.MOST_WORK)]
     unit: _Text
 
 
 class _Trial(_Model):
     config: _Config
-    status: Literal["ok", "failed", "oversized", "crashed", "hung", "wrong"]
+    status: records.Status
     seconds: _Seconds | None
     detail: _Text
 
@@ -71,12 +82,7 @@ class _Winner(_Model):
 class _Entry(_Model):
     problem: _Problem
     winner: _Winner | None
-    trials: list[_Trial]
-
-    def record(self) -> records.Entry:
-        winner = self.winner.record() if self.winner else None
-        trials = [records.Trial(**dict(trial)) for trial in self.trials]
-        return records.Entry(records.Problem(**dict(self.problem)), winner, trials)
+    trials: list[Any]
 
 
 class _Header(_Model, extra="ignore"):
@@ -85,7 +91,7 @@ class _Header(_Model, extra="ignore"):
 
 
 class _Export(_Header, extra="forbid"):
-    entries: list[_Entry]
+    entries: list[Any]
 
 
 def dumps(entries: Sequence[records.Entry]) -> str:
@@ -93,25 +99,54 @@ def dumps(entries: Sequence[records.Entry]) -> str:
     return json.dumps({"format": FORMAT, "version": VERSION, "entries": listed}, indent=1) + "\n"
 
 
+def is_too_large(data: bytes) -> bool:
+    """Told without parsing: every value follows a comma or an opening bracket."""
+    return len(data) > MAX_BYTES or sum(map(data.count, b",[{")) > MAX_VALUES
+
+
 def loads(data: bytes) -> list[records.Entry]:
     """From UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    if len(data) > MAX_BYTES:
-        raise InvalidExport(f"it is larger than {MAX_BYTES >> 20} MiB")
-    if data.startswith(b"SQLite format 3"):
+    if data.startswith(SQLITE_HEADER):
         raise InvalidExport("it is a database; run `ocl-tune export` where that is in use")
+    if is_too_large(data):
+        raise InvalidExport(TOO_LARGE)
     try:
-        text = data.decode(json.detect_encoding(data))
-        if (version := _Header.model_validate_json(text).version) > VERSION:
-            raise InvalidExport(f"it is version {version}, and this ocl-dsl reads up to {VERSION}")
-        return [entry.record() for entry in _Export.model_validate_json(text).entries]
+        whole = json.loads(data, object_hook=_limited)
     except UnicodeError as error:
         raise InvalidExport(f"it is not Unicode text ({error})") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidExport(f"it is not valid JSON for an export ({error})") from None
+    if not isinstance(whole, dict) or whole.get("format") != FORMAT:
+        raise InvalidExport(
+            "it is not what `ocl-tune export` writes: its format is missing or unknown"
+        )
+    if (version := _valid(_Header, whole).version) > VERSION:
+        raise InvalidExport(f"it is version {version}, and this ocl-dsl reads up to {VERSION}")
+    return [_entry(x, "entries", i) for i, x in enumerate(_valid(_Export, whole).entries)]
+
+
+def _limited(fields: dict[str, Any]) -> dict[str, Any]:
+    if len(fields) > _MAX_FIELDS:
+        raise ValueError(f"an object has more than {_MAX_FIELDS} fields")
+    return fields
+
+
+def _entry(value: Any, *place: str | int) -> records.Entry:
+    """Lists are checked an item at a time, since pydantic would collect every fault."""
+    entry = _valid(_Entry, value, *place)
+    trials = (_valid(_Trial, x, *place, "trials", i) for i, x in enumerate(entry.trials))
+    return records.Entry(
+        records.Problem(**vars(entry.problem) | {"sizes": tuple(entry.problem.sizes)}),
+        entry.winner.record() if entry.winner else None,
+        [records.Trial(**vars(trial)) for trial in trials],
+    )
+
+
+def _valid(model: type[M], value: Any, *place: str | int) -> M:
+    try:
+        return model.model_validate(value)
     except pydantic.ValidationError as error:
-        raise InvalidExport(_first_fault(error.errors()[0])) from None
-
-
-def _first_fault(fault: Any) -> str:
-    if fault["loc"] == ("format",):
-        return "it is not what `ocl-tune export` writes: its format is missing or unknown"
-    place = ".".join(map(str, fault["loc"]))
-    return f"{place}: {fault['msg']}" if place else str(fault["msg"])
+        fault = error.errors()[0]
+        where = ".".join(str(x)[:100] for x in (*place, *fault["loc"]))
+        reason = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
+        raise InvalidExport(f"{where}: {reason}") from None

@@ -1,7 +1,12 @@
 """What the database holds."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+Status = Literal["ok", "failed", "oversized", "crashed", "hung", "wrong"]
+LEAST_SECONDS, MOST_SECONDS = 1e-12, 1e9
+MOST_WORK = 1e30
+LARGEST_INTEGER = 1 << 64
 
 
 @dataclass(frozen=True)

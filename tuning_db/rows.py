@@ -2,10 +2,16 @@
 
 import dataclasses
 import json
-from typing import Any
+import reprlib
+import sys
+from typing import Any, get_args
 
-from tuning_db.connection import DamagedValue
+from tuning_db import records
 from tuning_db.records import Label, Miss, Problem, Trial, Winner
+
+
+class DamagedValue(ValueError):
+    """SQLite does not notice damage inside a value."""
 
 
 def text(value: Any) -> str | None:
@@ -23,49 +29,75 @@ def key(problem: Problem) -> tuple[Any, ...]:
     return *map(encodable, family), text(problem.sizes)
 
 
-def sizes(stored: Any) -> tuple[int, ...]:
-    return tuple(_checked(size, int) for size in _parsed(stored, list))
-
-
 def problem(*columns: Any) -> Problem:
     device, kernel, variant, toolchain, source = (_checked(x, str) for x in columns[:-1])
-    return Problem(device, kernel, variant, toolchain, source, sizes(columns[-1]))
+    sizes = tuple(map(_integer, _parsed(columns[-1], list)))
+    if text(sizes) != columns[-1]:
+        raise DamagedValue(f"{reprlib.repr(columns[-1])} is not a list of sizes")
+    return Problem(device, kernel, variant, toolchain, source, sizes)
 
 
 def trial(config: Any, status: Any, seconds: Any, detail: Any) -> Trial:
-    time = _positive(seconds) if status == "ok" else None
-    return Trial(_parsed(config, dict), _checked(status, str), time, _checked(detail, str))
+    if status not in get_args(records.Status):
+        raise DamagedValue(f"{reprlib.repr(status)} is not a status")
+    time = _seconds(seconds) if status == "ok" else None
+    return Trial(_config(config), status, time, _checked(detail, str))
 
 
 def winner(config: Any, space: Any, seconds: Any, default_seconds: Any, label: Any) -> Winner:
-    times = _positive(seconds), _positive(default_seconds)
-    return Winner(_parsed(config, dict), space, *times, label and _label(label))
+    times, label = (_seconds(seconds), _seconds(default_seconds)), _label(label) if label else None
+    return Winner(_config(config), _checked(space, str), *times, label)
 
 
 def miss(device: Any, bucket: Any, label: Any, recipe: Any, cost: Any) -> Miss:
-    return Miss(device, bucket, _label(label), _parsed(recipe, dict), _checked(cost, float))
+    names, cost = (
+        (_checked(device, str), _checked(bucket, str)),
+        _within(cost, 0, sys.float_info.max),
+    )
+    return Miss(*names, _label(label), _parsed(recipe, dict), cost)
+
+
+def peak(unit: Any, rate: Any) -> tuple[str, float]:
+    return _checked(unit, str), _within(rate, 1 / records.MOST_WORK, records.MOST_WORK)
+
+
+def _config(stored: Any) -> dict[str, Any]:
+    config: dict[str, Any] = _parsed(stored, dict)
+    for value in config.values():
+        if not isinstance(value, bool | str | None):
+            _integer(value)
+    return config
 
 
 def _label(stored: Any) -> Label:
-    kinds = {"op": str, "shape": str, "work": int | float, "unit": str}
     fields = _parsed(stored, dict)
-    return Label(**{name: _checked(fields.get(name), kind) for name, kind in kinds.items()})
+    op, shape, unit = (_checked(fields.get(name), str) for name in ("op", "shape", "unit"))
+    return Label(op, shape, _within(fields.get("work"), 0, records.MOST_WORK), unit)
 
 
-def _positive(seconds: Any) -> float:
-    if not _checked(seconds, float) > 0:
-        raise DamagedValue(f"{seconds!r} is not a time")
-    return float(seconds)
+def _integer(value: Any) -> Any:
+    return _within(_checked(value, int), -records.LARGEST_INTEGER, records.LARGEST_INTEGER)
+
+
+def _seconds(value: Any) -> Any:
+    return _within(value, records.LEAST_SECONDS, records.MOST_SECONDS)
+
+
+def _within(value: Any, low: float, high: float) -> Any:
+    if type(value) not in (int, float) or not low <= value <= high:
+        raise DamagedValue(f"{reprlib.repr(value)} is not a number from {low:g} to {high:g}")
+    return value
 
 
 def _parsed(stored: Any, kind: type) -> Any:
     try:
-        return _checked(json.loads(_checked(stored, str)), kind)
-    except json.JSONDecodeError:
-        raise DamagedValue(f"{stored!r} is not JSON") from None
+        parsed = json.loads(_checked(stored, str))
+    except (ValueError, RecursionError):
+        raise DamagedValue(f"{reprlib.repr(stored)} is not JSON") from None
+    return _checked(parsed, kind)
 
 
 def _checked(value: Any, kind: Any) -> Any:
     if not isinstance(value, kind):
-        raise DamagedValue(f"{value!r} has the wrong type")
+        raise DamagedValue(f"{reprlib.repr(value)} has the wrong type")
     return value

@@ -1,5 +1,6 @@
 """The tables. A format's version is its position in `MIGRATIONS`, counted from 1."""
 
+import contextlib
 import sqlite3
 
 MIGRATIONS: list[tuple[str, ...]] = [
@@ -42,13 +43,38 @@ def version_of(connection: sqlite3.Connection) -> int:
     return version
 
 
+def columns(connection: sqlite3.Connection) -> dict[str, list[str]]:
+    """Of each table."""
+    query = (
+        "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c "
+        "WHERE t.type = 'table' ORDER BY t.name, c.cid"
+    )
+    found: dict[str, list[str]] = {}
+    for table, column in connection.execute(query):
+        found.setdefault(table, []).append(column)
+    return found
+
+
+def _version_by_tables(connection: sqlite3.Connection) -> int:
+    """An SQL dump leaves out `user_version`."""
+    present, version = columns(connection), 0
+    with contextlib.closing(sqlite3.connect(":memory:")) as model:
+        for number, statements in enumerate(MIGRATIONS, 1):
+            model.executescript(";".join(statements))
+            if all(present.get(table) == names for table, names in columns(model).items()):
+                version = number
+    return version
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     if version_of(connection) == len(MIGRATIONS):
         return
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         # Another process may have migrated while this one waited for the lock.
-        for statements in MIGRATIONS[version_of(connection) :]:
+        for statements in MIGRATIONS[
+            max(version_of(connection), 0) or _version_by_tables(connection) :
+        ]:
             for statement in statements:
                 connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

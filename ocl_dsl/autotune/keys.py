@@ -15,9 +15,11 @@ from ocl_dsl.runtime.versions import compiler_version
 from tuning_db.database import Database
 from tuning_db.records import Problem
 
+DATABASE_NAME = "tuning.sqlite"
+
 
 def database() -> Database:
-    return _open(settings.cache_dir() / "tuning.sqlite")
+    return _open(settings.cache_dir() / DATABASE_NAME)
 
 
 _open = functools.cache(Database)

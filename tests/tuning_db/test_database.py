@@ -1,3 +1,4 @@
+import json
 import shutil
 import sqlite3
 from contextlib import closing
@@ -91,10 +92,6 @@ DAMAGE = {
     "truncated": lambda path: path.write_bytes(path.read_bytes()[:5000]),
     "overwritten": lambda path: path.write_bytes(b"not a database" * 100),
     "no table": lambda path: execute(path, "DROP TABLE winners"),
-    "not JSON": lambda path: execute(path, "UPDATE winners SET config = '{'"),
-    "not text": lambda path: execute(path, "UPDATE winners SET config = CAST(x'ff' AS TEXT)"),
-    "no time": lambda path: execute(path, "UPDATE winners SET seconds = 0"),
-    "no sizes": lambda path: execute(path, "UPDATE problems SET sizes = '3'"),
 }
 
 
@@ -109,6 +106,99 @@ def test_a_damaged_file_is_set_aside_with_one_warning(path, damage):
         bystander.set_winner(PROBLEM, WINNER)
     (aside,) = path.parent.glob("db.damaged-*")
     assert (len(warned), aside.read_bytes(), Database(path).winner(PROBLEM)) == (1, before, WINNER)
+
+
+def test_what_can_be_read_of_a_damaged_file_is_kept(path):
+    Database(path).add_misses([MISS])
+    execute(path, "DROP TABLE winners")
+    with pytest.warns(DatabaseWarning, match="is kept as"):
+        assert Database(path).entries() == [replace(ENTRY, winner=None)]
+    assert Database(path).misses() == [MISS]
+
+
+def test_a_bad_page_loses_only_its_rows(path):
+    Database(path).add_misses([replace(MISS, bucket=f"bucket {i:04}") for i in range(500)])
+    data, ((page,),) = bytearray(path.read_bytes()), execute(path, "PRAGMA page_size")
+    start = data.index(b'bucket 0250{"op"') // page * page
+    data[start : start + page] = bytes(page)
+    path.write_bytes(data)
+    with pytest.warns(DatabaseWarning, match="is kept as"):
+        assert 450 < len(Database(path).misses()) < 500
+    assert Database(path).entries() == [ENTRY]
+
+
+OTHER = replace(ENTRY, problem=replace(PROBLEM, sizes=(2, 2)))
+NOT_UTF8 = "CAST(x'ff' AS TEXT)"
+BAD_ROWS = {
+    "problems": ["sizes = '3'", "sizes = '[64,128]'", f"kernel = {NOT_UTF8}"],
+    "trials": [
+        *("config = '{bad'", "config = '[]'", """config = '{"a": [1]}'""", "status = 'odd'"),
+        *(f"config = '{'[' * 5000}'", f"detail = {NOT_UTF8}", "status = 'ok'"),
+    ],
+    "winners": [
+        *("config = '{'", f"config = {NOT_UTF8}", "space = x'00'", "label = '{}'"),
+        *("seconds = 0", "seconds = 1e999", "default_seconds = 'soon'"),
+    ],
+    "misses": ["recipe = '7'", "label = ''", "cost = 1e999", "cost = -1", f"bucket = {NOT_UTF8}"],
+    "peaks": ["rate = 'fast'", "rate = 0", f"unit = {NOT_UTF8}"],
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("table", "change"),
+    [(table, x) for table, changes in BAD_ROWS.items() for x in changes],
+    ids=lambda text: text[:24],
+)
+def test_a_bad_row_loses_only_itself(path, table, change):
+    database, misses = Database(path), [MISS, replace(MISS, bucket="other", cost=1.0)]
+    database.merge([OTHER])
+    database.add_misses(misses)
+    database.set_peaks("a device", {"GB/s": 1.0, "GFLOP/s": 2.0})
+    execute(path, f"UPDATE {table} SET {change} WHERE rowid = 1")
+
+    def contents():
+        return database.entries(), database.misses(), database.peaks("a device")
+
+    left = {
+        "problems": [],
+        "trials": [replace(ENTRY, trials=TRIALS[1:])],
+        "winners": [replace(ENTRY, winner=None)],
+    }
+    want = (
+        [*left.get(table, [ENTRY]), OTHER],
+        misses[table == "misses" :],
+        {"GFLOP/s": 2.0} | ({} if table == "peaks" else {"GB/s": 1.0}),
+    )
+    with pytest.warns(DatabaseWarning, match=f"row of {table}") as warned:
+        assert contents() == want
+    assert (len(warned), contents(), list(path.parent.iterdir())) == (1, want, [path])
+
+
+def test_a_new_problem_does_not_adopt_the_rows_of_a_lost_one(path):
+    execute(path, "DELETE FROM problems")
+    database = Database(path)
+    database.add_trial(OTHER.problem, TRIALS[0])
+    assert database.entries() == [Entry(OTHER.problem, None, TRIALS[:1])]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("later", [[], [("CREATE TABLE later (x)",)]], ids=["now", "migrated"])
+def test_a_database_restored_from_an_sql_dump_opens_whole(path, monkeypatch, later):
+    restored = path.with_name("restored")
+    with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(restored)) as target:
+        target.executescript("\n".join(source.iterdump()))
+    monkeypatch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS + later)
+    assert Database(restored).entries() == [ENTRY]
+    assert execute(restored, "PRAGMA user_version") == [(len(schema.MIGRATIONS),)]
+
+
+def test_merging_reads_no_more_rows_than_it_is_given(path, monkeypatch):
+    """A file could otherwise repeat one problem, and take a time that grows as its square."""
+    parsed, loads = [], json.loads
+    monkeypatch.setattr(json, "loads", lambda text: parsed.append(text) or loads(text))
+    Database(path).merge([Entry(PROBLEM, None, [Trial({"n": n}, "ok", 1.0)]) for n in range(100)])
+    assert len(parsed) <= 200
 
 
 def test_a_cache_that_cannot_be_made_degrades_to_memory(path):

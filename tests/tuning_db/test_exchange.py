@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 
@@ -28,10 +29,10 @@ def test_any_unicode_encoding_and_line_ending(encoding):
         ('"default_seconds": 1.0', '"default_seconds": "1"', "default_seconds"),
         ('"seconds": null', '"seconds": 1', "only if"),
         ('"BLOCK": 8', '"BLOCK": [8]', "config.BLOCK"),
-        ('"abc"', r'"\ud800"', "JSON"),
+        ('"abc"', r'"\ud800"', "problem.source"),
         ("128", "1" + "0" * 30, "sizes"),
         ("128", "[" * 5000, "JSON"),
-        ('"trials"', '"tries"', "tries"),
+        ('"trials"', '"tries": [], "trials"', "tries"),
     ],
     ids=lambda text: text[:24],
 )
@@ -45,3 +46,30 @@ def test_a_fault_is_named(old, new, message):
 def test_other_files_are_refused(data):
     with pytest.raises(exchange.InvalidExport):
         exchange.loads(data)
+
+
+HEADER = '{"format": "ocl-dsl tuning", "version": 1, "entries": '
+MANY = 30_000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + json.dumps([{}] * MANY) + "}",
+        TEXT.replace('"trials": [', '"trials": [' + "{}," * MANY),
+        TEXT.replace('"sizes": [', '"sizes": [' + "[]," * MANY),
+        TEXT.replace('"BLOCK": 8', ",".join(f'"{i}":[]' for i in range(MANY))),
+        TEXT.replace('"abc"', '"abc",' + ",".join(f'"{i}":[]' for i in range(MANY))),
+        HEADER + "[" + "[]," * 3_000_000 + "[]]}",
+    ],
+    ids=["entries", "trials", "sizes", "config", "fields", "too many values"],
+)
+def test_many_faults_cost_little_memory(text):
+    data = text.encode()
+    tracemalloc.start()
+    try:
+        with pytest.raises(exchange.InvalidExport):
+            exchange.loads(data)
+        assert tracemalloc.get_traced_memory()[1] < 250 * MANY
+    finally:
+        tracemalloc.stop()
