@@ -4,14 +4,11 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import pyopencl as cl
 
-from ocl_dsl.autotune.comparing import POISON, Output, agrees
-from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots, View
+from ocl_dsl.autotune.comparing import POISON, Dissent, Output, Outputs, completes, same_results
+from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots
 from ocl_dsl.runtime.device import Buffer, get_device
-from ocl_dsl.runtime.executable import Executable, KernelImage
-
-_POISON = np.array([POISON], np.uint8)
+from ocl_dsl.runtime.executable import Executable, Grid, KernelImage
 
 
 class Bench:
@@ -20,7 +17,7 @@ class Bench:
         self._executables: dict[KernelImage, Executable] = {}
         self._originals: list[Buffer] = []
         self._copies: dict[int, Buffer] = {}
-        self._baseline: dict[int, Output] | None = None
+        self._baseline: tuple[Grid, Outputs] | None = None
 
     def load(self, snapshots: Snapshots) -> None:
         self._originals, self._copies = [], {}
@@ -36,25 +33,19 @@ class Bench:
         if image not in self._executables:
             self._executables[image] = Executable(image, self._device)
 
-    def first_run(self, job: Job, check: bool) -> bool:
-        """Run once from the caller's data, and say whether that agrees with the first job."""
+    def first_run(self, job: Job, check: bool) -> Dissent | None:
+        """Run once from the caller's data, and compare the result with the first job's."""
         self._reset(job, poison=True)
         self._launcher(job)()
         self._device.synchronize()
         if not check:
-            return True
+            return None
         outputs = {x: Output(self._copies[x].contents(), x not in job.read) for x in job.written}
-        expected = self._baseline = outputs if self._baseline is None else self._baseline
-        return expected.keys() <= outputs.keys() and all(
-            self._agrees(number, outputs[number], expected.get(number), views)
-            for number, views in job.written.items()
-        )
-
-    def _agrees(self, number: int, got: Output, want: Output | None, views: list[View]) -> bool:
-        if want and np.array_equal(got.data, want.data):
-            return True
-        original = self._originals[number].contents()
-        return agrees(got, want or Output(original, False), original, views)
+        grid, expected = self._baseline = self._baseline or (job.grid, outputs)
+        compared = outputs, expected, lambda x: self._originals[x].contents(), job.written
+        if same_results(*compared):
+            return None
+        return Dissent(outputs, job.grid == grid and completes(*compared))
 
     def sample(self, job: Job, batch: int) -> float:
         """Seconds for each launch, by the host's clock: some drivers' own timers are unreliable."""
@@ -87,8 +78,9 @@ class Bench:
             if number not in self._copies:
                 self._copies[number] = self._device.allocate(original.nbytes)
             copy = self._copies[number]
-            if original.nbytes and poison and number not in job.read:
-                cl.enqueue_fill_buffer(self._device.queue, copy.memory, _POISON, 0, original.nbytes)
+            if poison and number not in job.read:
+                # clEnqueueFillBuffer is reported to do nothing at times on Apple's driver.
+                self._device.upload(copy, 0, np.full(original.nbytes, POISON, np.uint8))
             else:
                 self._device.copy(original, 0, copy, 0, original.nbytes)
         self._device.synchronize()

@@ -1,6 +1,6 @@
 """Decides whether two runs left the same result in a buffer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,62 @@ class Output(NamedTuple):
     """Whether the run started from poison, rather than from the caller's data."""
 
 
-def agrees(got: Output, want: Output, original: NDArray[np.uint8], views: Sequence[View]) -> bool:
+Outputs = dict[int, Output]
+"""By the number of the buffer."""
+Originals = Callable[[int], NDArray[np.uint8]]
+Written = Mapping[int, Sequence[View]]
+
+
+class Dissent(NamedTuple):
+    """What a run left, if that is not what the first one did."""
+
+    outputs: Outputs
+    completes: bool
+
+
+def same_results(got: Outputs, want: Outputs, originals: Originals, written: Written) -> bool:
+    def same(number: int) -> bool:
+        ours, theirs = got[number], want.get(number)
+        if theirs and np.array_equal(ours.data, theirs.data):
+            return True
+        if theirs and len(ours.data) != len(theirs.data):
+            return False
+        original = originals(number)
+        return _agrees(ours, theirs or Output(original, False), original, written[number])
+
+    return want.keys() <= got.keys() and all(map(same, got))
+
+
+def completes(got: Outputs, want: Outputs, originals: Originals, written: Written) -> bool:
+    """Whether two results differ only where the wanted one wrote part of an array and stopped."""
+    filled, wrote = {}, False
+    for number, (data, poisoned) in want.items():
+        ours = got.get(number)
+        if ours is None or (len(ours.data), ours.poisoned) != (len(data), poisoned):
+            return False
+        start = np.full_like(data, POISON) if poisoned else originals(number)
+        wrote = wrote or not np.array_equal(data, start)
+        filled[number] = Output(data.copy(), poisoned)
+        for view in (x for x in written[number] if _has_elements(x, len(data))):
+            target, before, source = (
+                _bytes_of(view, x) for x in (filled[number].data, start, ours.data)
+            )
+            np.copyto(target, source, where=(target == before).all(-1, keepdims=True))
+    return wrote and same_results(got, filled, originals, written)
+
+
+def _has_elements(view: View, nbytes: int) -> bool:
+    return 0 not in view.shape and (view.offset + 1) * view.dtype.itemsize <= nbytes
+
+
+def _bytes_of(view: View, data: NDArray[Any]) -> NDArray[Any]:
+    """The view's elements, with a last axis for their bytes."""
+    size = view.dtype.itemsize
+    steps = (*(stride * size for stride in view.strides), 1)
+    return np.ndarray((*view.shape, size), data.dtype, data, view.offset * size, steps)
+
+
+def _agrees(got: Output, want: Output, original: NDArray[np.uint8], views: Sequence[View]) -> bool:
     for dtype, chosen in _parts(len(original), views):
         ours, theirs, before = (_bits(x, dtype)[chosen] for x in (got.data, want.data, original))
         if got.poisoned != want.poisoned:
@@ -48,12 +103,9 @@ def _parts(nbytes: int, views: Sequence[View]) -> Iterator[tuple[DType, Any]]:
         yield dtypes[0], slice(None)
         return
     owners = np.full(nbytes, -1, np.int8)
-    for offset, shape, strides, dtype in sorted(views, key=lambda x: x.offset * x.dtype.itemsize):
-        size = dtype.itemsize
-        if 0 not in shape and (offset + 1) * size <= nbytes:
-            steps = (*(stride * size for stride in strides), 1)
-            claimed = np.ndarray((*shape, size), np.int8, owners, offset * size, steps)
-            claimed[...] = dtypes.index(dtype)
+    for view in sorted(views, key=lambda x: x.offset * x.dtype.itemsize):
+        if _has_elements(view, nbytes):
+            _bytes_of(view, owners)[...] = dtypes.index(view.dtype)
     rest = np.ones(nbytes, bool)
     for number, dtype in enumerate(dtypes):
         size = dtype.itemsize

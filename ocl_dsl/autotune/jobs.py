@@ -69,8 +69,13 @@ class Job:
         return without_comments(self.image.source), self.grid, self.arguments
 
 
-def snapshots(runtime: Sequence[Any]) -> Snapshots:
-    return [buffer.contents() for buffer in _buffers(runtime).values()]
+def snapshots(runtime: Sequence[Any], earlier: Snapshots) -> Snapshots:
+    """What equals an earlier snapshot is kept only once."""
+    taken = [buffer.contents() for buffer in _buffers(runtime).values()]
+    equal = [i for i, data in enumerate(earlier[: len(taken)]) if np.array_equal(data, taken[i])]
+    for i in equal:
+        taken[i] = earlier[i]
+    return earlier if len(equal) == len(taken) == len(earlier) else taken
 
 
 def _buffers(runtime: Sequence[Any]) -> dict[int, Buffer]:

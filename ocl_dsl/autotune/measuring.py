@@ -1,9 +1,10 @@
 """Turns one configuration into a trial: compile, screen, check, and time."""
 
 import math
-import warnings
+from dataclasses import replace
 
-from ocl_dsl.autotune.jobs import Job
+from ocl_dsl.autotune.jobs import Job, Snapshots
+from ocl_dsl.autotune.poll import Camp, Poll
 from ocl_dsl.autotune.remote import RemoteBench
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import Values, identity, stored_form
@@ -29,17 +30,14 @@ class _Oversized(Exception):
     pass
 
 
-class _Wrong(Exception):
-    pass
-
-
 class Measurer:
     def __init__(self, request: Request) -> None:
         self.bench = RemoteBench(request.device, request.tuner.check)
         self.errors: list[OclDslError] = []
+        self.poll = Poll()
         self._request = request
-        self._jobs: dict[str, Job] = {}
-        self._by_code: dict[tuple[object, ...], Trial] = {}
+        self._jobs: dict[str, tuple[Job, Snapshots]] = {}
+        self._by_code: dict[tuple[object, ...], tuple[Trial, Camp | None]] = {}
         self._batches: dict[str, int] = {}
         self._baseline: Resources | None = None
 
@@ -48,53 +46,42 @@ class Measurer:
 
     def trial(self, values: Values, best: float, recalled: float | None = None) -> Trial:
         """With a `recalled` time, the candidate is only built and checked."""
-        config, code = stored_form(values), None
+        config, code, camp = stored_form(values), None, None
         try:
             job, data = self._request.job(values, self._build)
             code = job.code if data is self._request.snapshots else None
             if twin := code and self._by_code.get(code):
-                trial = Trial(config, twin.status, twin.seconds, twin.detail)
-            elif not self.bench.first_run(job, data):
-                raise _Wrong
+                trial, camp = replace(twin[0], config=config), twin[1]
             else:
-                self._baseline = self._baseline or job.image.resources
-                self._jobs[identity(values)] = job
-                trial = Trial(config, "ok", recalled or self._time(values, best))
+                camp = self.poll.camp_of(self.bench.first_run(job, data), job, data)
+                trial = Trial(config, "wrong")
+                if camp is self.poll.first:
+                    self._baseline = self._baseline or job.image.resources
+                    self._jobs[identity(values)] = job, data
+                    trial = Trial(config, "ok", recalled or self._time(values, best))
             if trial.status == "ok":
-                self._jobs[identity(values)] = job
+                self._jobs[identity(values)] = job, data
         except _Oversized as error:
             trial = Trial(config, "oversized", detail=str(error))
-        except _Wrong:
-            trial = Trial(config, "wrong")
-            warnings.warn(self._disagreement(values), stacklevel=2)
         except OclDslError as error:
             self.errors.append(error)
             self._jobs.pop(identity(values), None)
             status = error.status if isinstance(error, WorkerLost) else "failed"
             trial = Trial(config, status, detail=str(error)[:_MAX_DETAIL])
+        if camp and identity(values) not in map(identity, camp.members):
+            camp.members.append(values)
         if code:
-            self._by_code.setdefault(code, trial)
+            self._by_code.setdefault(code, (trial, camp))
         return trial
 
-    def _disagreement(self, values: Values) -> str:
-        advice = "If the output rightly depends on the configuration, pass check=False to autotune."
-        if not callable(self._request.grid):
-            advice = (
-                f"If the grid should follow the configuration, make it `lambda meta: ...`. {advice}"
-            )
-        name = self._request.tuner.__name__
-        return (
-            f"{name} computes something else with {values} than with its first configuration, "
-            f"which is trusted, so {values} is skipped. {advice}"
-        )
-
     def code(self, values: Values) -> tuple[object, ...]:
-        return self._jobs[identity(values)].code
+        return self._jobs[identity(values)][0].code
 
     def sample(self, values: Values) -> float:
         """Infinite if the clock gave no usable time."""
         key = identity(values)
-        job, timer = self._jobs[key], self._request.tuner.hooks.timer
+        (job, data), timer = self._jobs[key], self._request.tuner.hooks.timer
+        self.bench.use(data)
         if timer:
             seconds = timer(lambda: self.bench.sample(job, 1))
         elif key in self._batches:

@@ -5,6 +5,7 @@ import math
 import time
 from typing import Any
 
+from ocl_dsl.autotune.comparing import Dissent
 from ocl_dsl.autotune.jobs import Job, Snapshots
 from ocl_dsl.errors import OclDslError
 from ocl_dsl.runtime.device import Device, devices
@@ -48,14 +49,20 @@ class RemoteBench:
         self._call("build", image, limit=SETUP_SECONDS)
         self._build_seconds = time.monotonic() - started
 
-    def first_run(self, job: Job, data: Snapshots) -> bool:
-        """Whether the job agrees with the first one that ran."""
+    def use(self, data: Snapshots) -> None:
+        """Let the jobs that follow start from this data."""
         self._start()
         if data is not self._data:
             self._load(data)
+
+    def first_run(self, job: Job, data: Snapshots) -> Dissent | None:
+        """None if the job agrees with the first one that ran."""
+        self.use(data)
         was_fresh, self._is_fresh, started = self._is_fresh, False, time.monotonic()
         try:
-            agrees = bool(self._call("first_run", job, self._check, limit=self._patience))
+            dissent: Dissent | None = self._call(
+                "first_run", job, self._check, limit=self._patience
+            )
         except WorkerLost as error:
             # An earlier candidate may have damaged the worker's memory.
             if was_fresh or error.status == "hung":
@@ -64,9 +71,9 @@ class RemoteBench:
         if self._baseline is None:
             self._baseline, taken = (job, data), self._build_seconds + time.monotonic() - started
             self._patience = LEAST_PATIENCE_SECONDS + _PATIENCE * taken
-        if not agrees:
+        if dissent:
             self._load(data)  # It may have written over its inputs too.
-        return agrees
+        return dissent
 
     def sample(self, job: Job, batch: int) -> float:
         self._start()

@@ -28,7 +28,7 @@ class Request:
         grid: Any,
         given: Mapping[str, Any],
         *,
-        may_search: bool = True,
+        warmup: bool = False,
         label: Label | None = None,
     ) -> None:
         kernel = tuner.kernel
@@ -36,7 +36,8 @@ class Request:
         self.label = label
         kernel.refuse_unknown(given)
         self.checked = kernel.is_checked(given) and not tuner.is_library
-        self.may_search = may_search and not self.checked
+        self.is_warmup = warmup
+        self.has_fixed_grid = not (callable(grid) or warmup)
         self.arguments = Arguments(given, kernel.constant_parameters)
         assert self.arguments.device is not None
         self.device = self.arguments.device
@@ -47,12 +48,14 @@ class Request:
         self.signature = Signature(kernel, ordered, kernel.unspecialised, False)
         self.buckets = keys.bucketed(kernel.with_defaults(ordered), tuner.key)
         self.snapshots: Snapshots = ()
-        """Of the caller's data, once a trial has needed them."""
+        """Of the first trial's data."""
+        self._as_given: Snapshots = ()
 
     @functools.cached_property
     def problem(self) -> Problem:
         found = keys.problem_for(self.tuner.kernel, self.device, self.signature.types, self.buckets)
-        return found if self.tuner.check else replace(found, variant=f"{found.variant} unchecked")
+        marks = " unchecked" * (not self.tuner.check) + " on a fixed grid" * self.has_fixed_grid
+        return replace(found, variant=found.variant + marks)
 
     def is_empty(self, values: Values) -> bool:
         return 0 in resolve_grid(self.grid, self.tuner.completed(self.given, values, hooks=False))
@@ -67,7 +70,8 @@ class Request:
         """Compile for a trial, and take a copy of the data that it would start from."""
         hooks = self.tuner.hooks
         hooked = bool(self.tuner.has_hook(values) or hooks.before_trial or hooks.after_trial)
-        shared = self.snapshots and not hooked
+        own = hooked or self._derives_arrays(values)
+        shared = self._as_given and not own
         with self._data_protected(hooked or bool(hooks.zeroed and not shared)):
             named = self.tuner.completed(self.given, values, hooks=True)
             if hooks.before_trial:
@@ -75,11 +79,21 @@ class Request:
             launch, runtime, arguments = self._prepare(values, named, build, rebind=hooked)
             for array in () if shared else arguments.arrays_in(hooks.zeroed):
                 array.zero()
-            data = self.snapshots if shared else jobs.snapshots(runtime)
+            data = self._as_given if shared else jobs.snapshots(runtime, self.snapshots)
             if hooks.after_trial:
                 hooks.after_trial(named, exception=None)
-        self.snapshots = self.snapshots if hooked else data
+        self.snapshots = self.snapshots or data
+        self._as_given = self._as_given if own else data
         return Job.of(launch, runtime), data
+
+    def _derives_arrays(self, values: Values) -> bool:
+        """An array from a heuristic may differ with the configuration."""
+        kernel = self.tuner.kernel
+        if self.tuner.fn is kernel:
+            return False
+        named = self.tuner.completed(self.given, values, hooks=False)
+        derived = {x: named[x] for x in kernel.arg_names if named.get(x) is not self.given.get(x)}
+        return bool(Arguments(derived, kernel.constant_parameters, offline=True).arrays_in(derived))
 
     def _prepare(
         self, values: Values, named: dict[str, Any], build: Build | None, *, rebind: bool = False

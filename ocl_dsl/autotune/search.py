@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ocl_dsl import settings
 from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.measuring import Measurer
+from ocl_dsl.autotune.poll import listing
 from ocl_dsl.autotune.remote import NoWorker, OutOfTime
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import Values, identity, stored_form
@@ -35,6 +36,9 @@ _CONTENDER = 1.25
 _NOISE = 0.02
 _OVERRUN = 0.08
 """The part of its budget by which a search lets its last trial run over."""
+_TIE_BREAKERS = 6
+"""Trials beyond the budget, while it is a close call which candidates are right."""
+DRIVER_ADVICE = "The driver may be at fault; `ocl-tune check` writes a file to attach to a report."
 
 
 class NotTuned(OclDslError):
@@ -56,7 +60,7 @@ class Outcome:
 class Search:
     def __init__(self, request: Request, storage: "Storage | None" = None) -> None:
         self._problem, self._space, self._label = request.problem, request.space, request.label
-        self._measurer = Measurer(request)
+        self._request, self._measurer = request, Measurer(request)
         self._shared = storage.search_of(self._problem) if storage else None
         self._database = keys.database()
         self._previous = self._database.winner(self._problem)
@@ -74,8 +78,14 @@ class Search:
                 self._recall(trial)
             # Trials that led to no winner are an unfinished search's, which this one completes.
             max_trials -= 0 if self._previous else len(self._seconds)
+            trusted, doubted = self._with_status("ok"), self._with_status("wrong")
             default = self._establish_baseline()
+            # The grid or the first configuration may have been mended since.
+            for values in itertools.filterfalse(self._measurer.has_run, doubted):
+                self._try(values)
             self._explore(deadline, budget, max_trials)
+            self._complete_poll(trusted)
+            default = self._judge(default)
             outcome = self._final(default, deadline)
         except NoWorker as error:
             raise NotTuned(f"{self._problem.kernel} cannot be tuned: {error}") from error
@@ -99,11 +109,16 @@ class Search:
         self._values[key], self._statuses[key] = values, trial.status
         self._seconds[key] = trial.seconds or math.inf
 
+    def _with_status(self, status: str) -> list[Values]:
+        return [self._values[key] for key, found in self._statuses.items() if found == status]
+
     def _establish_baseline(self) -> Values:
-        """The first candidate that runs is the default, which the others must agree with."""
-        self._space.default()
+        """The first candidate that runs is the default, which the others are compared with."""
+        first = identity(self._space.default())
         attempts = _BASELINE_ATTEMPTS + len(self._space.listed)
         candidates = list(itertools.islice(self._space.candidates(), attempts))
+        if self._request.tuner.is_library and self._statuses.get(first) == "wrong":
+            candidates[:0] = self._with_status("ok")
         for values in sorted(candidates, key=lambda x: self._statuses.get(identity(x)) in _LOST):
             if self._try(values).status == "ok":
                 return values
@@ -136,6 +151,56 @@ class Search:
                         self._shared.report(trial)
         self._measurer.bench.deadline = math.inf
         self._catch_up()
+
+    def _complete_poll(self, trusted: list[Values]) -> None:
+        """Check whatever could win, and as many others as it takes to tell who is right.
+
+        The `trusted` agreed with each other in an earlier search, so one may speak for all.
+        """
+        has_run, poll = self._measurer.has_run, self._measurer.poll
+        while unchecked := [x for x in self._contenders() if not has_run(x)]:
+            self._try(unchecked[0])
+        for values in trusted:
+            statuses = {self._statuses[identity(x)] for x in trusted}
+            is_confirmed = any(map(has_run, trusted)) and "wrong" not in statuses
+            if is_confirmed and poll.lead > 0 and not poll.is_close:
+                break
+            if self._statuses[identity(values)] == "ok" and not has_run(values):
+                self._try(values)
+        proposals = itertools.islice(self._proposals(), _TIE_BREAKERS)
+        while poll.is_close and (further := next(proposals, None)) is not None:
+            self._try(further)
+
+    def _judge(self, default: Values) -> Values:
+        """The candidate whose result stands. No user can mend a library op, so there most win."""
+        poll, name = self._measurer.poll, self._problem.kernel
+        wrong = poll.dissenters
+        if not self._request.tuner.is_library:
+            advice = _advice(self._request.has_fixed_grid or any(x.completes for x in poll.rivals))
+            poll.require_trusted(name, advice)
+        else:
+            advice, right = DRIVER_ADVICE, poll.majority().members
+            if poll.lead < 0:
+                wrong = [x for x in (*poll.first.members, *wrong) if x not in right]
+                default = self._overrule(poll.first.members, right)
+        if wrong:
+            warnings.warn(
+                f"{name} computes something else with {listing(wrong)} than with {default}, "
+                f"which is trusted, and only what agrees with that is used. {advice}",
+                stacklevel=2,
+            )
+        return default
+
+    def _overrule(self, wrong: list[Values], right: list[Values]) -> Values:
+        for values in wrong:
+            trial = Trial(stored_form(values), "wrong")
+            self._note(values, trial)
+            self._database.add_trial(self._problem, trial)
+        self._measurer.bench.close()
+        self._measurer = Measurer(self._request)
+        if not (running := [x for x in right if self._try(x).status == "ok"]):
+            raise self._measurer.errors[0]
+        return running[0]
 
     def _needed(self, budget: float) -> float:
         """About how long one more trial and the final would take."""
@@ -195,16 +260,24 @@ class Search:
         ranked = sorted(self._seconds, key=self._seconds.__getitem__)[:_FINALISTS]
         return [x for x in ranked if self._seconds[x] <= _CONTENDER * self._seconds[ranked[0]]]
 
+    def _holder(self) -> Values | None:
+        """The earlier winner, unless it is known to have failed since."""
+        holder = self._space.find(self._previous.config) if self._previous else None
+        return holder if holder and self._statuses.get(identity(holder), "ok") == "ok" else None
+
+    def _contenders(self) -> list[Values]:
+        listed = [self._holder(), *(self._values[key] for key in self._finalists())]
+        return [
+            x for x in listed if x is not None and self._statuses.get(identity(x), "ok") == "ok"
+        ]
+
     def _final(self, default: Values, deadline: float) -> Outcome:
-        previous = self._previous
-        holder = self._space.find(previous.config) if previous else None
-        holder = holder if holder and self._statuses.get(identity(holder), "ok") == "ok" else None
+        previous, holder = self._previous, self._holder()
         is_comparable = previous and previous.label == self._label
         if previous and holder and is_comparable and self._is_unchallenged(holder):
             return Outcome(holder, previous.seconds, previous.default_seconds, len(self._seconds))
-        finalists = [self._values[key] for key in self._finalists()]
         field: dict[tuple[object, ...], Values] = {}
-        for values in (default, *([holder] if holder else []), *finalists):
+        for values in (default, *self._contenders()):
             if self._measurer.has_run(values) or self._try(values).status == "ok":
                 field.setdefault(self._measurer.code(values), values)
         contenders = list(field.values())
@@ -235,6 +308,12 @@ class Search:
                         f"{contenders[number]} failed when timed again: {error}", stacklevel=2
                     )
         return paired_times([[] if i in lost else x for i, x in enumerate(samples)])
+
+
+def _advice(suspects_grid: bool) -> str:
+    grid = "If the grid should follow the configuration, make it `lambda meta: ...` of its sizes. "
+    unchecked = "If the output rightly depends on the configuration, pass check=False to autotune."
+    return grid * suspects_grid + unchecked
 
 
 def paired_times(samples: list[list[float]]) -> list[float]:

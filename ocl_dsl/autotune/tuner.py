@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ocl_dsl import settings
 from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.hooks import Hooks
+from ocl_dsl.autotune.library import untuned_choices
 from ocl_dsl.autotune.listed import ListedConfigs
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.search import NotTuned, Outcome, Search
@@ -21,6 +22,7 @@ from ocl_dsl.runtime.compiled import CompiledKernel
 from ocl_dsl.runtime.heuristics import Heuristics
 from ocl_dsl.runtime.launchable import Launchable
 from ocl_dsl.runtime.launcher import Kernel
+from tuning_db.records import Trial
 
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage
@@ -31,8 +33,6 @@ SpaceFor = Callable[[DeviceSpec, str, Mapping[str, Any]], SearchSpace]
 _LAUNCH_BUDGET_SECONDS = 30.0
 _LAUNCH_TRIALS = 40
 _NO_DEVICE = DeviceSpec("the interpreter", kind="cpu")
-_NEAR = 3
-"""How many doublings, over all sizes, another shape's winner may be away."""
 _FALLBACKS = 40
 _MOST_CALLS = 1024
 
@@ -79,7 +79,7 @@ class Autotuner(WrapsFunction, Launchable):
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         """With arguments that it has met before, and no hook to run, it is a plain launch."""
         try:
-            key = self._key_of(args, kwargs)
+            key = callable(grid), self._key_of(args, kwargs)
         except replays.Unrepeatable:
             return super().call(grid, *args, **kwargs)
         if (known := self._by_call.get(key)) and known[0].compiled.is_current():
@@ -113,7 +113,7 @@ class Autotuner(WrapsFunction, Launchable):
             values, bound = space.default(), None
             _refuse_tuned_names(named, values)
         else:
-            request = Request(self, grid, named, may_search=not warmup)
+            request = Request(self, grid, named, warmup=warmup)
             values = self.choose(request).values
             changed = self.changes_arguments(values) or self.hooks.before_trial
             bound = None if changed else request.arguments
@@ -140,7 +140,8 @@ class Autotuner(WrapsFunction, Launchable):
     def choose(self, request: Request) -> Choice:
         """The database is asked once for each signature."""
         device = request.device
-        memo = (device, device.schedule, request.may_search, request.signature.key, request.buckets)
+        manner = request.is_warmup, request.checked, request.has_fixed_grid
+        memo = (device, device.schedule, manner, request.signature.key, request.buckets)
         choice = self._chosen.get(memo)
         if not (choice and request.space.has(choice.values) and choice.compiled.is_current()):
             choice = self._chosen[memo] = self._first_that_builds(request)
@@ -150,10 +151,7 @@ class Autotuner(WrapsFunction, Launchable):
         """A winner may not suit every shape of its bucket, nor a default every device."""
         errors, default = [], request.space.default()
         _refuse_tuned_names(request.given, default)
-        untuned = itertools.islice(request.space.candidates(), _FALLBACKS)
-        for values, is_tuned in itertools.chain(
-            self._preferred(request), ((x, False) for x in untuned)
-        ):
+        for values, is_tuned in self._preferred(request):
             _refuse_tuned_names(request.given, values)
             try:
                 compiled = request.prepare(values)[0].compiled
@@ -166,25 +164,35 @@ class Autotuner(WrapsFunction, Launchable):
         raise errors[0]
 
     def _preferred(self, request: Request) -> Iterator[tuple[Values, bool]]:
+        """Configurations, and whether each is a winner for this very problem."""
         space = request.space
-        if len(space.listed) == 1 and not space.choices:
-            return
+        untuned: Iterator[Values] = itertools.islice(space.candidates(), _FALLBACKS)
+        if len(space.listed) > 1 or space.choices:
+            disputes = keys.database().disputes(request.problem)
+            if self.is_library:
+                untuned = untuned_choices(request, untuned, disputes)
+            yield from self._winners(request, disputes.get(request.problem.sizes, []))
+        yield from ((values, False) for values in untuned)
+
+    def _winners(self, request: Request, disputed: list[Trial]) -> Iterator[tuple[Values, bool]]:
+        space = request.space
         searches = settings.tune() == "on" or (settings.tune() is None and not self.is_library)
-        searches &= request.may_search
+        searches &= not (request.is_warmup or request.checked)
         stored = keys.database().winner(request.problem)
         current = stored and (self.is_library or not searches or stored.space == space.digest())
-        if stored and current and (values := space.find(stored.config)) is not None:
-            yield values, True
-        if searches and not request.is_empty(space.default()):
-            yield from self._searched(request)
-        if self.is_library:
-            winners, own = keys.database().winners(request.problem), request.problem.sizes
-            for distance, sizes in sorted((keys.distance(x, own), x) for x in winners):
-                if distance <= _NEAR and (values := space.find(winners[sizes].config)) is not None:
-                    yield values, False
+        winner = space.find(stored.config) if stored and current else None
+        # A stored verdict cannot know what has been mended since, so each process checks again.
+        rechecks = not (self.is_library or request.is_warmup) and any(
+            x.status == "wrong" and space.find(x.config) is not None for x in disputed
+        )
+        if winner is not None and not rechecks:
+            yield winner, True
+        if (searches or rechecks) and not request.is_empty(space.default()):
+            yield from self._searched(request, searches and not (rechecks and winner is not None))
 
-    def _searched(self, request: Request) -> Iterator[tuple[Values, bool]]:
+    def _searched(self, request: Request, explores: bool) -> Iterator[tuple[Values, bool]]:
         limits = (_LAUNCH_BUDGET_SECONDS, _LAUNCH_TRIALS) if request.space.choices else (math.inf,)
+        limits = limits if explores else (_LAUNCH_BUDGET_SECONDS, 0)
         try:
             values = self.search(request, *limits).config
         except NotTuned as error:
