@@ -46,6 +46,10 @@ class _Problem(_Model):
     source: _Text
     sizes: Annotated[list[_Integer], Field(max_length=_MAX_FIELDS)]
 
+    def record(self) -> records.Problem:
+        names = self.device, self.kernel, self.variant, self.toolchain, self.source
+        return records.Problem(*names, tuple(self.sizes))
+
 
 class _Label(_Model):
     op: _Text
@@ -136,7 +140,7 @@ def _entry(value: Any, *place: str | int) -> records.Entry:
     entry = _valid(_Entry, value, *place)
     trials = (_valid(_Trial, x, *place, "trials", i) for i, x in enumerate(entry.trials))
     return records.Entry(
-        records.Problem(**vars(entry.problem) | {"sizes": tuple(entry.problem.sizes)}),
+        entry.problem.record(),
         entry.winner.record() if entry.winner else None,
         [records.Trial(**vars(trial)) for trial in trials],
     )

@@ -47,6 +47,7 @@ class Measurer:
     def trial(self, values: Values, best: float, recalled: float | None = None) -> Trial:
         """With a `recalled` time, the candidate is only built and checked."""
         config, code, camp = stored_form(values), None, None
+        trial: Trial
         try:
             job, data = self._request.job(values, self._build)
             code = job.code if data is self._request.snapshots else None

@@ -10,7 +10,7 @@ def tensors_behind(values: Iterable[Any]) -> list[Any]:
 
     A program that has a tensor has imported torch itself.
     """
-    tensor_type, found = getattr(sys.modules.get("torch"), "Tensor", None), []
+    tensor_type, found = getattr(sys.modules.get("torch"), "Tensor", ()), []
     for value in values if tensor_type else ():
         while value is not None and not isinstance(value, tensor_type):
             value = getattr(value, "base", None)
