@@ -1,12 +1,11 @@
 """What both schedules share: the kernel's signature, scalars, control flow and stage versions."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
 
-from ocl_dsl.codegen import fences, ranges, syntax
+from ocl_dsl.codegen import fences, pocl_regions, ranges, syntax
 from ocl_dsl.codegen.arguments import PointerArgument
 from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
@@ -26,14 +25,6 @@ from ocl_dsl.passes.storage import StoragePlan
 from ocl_dsl.passes.work import is_open_ended
 
 _MOST_TURNS_ALONE = 1 << 17
-
-_COLLECTIVE = re.compile(r"barrier\(|sub_group_")
-_LOOKS_DIVERGENT = "if (get_local_id(0) >= get_local_size(0)) return;"
-"""It is never taken, but after it PoCL cannot prove that all work-items reach any loop."""
-
-
-def _has_barriers(body: list[syntax.Statement]) -> bool:
-    return any(_COLLECTIVE.search(line) for line in syntax.render(body))
 
 
 def _for_each_ticket(body: list[syntax.Statement]) -> list[syntax.Statement]:
@@ -150,8 +141,6 @@ class Schedule(ABC):
             body = _for_each_ticket(body)
         else:
             opening.append("const int program = first_program + (int)get_group_id(0);")
-        if self.out.spec.adds_loop_barriers and not _has_barriers(body):
-            opening.append(_LOOKS_DIVERGENT)
         if self._waits:
             signature.append("int alone, volatile __global int* stalled")
         if resources.scratch_bytes:
@@ -165,7 +154,8 @@ class Schedule(ABC):
                 f"void {name}(\n    " + ",\n    ".join(signature) + ")",
             ]
         )
-        kernel = syntax.Compound(header, [*opening, *self._offsetting, *body])
+        prologue = pocl_regions.prologue(self.out.spec, body)
+        kernel = syntax.Compound(header, [*opening, *self._offsetting, *prologue, *body])
         pragmas_first = sorted(self.out.preamble, key=lambda text: not text.startswith("#"))
         lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *syntax.render([kernel]), ""]
         flags = [f"-cl-std={self.out.c_standard}"]

@@ -1,6 +1,5 @@
 """What the compiler knows about a device."""
 
-import re
 from dataclasses import dataclass
 
 MATRIX_EXTENSION = "cl_intel_subgroup_matrix_multiply_accumulate"
@@ -46,15 +45,6 @@ class DeviceSpec:
     @property
     def takes_ptx(self) -> bool:
         return self.platform.startswith("NVIDIA CUDA")
-
-    @property
-    def adds_loop_barriers(self) -> bool:
-        """Whether it puts barriers of its own into each loop that all work-items reach.
-
-        For a loop inside a branch, PoCL 7 then copies the rest of the kernel, which grows it
-        exponentially, and runs the first work-item twice if that is the only one.
-        """
-        return self.is_pocl and not re.match(r"[0-6]\.", self.driver)
 
     @property
     def has_forward_progress(self) -> bool:
