@@ -33,8 +33,13 @@ def _rows_of_every_size(length):
 
 @pytest.mark.parametrize(
     ("length", "function"),
-    [(131, _spreads), (70001, _spreads), (131, lambda x: torch.compile(_spreads)(x * 1))],
-    ids=["short", "in parts", "compiled"],
+    [
+        pytest.param(131, _spreads, id="short"),
+        pytest.param(70001, _spreads, id="in parts", marks=pytest.mark.large),
+        pytest.param(
+            131, lambda x: torch.compile(_spreads)(x), id="compiled", marks=pytest.mark.large
+        ),
+    ],
 )
 def test_spreads_of_huge_and_tiny_values(one_schedule, length, function):
     x = _rows_of_every_size(length)
@@ -48,6 +53,7 @@ def test_normalising_values_whose_sum_overflows():
     agree(lambda x: torch.native_group_norm(x, None, None, 3, 4, 131, 2, 1e-5)[1], x)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(("shape", "dim"), [((301, 7), 0), ((2, 9001), 1)])
 def test_logcumsumexp_and_its_gradient_at_large_values(one_schedule, shape, dim):
     def with_gradient(x, slopes):
@@ -57,7 +63,7 @@ def test_logcumsumexp_and_its_gradient_at_large_values(one_schedule, shape, dim)
     agree(with_gradient, torch.randn(shape) * 10 + 1e4, torch.randn(shape), rtol=1e-4, atol=1e-4)
 
 
-def test_logcumsumexp_of_values_that_are_not_finite():
+def test_logcumsumexp_of_values_that_are_not_finite(one_schedule):
     inf, nan = torch.inf, torch.nan
     x = torch.tensor([[-inf, -inf, 1, -inf, 2], [0, inf, inf, -inf, 1], [1, nan, 2, inf, 3]])
     agree(lambda x: x.logcumsumexp(1), x)

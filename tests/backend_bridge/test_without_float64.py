@@ -81,11 +81,12 @@ def test_casts_to_float64_stay_on_the_device(schedule, monkeypatch):
         _cast(x, torch.float64, monkeypatch)
 
 
+@pytest.mark.large
 @pytest.mark.parametrize(
     ("function", "arguments"),
     [
         (torch.arange, (-1e4, 1e4, 0.1)),
-        (torch.arange, (16777217.5, 1.7e7, 0.7)),
+        (torch.arange, (-3e6 - 0.1, 3e6, 29.7)),
         (torch.logspace, (-30.1, 30.3, 20001)),
         (torch.logspace, (900, -900, 1101, 1.1)),
     ],
@@ -95,6 +96,7 @@ def test_long_ranges(one_schedule, function, arguments):
     assert_close(got, want, rtol=4e-7, atol=2e-7 * (function is torch.arange))
 
 
+@pytest.mark.large
 def test_linspace_has_torchs_roundings(one_schedule):
     cases = [(-1e4, 1e4 + 0.3, 100001, torch.float32), (-(10**12), 3 * 10**13, 100003, torch.int64)]
     for start, end, count in torch.randint(1, 60, (200, 3)).tolist():

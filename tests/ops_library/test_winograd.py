@@ -73,6 +73,15 @@ def _tap_by_tap(x, weight, slopes, padding):
     return out, to_x, to_weight
 
 
+def test_an_infinity_at_the_edge_of_a_square(schedule, at_any_size, rng):
+    x, weight = (rng.standard_normal(n, np.float32) for n in [(1, 2, 4, 5), (2, 2, 3, 3)])
+    x[0, 1, 0, 4] = -np.inf
+    with np.errstate(invalid="ignore"):
+        want = _tap_by_tap(x, weight, np.ones_like(x), (1, 1))[0]
+    assert_close(conv2d(x, weight, padding=1), want)
+
+
+@pytest.mark.large
 @pytest.mark.parametrize("operand", ["x", "weight", "slopes"])
 def test_an_extreme_value_reaches_only_its_own_results(schedule, at_any_size, rng, operand):
     shapes = {"x": (3, 4, 7, 5), "weight": (5, 4, 3, 3), "slopes": (3, 5, 7, 5)}
