@@ -148,6 +148,14 @@ class Group(dist.ProcessGroup):
     reduce_scatter = _on_two("reduce_scatter")
     reduce_scatter_single = _on_two("reduce_scatter_single", _flat)
     reduce_scatter_single_coalesced = _on_two("reduce_scatter_single_coalesced", _flat)
+    gather_single = _on_two("gather_single")
+
+    # The names that torch 2.11 and 2.12 call.
+    _allgather_base = _on_two("_allgather_base", _flat)
+    allgather_into_tensor_coalesced = _on_two("allgather_into_tensor_coalesced", _flat)
+    alltoall_base = _on_two("alltoall_base")
+    _reduce_scatter_base = _on_two("_reduce_scatter_base", _flat)
+    reduce_scatter_tensor_coalesced = _on_two("reduce_scatter_tensor_coalesced", _flat)
 
     def send(self, tensors: Any, *args: Any, **kwargs: Any) -> _Work:
         return _Work(self.on_host.send(_sent(tensors), *args, **kwargs))

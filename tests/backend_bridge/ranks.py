@@ -30,6 +30,10 @@ def check(function):
     return function
 
 
+def single(module, name, older_suffix):
+    return getattr(module, f"{name}_single", None) or getattr(module, f"{name}_{older_suffix}")
+
+
 def part(rank):
     return torch.arange(8.0).reshape(4, 2) + 10 * rank
 
@@ -74,15 +78,20 @@ def collectives(put, async_op):
     run(dist.all_gather, xs := [blank(), blank()], mine())
     same(xs, PARTS)
     for join in (torch.cat, torch.stack):
-        run(dist.all_gather_single, x := blank(*join(PARTS).shape), mine())
+        run(single(dist, "all_gather", "into_tensor"), x := blank(*join(PARTS).shape), mine())
         same(x, join(PARTS))
-        run(dist.reduce_scatter_single, x := blank(), put(join([part(RANK), -part(RANK)])))
+        parts = put(join([part(RANK), -part(RANK)]))
+        run(single(dist, "reduce_scatter", "tensor"), x := blank(), parts)
         same(x, [TOTAL, -TOTAL][RANK])
     run(dist.reduce_scatter, x := blank(), [mine(), put(-part(RANK))], dist.ReduceOp.AVG)
     same(x, [TOTAL, -TOTAL][RANK] / 2)
     run(dist.gather, mine(), xs := [blank(), blank()] if RANK else None, 1)
     if RANK == 1:
         same(xs, PARTS)
+    if hasattr(dist, "gather_single"):
+        run(dist.gather_single, mine(), x := blank(8, 2) if RANK else None, 1)
+        if RANK == 1:
+            same(x, torch.cat(PARTS))
     run(dist.scatter, x := blank(), list(map(put, PARTS)) if RANK else None, 1)
     same(x, part(RANK))
 
@@ -159,8 +168,9 @@ def futures_and_batches():
 def functional_collectives():
     x, world = part(RANK).ocl(), dist.group.WORLD
     same(functional.all_reduce(x, "sum", world).wait(), TOTAL)
-    same(functional.all_gather_single(x, 0, world).wait(), torch.cat(PARTS))
-    same(functional.reduce_scatter_single(x, "sum", 0, world).wait(), TOTAL.chunk(2)[RANK])
+    same(single(functional, "all_gather", "tensor")(x, 0, world).wait(), torch.cat(PARTS))
+    scatter = single(functional, "reduce_scatter", "tensor")
+    same(scatter(x, "sum", 0, world).wait(), TOTAL.chunk(2)[RANK])
 
 
 @check

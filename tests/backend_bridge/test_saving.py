@@ -41,7 +41,7 @@ def test_saving_and_loading(state, tmp_path, location, weights_only, mmap):
 
 def test_the_legacy_format(state, tmp_path):
     torch.save(state, tmp_path / "state.pt", _use_new_zipfile_serialization=False)
-    assert_restored(torch.load(tmp_path / "state.pt"), state, "ocl")
+    assert_restored(torch.load(tmp_path / "state.pt", weights_only=False), state, "ocl")
 
 
 def test_deep_copies(state):
