@@ -1,8 +1,13 @@
 """`torch.accelerator`, answered by `torch.ocl`. torch would ask a guard and an allocator."""
 
+import functools
+import importlib.util
+import sys
+from typing import Any
+
 import torch
 
-from backend_bridge import current, internals
+from backend_bridge import current, generators, internals
 from backend_bridge import device_module as ocl
 from backend_bridge.device_module import memory
 
@@ -17,8 +22,37 @@ def _capability(index: int) -> dict[str, set[torch.dtype]]:
     return {"supported_dtypes": set(ocl.get_device_properties(index).dtypes)}
 
 
+def _accelerator() -> torch.device | None:
+    return torch.device(current.DEVICE_TYPE) if ocl.is_available() else None
+
+
+def _wait_on_ocl(kind: type, name: str, result: bool | None) -> None:
+    torchs = getattr(kind, name)
+
+    @functools.wraps(torchs)
+    def method(self: Any) -> Any:
+        if self.device.type != current.DEVICE_TYPE:
+            return torchs(self)
+        ocl.synchronize()
+        return result
+
+    internals.replace_method(kind, name, method)
+
+
+def make_streams_wait() -> None:
+    """torch's guard for Python backends says that every stream and event is done."""
+    for kind in (torch.Stream, torch.Event):
+        _wait_on_ocl(kind, "synchronize", None)
+        _wait_on_ocl(kind, "query", True)
+
+
 def install() -> None:
+    # Libraries ask for the accelerator as they are imported, and a forked child cannot use drivers
+    # that have started. So the devices are counted only where there may be none.
+    if sys.platform != "darwin" and not importlib.util.find_spec("pocl_binary_distribution"):
+        internals.answer_which_accelerator(_accelerator)
     internals.answer_accelerator(
+        getDefaultGenerator=generators.default,
         getDeviceIndex=ocl.current_device,
         setDeviceIndex=ocl.set_device,
         exchangeDevice=_exchange_device,

@@ -14,7 +14,8 @@ from typing import Any
 
 import torch
 
-from backend_bridge import internals, tensors
+from backend_bridge import internals, mixing, precedence
+from backend_bridge.tensors import any_were_made
 
 _Error = ctypes.c_void_p * 3
 _fetch = ctypes.PYFUNCTYPE(None)(("PyErr_Fetch", ctypes.pythonapi))
@@ -52,9 +53,14 @@ def _raise_what_was_set_aside() -> None:
                 raise
 
 
-def _run(run_backward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    if not tensors.any_were_made():
-        return run_backward(*args, **kwargs)
+def _run(run_backward: Callable[..., Any], tensors: Any, *args: Any, **kwargs: Any) -> Any:
+    on_this_thread = functools.partial(_run_on_this_thread, run_backward)
+    if mixing.is_needed(tensors):
+        return mixing.run_backward(run_backward, on_this_thread, tensors, *args, **kwargs)
+    return (on_this_thread if any_were_made() else run_backward)(tensors, *args, **kwargs)
+
+
+def _run_on_this_thread(run_backward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
         with torch.autograd.set_multithreading_enabled(False):
             return run_backward(*args, **kwargs)
@@ -65,7 +71,7 @@ def _run(run_backward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def install() -> None:
     """Call this before a guard is registered."""
-    if torch.accelerator.current_accelerator(check_available=True) is None:
+    if not precedence.has_other():
         # The first pass starts a thread for each device, after which no forked child may run one.
         with torch.inference_mode(False), torch.enable_grad():
             torch.autograd.backward(torch.zeros((), device="cpu", requires_grad=True))

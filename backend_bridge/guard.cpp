@@ -118,7 +118,8 @@ struct RefusingAllocator final : c10::Allocator {
 struct Hooks final : at::PrivateUse1HooksInterface {
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return true; }
-  bool hasPrimaryContext(DeviceIndex) const override { return true; }
+  // Or autograd would end a pass by ordering our streams after another accelerator's, and fail.
+  bool hasPrimaryContext(DeviceIndex) const override { return false; }
   bool isPinnedPtr(const void* data) const override {
     return PinnedAllocator::instance().holds(static_cast<const char*>(data));
   }

@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import gc
 import operator
+import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import ModuleType
@@ -17,6 +19,7 @@ _NEEDED = (
     "_C._acc.DeviceGuard",
     "_C._construct_storage_from_data_pointer",
     "_C._should_allow_numbers_as_tensors",
+    "_C._current_autograd_node",
     "_C._to_dlpack",
     "_C._from_dlpack",
     "_C._ImperativeEngine",
@@ -51,6 +54,7 @@ BYTESWAP = "_byteswap"
 DEVICE_KIND = _C._autograd.DeviceType.PrivateUse1
 DEVICE_NUMBER = int(DEVICE_KIND)
 
+current_node = _C._current_autograd_node
 is_deterministic = _C._get_deterministic_algorithms
 map_leaves = torch.utils._pytree.tree_map
 leaves = torch.utils._pytree.tree_leaves
@@ -66,7 +70,10 @@ def claim_private_use(name: str, module: ModuleType, type_query: Callable[[], An
     """A guard and hooks that were registered from C++ before this are kept."""
     guard = type("Guard", (_C._acc.DeviceGuard,), {"type_": staticmethod(type_query)})()
     registration = torch.utils.backend_registration
-    registration._setup_privateuseone_for_python_backend(name, module, device_guard=guard)
+    # As in guard.cpp, autograd is to find no streams to order at the end of a pass.
+    members = {"has_primary_context": lambda self, index: False}
+    hooks = type("Hooks", (registration._DummyPrivateUse1Hook,), members)()
+    registration._setup_privateuseone_for_python_backend(name, module, hooks, guard)
     registration.generate_methods_for_privateuse1_backend(False, False, False, True)
     lazy: Any = torch.nn.parameter.UninitializedTensorMixin  # type: ignore[attr-defined]
     lazy._allowed_methods.append(getattr(Tensor, name))
@@ -74,6 +81,28 @@ def claim_private_use(name: str, module: ModuleType, type_query: Callable[[], An
 
 def cxx11_abi() -> int:
     return int(_C._GLIBCXX_USE_CXX11_ABI)
+
+
+@functools.cache
+def _library(name: str) -> ctypes.CDLL:
+    """Outside Windows, a library also gives the names of those that it needs."""
+    return ctypes.CDLL(f"{name}.dll" if sys.platform == "win32" else _C.__file__)
+
+
+def outside_device_query() -> Any:
+    """c10's function that tells libtorch whether an outside device has been named."""
+    itanium = "_ZN3c1033is_privateuse1_backend_registeredEv"
+    microsoft = "?is_privateuse1_backend_registered@c10@@YA_NXZ"
+    return getattr(_library("c10"), microsoft if sys.platform == "win32" else itanium, None)
+
+
+def constant_function(value: bool) -> Any:
+    """A C function of libtorch's that takes nothing, and returns this."""
+    return getattr(_library("torch_cpu"), f"aoti_torch_device_type_{'cuda' if value else 'cpu'}")
+
+
+def gradient_devices(node: Any) -> list[torch.device]:
+    return [metadata.device for metadata in node._input_metadata]
 
 
 def wrap_run_backward(wrapper: Callable[..., Any]) -> None:
@@ -91,6 +120,34 @@ def format_from_host(is_ours: Callable[[Tensor], bool]) -> None:
     module: Any = torch._tensor_str
     choose = module._Formatter.__init__
     module._Formatter.__init__ = lambda self, x: choose(self, x.cpu() if is_ours(x) else x)
+
+
+def hide_from_data_parallel(device_type: str) -> None:
+    """It then calls its module as it is, as on a machine with no accelerator."""
+    module: Any = sys.modules["torch.nn.parallel.data_parallel"]
+    find = module._get_available_device_type
+    module._get_available_device_type = lambda: None if (kind := find()) == device_type else kind
+
+
+def replace_method(builtin: type, name: str, method: Callable[..., Any]) -> None:
+    """Set an attribute of one of torch's C types, which refuse `setattr`."""
+    (members,) = gc.get_referents(vars(builtin))
+    members[name] = method
+    ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(builtin)
+
+
+def hide_from_fake_tensors(fake_tensor: Any) -> None:
+    """Beside an outside device, a fake CUDA tensor would start CUDA, even where there is none."""
+    fake_tensor._is_privateuse1_backend_available = lambda: False
+
+
+def answer_which_accelerator(answer: Callable[[], torch.device | None]) -> None:
+    _C._accelerator_getAccelerator = answer
+    _C._get_accelerator = lambda check=False: answer() or torch.device("cpu")
+
+
+def accelerator_function(name: str) -> Any:
+    return getattr(_C, f"_accelerator_{name}")
 
 
 def answer_accelerator(**functions: Callable[..., Any]) -> None:
@@ -153,6 +210,13 @@ def cpu_kernel(op: Any, key: str = "CPU") -> Callable[..., Any]:
     return functools.partial(
         op._handle.redispatch_boxed, _C.DispatchKeySet(_C._parse_dispatch_key(key))
     )
+
+
+def wrap_kernel(library: Any, name: str, key: str, wrapper: Callable[..., Any]) -> None:
+    """Replace a kernel with `wrapper(kernel, keys, ...)`. `impl` would not parse every key."""
+    kernel: Any = torch.library.get_kernel(aten_op(name), key)
+    wrapped = functools.partial(wrapper, kernel.call_boxed)
+    library.m.impl(name, getattr(_C.DispatchKey, key), wrapped, True)
 
 
 def ops_with_kernels(key: str) -> set[str]:

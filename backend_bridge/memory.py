@@ -83,7 +83,7 @@ def fit_output(
 
 def _is_dense_pair(a: Tensor, b: Tensor) -> bool:
     """Whether `a.data = b` may keep `a`, which is how Module.to keeps tied weights tied."""
-    kinds = ("cpu", "cuda", current.DEVICE_TYPE)
+    kinds = ("cpu", "cuda", "xpu", "mps", "mtia", current.DEVICE_TYPE)
     return all(x.layout == torch.strided and x.device.type in kinds for x in (a, b))
 
 

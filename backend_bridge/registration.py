@@ -16,8 +16,10 @@ from backend_bridge import (
     fallback,
     generators,
     internals,
+    libraries,
     memory,
     pinning,
+    precedence,
     repeats,
     sparse,
     storages,
@@ -34,6 +36,7 @@ _libraries: list[torch.library.Library] = []
 
 def install() -> None:
     internals.require_private_use_free()
+    precedence.install()
     backward.install()
     current.install_native_guard()
     type_query = backward.type_query(internals.DEVICE_KIND)
@@ -41,8 +44,12 @@ def install() -> None:
     sys.modules["torch.ocl.amp"] = device_module.amp
     current.select(current.index())
     _register_ops()
-    accelerator.install()
+    if not precedence.has_other():
+        accelerator.install()
+    if not current.has_native_guard():
+        accelerator.make_streams_wait()
     autocast.install()
+    libraries.install()
     generators.install()
     repeats.install()
     storages.wrap_methods()
@@ -74,7 +81,7 @@ def _register_ops() -> None:
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     # `_copy_from` resolves lazy conjugation and negation itself; torch's way would recurse.
     register({"_copy_from": torch.library.fallthrough_kernel}, "Conjugate", "Negative")
-    if not current.has_native_guard():
+    if not (current.has_native_guard() or precedence.has_other()):
         register(pinning.CPU_KERNELS, "CPU")
 
 

@@ -3,6 +3,7 @@
 import torch
 from torch import OutOfMemoryError
 
+from backend_bridge import mixing
 from backend_bridge.device_module import amp
 from backend_bridge.device_module.devices import (
     current_device,
@@ -122,6 +123,7 @@ __all__ = [
 _initialized = True
 """Otherwise activation checkpointing would not restore the device's random state."""
 _is_in_bad_fork = in_forked_child
+_lazy_init = mixing.note_first_use
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

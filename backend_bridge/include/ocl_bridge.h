@@ -78,7 +78,8 @@ class Session {
     if (made.exchange(true)) throw LoadError("ocl: a process can have only one Session");
     started_python_ = !Py_IsInitialized();
     if (started_python_) detail::start_python(python);
-    auto error = detail::run("import backend_bridge, torch; torch.ocl.init()");
+    auto error = detail::run(
+        "import backend_bridge, torch; torch.ocl.init(); backend_bridge.precedence.take()");
     if (!error.empty()) throw LoadError("ocl: " + python + " could not load the device: " + error);
     prepare_thread();
   }

@@ -47,13 +47,26 @@ def test_events_refuse_to_time_what_they_cannot():
         torch.ocl.Event(True).elapsed_time(torch.ocl.Event(True))
 
 
-def test_generic_events_work_with_the_guard_and_raise_without(has_guard):
+def test_generic_events_time_with_the_guard_and_raise_without(has_guard):
     with nullcontext() if has_guard else pytest.raises(RuntimeError):
         start, end = (torch.Event("ocl", enable_timing=True) for _ in range(2))
         start.record()
         torch.ones(9, device="ocl")
         end.record()
         assert start.elapsed_time(end) > 0
+
+
+@pytest.mark.parametrize("method", ["synchronize", "query"])
+@pytest.mark.parametrize("kind", [torch.Stream, torch.Event])
+def test_generic_streams_and_events_wait(kind, method):
+    x, marker, done = torch.ones(700, 700, device="ocl"), kind("ocl"), torch.ocl.Event()
+    for _ in range(3):
+        x @ x
+    done.record()
+    if kind is torch.Event:
+        marker.record()
+    getattr(marker, method)()
+    assert done.query()
 
 
 def test_a_script_with_streams():
@@ -91,6 +104,8 @@ def test_the_accelerator_is_ocl():
     assert accelerator.memory_allocated() == torch.ocl.memory_allocated() >= 4000
     assert accelerator.current_stream().device == x.device
     accelerator.synchronize()
+    if hasattr(accelerator, "random"):
+        assert torch.equal(accelerator.random.get_rng_state(), torch.ocl.get_rng_state())
     x.new_empty(1_000_000)
     cached = accelerator.memory_reserved()
     accelerator.empty_cache()

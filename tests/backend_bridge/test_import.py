@@ -31,6 +31,7 @@ CPU_PROGRAM = """
     torch.jit.script(torch.nn.MultiheadAttention(4, 2))
     train()
     print(scripted(torch.ones(2), torch.Generator()), torch.UntypedStorage([1, 2]).resize_(1))
+    print(torch.nn.DataParallel(torch.nn.ReLU())(torch.ones(2)))
     print(isinstance(torch.default_generator, torch.Generator), flush=True)
     if sys.platform == "linux":
         child = multiprocessing.get_context("fork").Process(target=train)
@@ -44,6 +45,53 @@ def test_a_cpu_program_prints_the_same_after_the_import(tmp_path):
     before = run_python(tmp_path, CPU_PROGRAM, OMP_NUM_THREADS="1").stdout
     bridged = "\n    import backend_bridge" + CPU_PROGRAM
     assert run_python(tmp_path, bridged, OMP_NUM_THREADS="1").stdout == before
+
+
+def test_libraries_run_as_before_and_their_import_starts_no_driver(tmp_path):
+    source = """
+        import contextlib, multiprocessing
+        import torch, backend_bridge
+        from torch._subclasses import FakeTensorMode
+        from torch.nn.attention import flex_attention
+        from transformers import BertConfig, Trainer, TrainingArguments
+        from transformers import BertForSequenceClassification as Bert
+
+        if "fork" in multiprocessing.get_all_start_methods():
+            child = multiprocessing.get_context("fork").Process(target=torch.ones(1).ocl)
+            child.start()
+            child.join()
+            assert child.exitcode == 0
+
+        assert FakeTensorMode().avoid_device_init != torch.cuda.is_available()
+        mask = flex_attention.create_block_mask(lambda b, h, q, k: q >= k, 1, 1, 4, 4)
+        assert mask.kv_indices.is_cpu
+
+        sizes = dict(hidden_size=4, num_attention_heads=1, intermediate_size=4)
+        data = [{"input_ids": torch.arange(4), "labels": 1}] * 2
+
+        def loss(**options):
+            torch.manual_seed(0)
+            model = Bert(BertConfig(vocab_size=4, num_hidden_layers=1, **sizes))
+            arguments = TrainingArguments(".", max_steps=2, report_to=[], **options)
+            return Trainer(model, arguments, train_dataset=data).train().training_loss
+
+        with contextlib.chdir(FOLDER):
+            assert loss() == loss(use_cpu=True)
+            assert Bert.from_pretrained("checkpoint-2", device_map="auto").device.type == "ocl"
+    """
+    run_python(tmp_path, source.replace("FOLDER", repr(str(tmp_path))), HF_HUB_OFFLINE="1")
+
+
+def test_where_no_driver_is_installed_there_is_no_accelerator(tmp_path):
+    source = """
+        import sys, pyopencl, torch
+        pyopencl.get_platforms, sys.modules["pocl_binary_distribution"] = list, None
+        import backend_bridge
+
+        assert torch.accelerator.current_accelerator() is None
+        assert torch.get_device_module() is torch.cpu
+    """
+    run_python(tmp_path, source)
 
 
 def test_without_a_device_first_use_says_what_to_install(tmp_path):

@@ -1,0 +1,41 @@
+"""Runs a function on a module once the program has imported it, which it may never do."""
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from importlib.abc import MetaPathFinder
+from types import ModuleType
+from typing import Any
+
+
+class _Finder(MetaPathFinder):
+    def __init__(self, name: str, function: Callable[[ModuleType], None]) -> None:
+        self._name, self._function = name, function
+        self._is_asking = False
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name != self._name or self._is_asking:
+            return None
+        self._is_asking = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._is_asking = False
+        if spec is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_call(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name:  # An archive's modules share a loader.
+                self._function(module)
+
+        spec.loader.exec_module = execute_and_call
+        return spec
+
+
+def after_import(name: str, function: Callable[[ModuleType], None]) -> None:
+    if name in sys.modules:
+        function(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _Finder(name, function))
