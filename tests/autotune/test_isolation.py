@@ -28,8 +28,8 @@ def increment(x, HOW: tl.constexpr):
     if HOW == "crash":
         tl.store(x - tl.arange(0, 4096) * 250_000, 0)
     if HOW == "hang":
-        while tl.load(x, volatile=True) < 100:
-            pass
+        while tl.load(x + 1) < 100:
+            tl.atomic_add(x, 1)
     if HOW == "print":
         print("chatter", i)
     tl.store(x + i, tl.load(x + i) + (2 if HOW == "wrong" else 1))
