@@ -34,7 +34,7 @@ _DIVIDE = f"""FLOAT NAME(FLOAT x, FLOAT y) {{
   const UINT sign = (as_UINT(x) ^ as_UINT(y)) & 0x80000000u;
   const FLOAT exact = as_FLOAT((power > 254 ? (UINT)(0x7F800000u) : finite) | sign);
   const FLOAT special = x / y;
-  return (x_bits - 1u < 0x7F7FFFFFu) & (y_bits - 1u < 0x7F7FFFFFu) ? exact : special;
+  return ((x_bits - 1u < 0x7F7FFFFFu) & (y_bits - 1u < 0x7F7FFFFFu)) ? exact : special;
 }}"""
 _SQRT = f"""FLOAT NAME(FLOAT x) {{
   {_unpacked("x")}

@@ -8,6 +8,7 @@ import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
+from benchmarks.vendor_compilers import assemble, check_strict_opencl_1_2
 from ocl_dsl.runtime.executable import KernelImage
 from ops_library import Array, elementwise
 from ops_library.functions import basic
@@ -97,3 +98,11 @@ def test_rsqrt_rn_is_correctly_rounded(one_schedule, rng):
     with np.errstate(all="ignore"):
         want = np.float32(1 / np.sqrt(np.float64(x)))
     np.testing.assert_array_equal(apply("tl.math.rsqrt_rn(x)", x, x=x), want)
+
+
+@pytest.mark.tools
+def test_the_corrections_build_for_iris_xe_as_plain_opencl_1_2():
+    compiled = rounded.compile(*np.zeros((3, 4), np.float32), 256, target="iris-xe")
+    assert "rounded_div" in compiled.source
+    assert not assemble(compiled.program, "iris-xe").spills
+    check_strict_opencl_1_2(compiled.source)
