@@ -12,11 +12,11 @@ from tuning_db import records
 from tuning_db.connection import SQLITE_HEADER
 
 FORMAT, VERSION = "ocl-dsl tuning", 1
-MAX_BYTES = 64 << 20
-MAX_VALUES = 2_000_000
-"""About 150,000 trials. Parsed, a value of two bytes can take a hundred."""
+MAX_BYTES = 256 << 20
+_FEW_VALUES, _BYTES_PER_VALUE = 2_000_000, 16
+"""Parsed, a value of two bytes can take a hundred. Those that `dumps` writes have over 20."""
 TOO_LARGE = (
-    f"it has more than {MAX_BYTES >> 20} MiB or {MAX_VALUES:,} values; "
+    f"it has more than {MAX_BYTES >> 20} MiB, or more values than an export of its size; "
     "export it in parts with --device or --op, or copy the database itself"
 )
 _MAX_FIELDS = 1000
@@ -105,7 +105,8 @@ def dumps(entries: Sequence[records.Entry]) -> str:
 
 def is_too_large(data: bytes) -> bool:
     """Told without parsing: every value follows a comma or an opening bracket."""
-    return len(data) > MAX_BYTES or sum(map(data.count, b",[{")) > MAX_VALUES
+    most = max(_FEW_VALUES, len(data) // _BYTES_PER_VALUE)
+    return len(data) > MAX_BYTES or sum(map(data.count, b",[{")) > most
 
 
 def loads(data: bytes) -> list[records.Entry]:

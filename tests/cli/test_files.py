@@ -57,7 +57,7 @@ def test_an_export_may_lie_beside_the_database_and_replace_another(empty_cache):
 
 def test_an_export_that_could_not_be_imported_is_refused(tmp_path, monkeypatch):
     keys.database().merge([ENTRY])
-    monkeypatch.setattr(exchange, "MAX_VALUES", 10)
+    monkeypatch.setattr(exchange, "MAX_BYTES", 10)
     result = CliRunner().invoke(main, ["export", str(tmp_path / "all.json")])
     assert (result.exit_code, (tmp_path / "all.json").exists()) == (1, False)
     assert "--device or --op" in result.stderr

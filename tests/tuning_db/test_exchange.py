@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -73,3 +74,11 @@ def test_many_faults_cost_little_memory(text):
         assert tracemalloc.get_traced_memory()[1] < 250 * MANY
     finally:
         tracemalloc.stop()
+
+
+def test_the_bound_on_values_refuses_nothing_that_export_wrote(monkeypatch):
+    monkeypatch.setattr(exchange, "_FEW_VALUES", 0)
+    written = (Path(__file__).parent / "samples/first_release/export.json").read_bytes()
+    assert len(exchange.loads(written)) == 4
+    with pytest.raises(exchange.InvalidExport, match="more values than an export of its size"):
+        exchange.loads(b"[" + b"{}," * 1000 + b"{}]")
