@@ -148,7 +148,6 @@ class Group(dist.ProcessGroup):
     reduce_scatter = _on_two("reduce_scatter")
     reduce_scatter_single = _on_two("reduce_scatter_single", _flat)
     reduce_scatter_single_coalesced = _on_two("reduce_scatter_single_coalesced", _flat)
-    gather_single = _on_two("gather_single")
 
     # The names that torch 2.11 and 2.12 call.
     _allgather_base = _on_two("_allgather_base", _flat)
@@ -156,6 +155,13 @@ class Group(dist.ProcessGroup):
     alltoall_base = _on_two("alltoall_base")
     _reduce_scatter_base = _on_two("_reduce_scatter_base", _flat)
     reduce_scatter_tensor_coalesced = _on_two("reduce_scatter_tensor_coalesced", _flat)
+
+    def gather_single(self, output: Tensor, tensor: Tensor, options: Any) -> _Work:
+        """gloo gathers only into a list."""
+        host = _blank(output)
+        is_root = self.rank() == options.rootRank
+        parts = [list(host.view(self.size(), *tensor.shape))] if is_root else []
+        return _Work(self.on_host.gather(parts, _sent([tensor]), options), output, host)
 
     def send(self, tensors: Any, *args: Any, **kwargs: Any) -> _Work:
         return _Work(self.on_host.send(_sent(tensors), *args, **kwargs))

@@ -24,11 +24,13 @@ CPU_PROGRAM = """
             optimizer.step()
         print(model[0].weight, type(order), pickle.loads(pickle.dumps(order)).initial_seed())
 
-    @torch.jit.script
+    script = getattr(torch.jit, "script", lambda x: x)  # torch 2.16 has no TorchScript.
+
+    @script
     def scripted(x: torch.Tensor, generator: torch.Generator):
         return x.to("cpu").normal_(generator=generator)
 
-    torch.jit.script(torch.nn.MultiheadAttention(4, 2))
+    script(torch.nn.MultiheadAttention(4, 2))
     train()
     print(scripted(torch.ones(2), torch.Generator()), torch.UntypedStorage([1, 2]).resize_(1))
     print(torch.nn.DataParallel(torch.nn.ReLU())(torch.ones(2)))
