@@ -1,3 +1,4 @@
+import importlib
 import json
 from contextlib import nullcontext
 
@@ -95,6 +96,8 @@ def test_a_profile_prints_and_exports(tmp_path):
 
 
 def test_the_accelerator_is_ocl():
+    if importlib.import_module("backend_bridge.precedence").has_other():
+        pytest.skip("this machine has another, which keeps that place")
     accelerator, x = torch.accelerator, torch.ones(1000, device="ocl")
     assert accelerator.is_available()
     assert accelerator.current_accelerator().type == "ocl"
