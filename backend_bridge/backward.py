@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from backend_bridge import internals, mixing, precedence
+from backend_bridge import internals, mixing, pinning, precedence
 from backend_bridge.tensors import any_were_made
 
 _Error = ctypes.c_void_p * 3
@@ -62,7 +62,7 @@ def _run(run_backward: Callable[..., Any], tensors: Any, *args: Any, **kwargs: A
 
 def _run_on_this_thread(run_backward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
-        with torch.autograd.set_multithreading_enabled(False):
+        with torch.autograd.set_multithreading_enabled(False), pinning.in_backward():
             return run_backward(*args, **kwargs)
     except Exception:
         _raise_what_was_set_aside()

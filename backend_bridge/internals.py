@@ -51,6 +51,7 @@ _AUTOCAST_KEYS = _C.DispatchKeySet(_C.DispatchKey.AutocastPrivateUse1)
 _DLPACK_PRIVATE_USE = 12
 
 BYTESWAP = "_byteswap"
+SPARE_KEY = "TESTING_ONLY_GenericMode"
 DEVICE_KIND = _C._autograd.DeviceType.PrivateUse1
 DEVICE_NUMBER = int(DEVICE_KIND)
 
@@ -158,6 +159,17 @@ def answer_accelerator(**functions: Callable[..., Any]) -> None:
 
 def without_autocast() -> AbstractContextManager[None]:
     context: AbstractContextManager[None] = _C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS)
+    return context
+
+
+def with_spare_key(is_on: bool) -> AbstractContextManager[None]:
+    """Send this thread's ops through the kernels of `SPARE_KEY`, or round them."""
+    key = _C._parse_dispatch_key(SPARE_KEY)
+    context: AbstractContextManager[None] = (
+        _C._IncludeDispatchKeyGuard(key)
+        if is_on
+        else _C._ExcludeDispatchKeyGuard(_C.DispatchKeySet(key))
+    )
     return context
 
 

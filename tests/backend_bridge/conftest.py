@@ -1,6 +1,13 @@
 import importlib
+import os
 
 import pytest
+
+
+def pytest_configure(config):
+    """Some modules import the bridge as they are collected, before any fixture has run."""
+    if config.getoption("no_guard"):
+        os.environ["OCL_DSL_GUARD"] = "0"
 
 
 @pytest.fixture(autouse=True)
