@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     )
     parser.addoption("--no-guard", action="store_true", help="leave the native guard out")
     parser.addoption("--thorough", action="store_true", help="run the tests marked `thorough` too")
+    parser.addoption("--update-golden", action="store_true", help="rewrite the golden OpenCL C")
     parser.addoption("--storage", help="the URL of an empty database for the shared search")
     parser.addoption("--programs", type=int, default=24, help="how many random programs to try")
 
