@@ -7,6 +7,7 @@ import pytest
 
 from ocl_dsl.runtime import replays
 from ocl_dsl.runtime.device import get_device
+from tests.codegen.random_programs import DEFAULT_PROGRAMS
 from tests.support import fill_new_memory
 
 
@@ -18,7 +19,9 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="run the tests marked `thorough` too")
     parser.addoption("--update-golden", action="store_true", help="rewrite the golden OpenCL C")
     parser.addoption("--storage", help="the URL of an empty database for the shared search")
-    parser.addoption("--programs", type=int, default=24, help="how many random programs to try")
+    parser.addoption(
+        "--programs", type=int, default=DEFAULT_PROGRAMS, help="how many random programs to try"
+    )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,14 +1,31 @@
-"""Writes random tile programs. They compute in integers, so any order gives the same result."""
+"""Writes random tile programs whose results do not depend on the order of evaluation.
+
+So they can be compared exactly. Elementwise float ops are correctly rounded, and a float that is
+summed is first quantised, so that its sums are exact. Each program of a grid has its own part of
+every buffer except `counts` and `sums`, to which all add atomically.
+"""
 
 import math
 import random
 
+DEFAULT_PROGRAMS = 20
 BUFFER_LENGTH = 4096
+LOG_LENGTH = 24 * 1200
+GRIDS = ((1,), (3,), (2, 2))
 EXTENTS = (1, 2, 3, 4, 5, 8, 8, 12, 16, 16, 20, 32, 33)
 HELPERS = """
 @kernel
 def affine(a, b, c, d):
     return a * c, b * c + d
+
+@kernel
+def quantised(x):
+    return tl.floor(tl.clamp(x, -8.0, 8.0) * 4) * 0.25
+
+@kernel
+def bits(x):
+    # Adding zero hides which of 0.0 and -0.0 a maximum has chosen.
+    return (x + 0.0).to(tl.int32, bitcast=True)
 """
 
 
@@ -17,19 +34,35 @@ class ProgramWriter:
         self.random = random.Random(seed)
         self.extents = self.random.choices(EXTENTS, k=3)
         self.depth = 3 if seed % 4 == 0 else 2
+        self.grid = GRIDS[seed % len(GRIDS)]
         self.shapes = {}
+        self.float_shapes = {}
         self.lines = []
         self.count = 0
 
     def program(self):
-        for _ in range(2):
-            self.define(1)
+        self.take_own_part()
+        self.define(1)
+        self.define_float(1)
         self.statements(1, self.random.randint(1, self.depth + 1))
-        for position, (name, shape) in enumerate(self.shapes.items()):
+        if math.prod(self.grid) > 1 and self.random.random() < 0.5:
+            self.emit(1, self.shared_sum(self.shape()))
+        logged = self.shapes | {f"bits({name})": x for name, x in self.float_shapes.items()}
+        for position, (name, shape) in enumerate(logged.items()):
             offsets = self.offsets(shape, one_to_one=True)
             mask = self.mask(shape) if self.random.random() < 0.4 else None
             self.lines.append(f"    tl.store(log + {position * 1200} + {offsets}, {name}, {mask})")
-        return "\n".join([HELPERS, "@kernel", "def program(x, y, z, log, n, m):", *self.lines])
+        header = "def program(x, y, z, w, log, counts, sums, n, m):"
+        return "\n".join([HELPERS, "@kernel", header, *self.lines])
+
+    def take_own_part(self):
+        if math.prod(self.grid) == 1:
+            self.emit(1, "p = m * 0")
+            return
+        self.emit(1, "p = tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)")
+        lengths = dict.fromkeys("xyz", 3 * BUFFER_LENGTH) | {"w": BUFFER_LENGTH, "log": LOG_LENGTH}
+        for name, length in lengths.items():
+            self.emit(1, f"{name} += p * {length}")
 
     def shape(self):
         return tuple(self.random.choices(self.extents, k=self.random.choice([0, 1, 1, 2, 2, 2])))
@@ -42,9 +75,15 @@ class ProgramWriter:
         self.emit(depth, f"v{self.count} = {self.tile(shape, self.depth)}")
         self.shapes[f"v{self.count}"] = shape
 
+    def define_float(self, depth):
+        shape, self.count = self.shape(), self.count + 1
+        self.emit(depth, f"f{self.count} = {self.quantised(shape, self.depth)}")
+        self.float_shapes[f"f{self.count}"] = shape
+
     def statements(self, depth, count):
         for _ in range(count):
             kinds = ["define", "update", "update", "store", "store", "swap", "atomic"]
+            kinds += ["float update", "float update", "float write", "shared sum"]
             kind = self.random.choice(kinds + ["for", "for", "if", "while"] * (depth < 3))
             if kind == "define":
                 self.define(depth)
@@ -56,8 +95,31 @@ class ProgramWriter:
                 self.emit(depth, f"tl.store({pointer}, {self.tile(shape, 2)}, {self.mask(shape)})")
             elif kind == "atomic":
                 self.emit(depth, self.atomic(self.shape(), one_to_one=False))
+            elif kind == "float update":
+                self.update_float(depth)
+            elif kind == "float write":
+                self.emit(depth, self.float_write(self.shape()))
+            elif kind == "shared sum":
+                self.emit(depth, self.shared_sum(self.shape()))
             else:
                 self.region(depth, kind)
+
+    def float_write(self, shape):
+        function = self.random.choice(["store", "store", "atomic_add", "atomic_max", "atomic_min"])
+        offsets = self.offsets(shape, one_to_one=function == "store")
+        return f"tl.{function}(w + {offsets}, {self.quantised(shape, 1)}, {self.mask(shape)})"
+
+    def shared_sum(self, shape):
+        root, term = self.random.choice([("counts", self.tile), ("sums", self.quantised)])
+        return (
+            f"tl.atomic_add({root} + {self.offsets(shape)}, {term(shape, 1)}, {self.mask(shape)})"
+        )
+
+    def update_float(self, depth):
+        name, shape = self.random.choice(list(self.float_shapes.items()))
+        term = self.float_dot(shape, 1) if len(shape) == 2 else self.quantised(shape, 1)
+        change = self.random.choice([f"+= {term}", f"+= {term}", f"= {self.quantised(shape, 2)}"])
+        self.emit(depth, f"{name} {change}")
 
     def atomic(self, shape, one_to_one):
         """Where places repeat, only the final contents are certain."""
@@ -80,7 +142,7 @@ class ProgramWriter:
         visible = dict(self.shapes)
         headers = [f"if {self.tile((), 1)} % 2 == 0:", "else:"][: self.random.randint(1, 2)]
         if kind == "for":
-            bounds = self.random.choice(["2", "n % 3", "m, m + 5, 2", "2, 0, -1"])
+            bounds = self.random.choice(["2", "n % 3", "p % 3", "m, m + 5, 2", "2, 0, -1"])
             headers = [f"for i{depth} in range({bounds}):"]
         if kind == "while":
             self.emit(depth, f"left{depth} = 3")
@@ -116,7 +178,7 @@ class ProgramWriter:
 
     def mask(self, shape):
         terms = [
-            f"({self.axis(shape, axis)} + {self.random.choice('01m')} "
+            f"({self.axis(shape, axis)} + {self.random.choice('01mp')} "
             f"{self.random.choice(['<', '<', '<', '>=', '<='])} {self.random.choice('nnm')})"
             for axis in range(len(shape))
         ]
@@ -136,7 +198,7 @@ class ProgramWriter:
         kinds = ["leaf", "load", "binary", "binary", "where", "cast", "reduce", "broadcast"]
         kinds += ["reshape"] * (len(shape) > 0) + ["trans", "dot", "dot"] * (len(shape) == 2)
         kinds += ["atomic"] + ["rearrange", "rearrange", "scan"] * (len(shape) > 0)
-        kinds += ["batched dot"] * (len(shape) == 3)
+        kinds += ["batched dot"] * (len(shape) == 3) + ["float", "float"]
 
         def part(part_shape=shape):
             return self.tile(part_shape, depth - 1)
@@ -145,6 +207,8 @@ class ProgramWriter:
         match self.random.choice(kinds):
             case "load":
                 return self.load(shape)
+            case "float":
+                return f"bits({self.floats(shape, depth)})"
             case "binary":
                 symbol = self.random.choice(["+", "-", "*", "^", "//", "%", "&", ">>"])
                 return f"({part()} {symbol} {part()})"
@@ -188,6 +252,53 @@ class ProgramWriter:
                     [f"tl.dot({a}, {b}, {part()})", f"({part()} + tl.dot({a}, {b}))"]
                 )
         return self.tile(shape, 0)
+
+    def quantised(self, shape, depth):
+        return f"quantised({self.floats(shape, depth)})"
+
+    def floats(self, shape, depth):
+        """A float32 tile, which is finite."""
+        if depth == 0:
+            names = [name for name, held in self.float_shapes.items() if held == shape]
+            masked = f", {self.mask(shape)}, -1.5" * (self.random.random() < 0.6)
+            leaves = [f"tl.load(w + {self.offsets(shape)}{masked})"] * 2
+            leaves.append(f"(({self.tile(shape, 0)} % 99).to(tl.float32) * 0.1)")
+            return self.random.choice(names * 2 + leaves)
+        kinds = ["multiply-add", "extreme", "where", "cast", "reduce", "reduce"]
+        kinds += ["scan"] * (len(shape) > 0) + ["dot", "dot", "trans"] * (len(shape) == 2)
+
+        def part(part_shape=shape):
+            return self.floats(part_shape, depth - 1)
+
+        extent = self.random.choice(self.extents)
+        match self.random.choice(kinds):
+            case "extreme":
+                return f"tl.{self.random.choice(['maximum', 'minimum'])}({part()}, {part(())})"
+            case "where":
+                return f"tl.where({part()} < 0.5, tl.abs({part()}), 0.3)"
+            case "cast":
+                via = self.random.choice(["float16", "bfloat16", "int32"])
+                return f"(tl.clamp({part()}, -99.0, 99.0) * 1.7).to(tl.{via}).to(tl.float32)"
+            case "reduce" if len(shape) < 3 and math.prod(shape) * extent <= 1100:
+                axis = self.random.randint(0, len(shape))
+                whole = part((*shape[:axis], extent, *shape[axis:]))
+                forms = [f"sum(quantised({whole})"] * 2 + [f"max({whole}", f"min({whole}"]
+                return f"tl.{self.random.choice(forms)}, {axis})"
+            case "scan":
+                return f"tl.cumsum(quantised({part()}), {self.random.randrange(len(shape))})"
+            case "dot":
+                return self.float_dot(shape, depth - 1)
+            case "trans":
+                return f"tl.trans({part(shape[::-1])})"
+        # The product is inexact, so contracting this into an FMA would show.
+        return f"({part()} * 0.3 {self.random.choice('+-')} {part()})"
+
+    def float_dot(self, shape, depth):
+        extent = self.random.choice(self.extents)
+        dtype = self.random.choice(["float32", "float32", "float16", "bfloat16"])
+        sides = (shape[0], extent), (extent, shape[1])
+        a, b = (f"{self.quantised(side, depth)}.to(tl.{dtype})" for side in sides)
+        return f"tl.dot({a}, {b})"
 
     def rearranged(self, shape, part, extent):
         axis = self.random.randrange(len(shape))
