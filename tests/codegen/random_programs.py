@@ -8,7 +8,8 @@ every buffer except `counts` and `sums`, to which all add atomically.
 import math
 import random
 
-DEFAULT_PROGRAMS = 20
+DEFAULT_PROGRAMS = 14
+"""PoCL 3 is slow to build some programs under the gpu schedule, so try any new default there."""
 BUFFER_LENGTH = 4096
 LOG_LENGTH = 24 * 1200
 GRIDS = ((1,), (3,), (2, 2))

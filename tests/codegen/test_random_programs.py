@@ -35,7 +35,7 @@ def test_a_random_program_agrees_with_the_interpreter(schedule, program_seed):
     source = writer.program()
     program = kernel_from(source)
     options = {"num_warps": choose([1, 2]), "dot_staging": choose(["both", "none", "a"])}
-    options["debug"] = program_seed % 16 == 15
+    options["debug"] = program_seed % 16 == 9
     got, expected = (new_memory(program_seed, writer.grid) for _ in range(2))
     run_interpreted(program, writer.grid, *arguments(program_seed, expected))
     program[writer.grid](*arguments(program_seed, got), **options)
