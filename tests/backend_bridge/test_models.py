@@ -4,13 +4,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.backend_bridge.models import MODELS, Agent
+from tests.backend_bridge.models import MODELS
 
 
 @pytest.mark.large
-@pytest.mark.parametrize(
-    "kind", [x if x is Agent else pytest.param(x, marks=pytest.mark.thorough) for x in MODELS]
-)
+@pytest.mark.parametrize("kind", MODELS)
 def test_a_model_trains_and_evaluates_as_on_the_cpu(one_schedule, kind):
     model = kind()
     batch = model.batch()
