@@ -7,6 +7,7 @@ import pytest
 
 from ocl_dsl.runtime import replays
 from ocl_dsl.runtime.device import get_device
+from tests import rotation
 from tests.codegen.random_programs import DEFAULT_PROGRAMS
 from tests.support import fill_new_memory
 
@@ -16,7 +17,13 @@ def pytest_addoption(parser):
         "--schedule", choices=["cpu", "gpu"], help="run kernel tests under one schedule"
     )
     parser.addoption("--no-guard", action="store_true", help="leave the native guard out")
-    parser.addoption("--thorough", action="store_true", help="run the tests marked `thorough` too")
+    parser.addoption("--thorough", action="store_true", help="run all the tests marked `thorough`")
+    parser.addoption(
+        "--rotation",
+        type=int,
+        default=rotation.of_this_commit(),
+        help="which slice of OpInfo and of the `thorough` tests to run; by default the commit's",
+    )
     parser.addoption("--update-golden", action="store_true", help="rewrite the golden OpenCL C")
     parser.addoption("--storage", help="the URL of an empty database for the shared search")
     parser.addoption(
@@ -25,10 +32,19 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("thorough"):
-        left_out = [item for item in items if item.get_closest_marker("thorough")]
-        config.hook.pytest_deselected(items=left_out)
-        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+    if config.getoption("thorough"):
+        return
+    thorough = [item for item in items if item.get_closest_marker("thorough")]
+    left_out = set(thorough)
+    # CI names the gpu schedule for Oclgrind, which is slow on arrays as large as theirs.
+    if config.getoption("schedule") != "gpu":
+        left_out -= set(rotation.thorough_slice(thorough, config.getoption("rotation")))
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    terminalreporter.write_line(f"To run the same slice: --rotation {config.getoption('rotation')}")
 
 
 def pytest_generate_tests(metafunc):

@@ -1,20 +1,23 @@
 import importlib
-import random
 
 import pytest
 import torch
 
 from backend_bridge import copies, internals, memory
 from backend_bridge.ops import table
+from tests.rotation import spaced_sample
 
 _SAMPLED = 12
 
 
 @pytest.mark.parametrize("position", range(_SAMPLED))
-def test_a_seeded_sample_of_torchs_ops_agrees_with_the_cpu(position, fallback):
+def test_a_slice_of_opinfo_agrees_with_the_cpu(position, fallback, pytestconfig):
     database = importlib.import_module("tests.backend_bridge.op_database")  # It is slow to import.
-    name = random.Random(0).sample(database.names_with(torch.float32), _SAMPLED)[position]
-    assert database.judge(name, torch.float32, 2).fault is None
+    names = sorted(database.names_with(torch.float32))
+    name = spaced_sample(names, _SAMPLED, pytestconfig.getoption("rotation"))[position]
+    # These two samples are among the four on which docs/operators.md finds every op to agree.
+    fault = database.judge(name, torch.float32, 2).fault
+    assert fault is None, f"{name}, {fault}"
 
 
 def test_no_core_aten_op_is_left_to_the_fallback():
