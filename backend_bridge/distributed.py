@@ -141,7 +141,6 @@ class Group(dist.ProcessGroup):
     allgather_coalesced = _on_two("allgather_coalesced")
     all_gather_single = _on_two("all_gather_single", _flat)
     all_gather_single_coalesced = _on_two("all_gather_single_coalesced", _flat)
-    alltoall = _on_two("alltoall")
     all_to_all_single = _on_two("all_to_all_single")
     gather = _on_two("gather")
     scatter = _on_two("scatter")
@@ -155,6 +154,14 @@ class Group(dist.ProcessGroup):
     alltoall_base = _on_two("alltoall_base")
     _reduce_scatter_base = _on_two("_reduce_scatter_base", _flat)
     reduce_scatter_tensor_coalesced = _on_two("reduce_scatter_tensor_coalesced", _flat)
+
+    def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], *args: Any) -> _Work:
+        """torch 2.11's gloo exchanges only the parts of one tensor."""
+        sizes = [[x.numel() for x in side] for side in (outputs, inputs)]
+        host = torch.empty(sum(sizes[0]), dtype=outputs[0].dtype, device="cpu")
+        parts = [part.view(x.shape) for part, x in zip(host.split(sizes[0]), outputs, strict=True)]
+        work = self.on_host.alltoall_base(host, torch.cat(_flat(_sent(inputs))), *sizes, *args)
+        return _Work(work, outputs, parts)
 
     def gather_single(self, output: Tensor, tensor: Tensor, options: Any) -> _Work:
         """gloo gathers only into a list."""
