@@ -62,7 +62,8 @@ def _random(r: Inputs) -> Any:
 
 
 def _ctc(r: Inputs) -> Any:
-    return F.ctc_loss(r(19, 2, 6).float().log_softmax(2), r.integers(5, 2, 4) + 1, (19, 15), (4, 3))
+    frames, letters = torch.tensor([[19, 15], [4, 3]])
+    return F.ctc_loss(r(19, 2, 6).float().log_softmax(2), r.integers(5, 2, 4) + 1, frames, letters)
 
 
 Case = Callable[[Inputs], Any]

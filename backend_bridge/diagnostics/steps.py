@@ -82,7 +82,7 @@ def _compare(
     tolerance: float,
 ) -> Entry:
     device_module.reset_fallback_counts()
-    got = _evaluate(case, Inputs(torch.device("ocl", device.index), dtype, dtype))
+    got = _evaluate(case, Inputs(torch.device(f"ocl:{device.index}"), dtype, dtype))
     want = _evaluate(case, Inputs(_CPU, torch.float32, dtype))
     errors = [_error(x, y, measure) for x, y in zip(got, want, strict=True)]
     on_cpu = ", ".join(device_module.fallback_counts())
@@ -99,7 +99,7 @@ def _race(timed: cases.Timed, device: Device, dtype: torch.dtype) -> Entry:
     steps = {"cpu": timed(Inputs(_CPU, torch.float32, dtype))}
     want, faults = steps["cpu"](), {}
     peers = [torch.device(x) for x in _PEERS if getattr(torch, x).is_available()]
-    for place in (torch.device("ocl", device.index), *peers):
+    for place in (torch.device(f"ocl:{device.index}"), *peers):
         try:
             step = timed(Inputs(place, dtype, dtype))
             error = _error(step(), want, _whole_tensor)

@@ -98,6 +98,8 @@ class _GpuSchedule(Schedule):
 
     def finish(self) -> KernelProgram:
         sharing.insert_barriers(self.out.body)
+        if self.out.spec.is_pocl and self.out.spec.driver.startswith("5."):
+            sharing.open_branches(self.out.body)
         if self.out.spec.is_pocl:
             sharing.close_regions(self.out.body)
             sharing.double_barriers(self.out.body)

@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from ocl_dsl.codegen.syntax import Compound, Phase, Statement
+from ocl_dsl.codegen.syntax import Compound, Phase, Statement, render
 from ocl_dsl.integers import round_up
 
 ALIGNED_BYTES = 16
+_LOCAL_BARRIER = "barrier(CLK_LOCAL_MEM_FENCE);"
 
 
 @dataclass(eq=False)
@@ -82,7 +83,7 @@ def close_regions(statements: list[Statement]) -> bool:
     Otherwise PoCL can make every work-item take the first one's way through what comes next, or
     miscount a loop's turns. Return whether there is any barrier.
     """
-    found, barrier = False, "barrier(CLK_LOCAL_MEM_FENCE);"
+    found, barrier = False, _LOCAL_BARRIER
     for position, statement in reversed(list(enumerate(statements))):
         if isinstance(statement, str):
             found |= statement.startswith("barrier(")
@@ -91,6 +92,21 @@ def close_regions(statements: list[Statement]) -> bool:
             statements[position + 1 : position + 1] = [barrier] * statement.is_loop
             found = True
     return found
+
+
+def open_branches(statements: list[Statement]) -> None:
+    """If either arm of a branch holds a barrier, start and end both with one.
+
+    PoCL 5's compiler can otherwise crash where the arms meet.
+    """
+    compounds = [x for x in statements if isinstance(x, Compound) and not isinstance(x, Phase)]
+    for compound, following in zip(compounds, [*compounds[1:], None], strict=False):
+        open_branches(compound.body)
+        if compound.header.startswith("if"):
+            arms = [compound, following] if following and following.header == "else" else [compound]
+            if any("barrier(" in line for line in render([*arms])):
+                for arm in arms:
+                    arm.body = [_LOCAL_BARRIER, *arm.body, _LOCAL_BARRIER]
 
 
 def double_barriers(statements: list[Statement]) -> None:
