@@ -9,9 +9,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from backend_bridge import internals
-from backend_bridge.current import DEVICE_TYPE
-from ocl_dsl.runtime.device import synchronize_all
+from backend_bridge.core import internals
+from backend_bridge.core.current import DEVICE_TYPE
+from ocl_dsl.runtime.driver.device import synchronize_all
 
 _NO_TIMEOUT = timedelta(0)
 

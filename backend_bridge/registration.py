@@ -6,29 +6,32 @@ from typing import Any
 
 import torch
 
-from backend_bridge import (
-    accelerator,
+from backend_bridge import device_module
+from backend_bridge.aten import (
     autocast,
-    backward,
     copies,
-    current,
-    device_module,
+    factories,
     fallback,
-    generators,
-    internals,
-    libraries,
-    memory,
-    pinning,
-    precedence,
-    repeats,
+    families,  # noqa: F401
+    registry,
     sparse,
-    storages,
-    tensors,
 )
-from backend_bridge.ops import table
-from ocl_dsl.runtime import host
-from ocl_dsl.runtime.adapters import register_adapter
-from ocl_dsl.runtime.array import Array
+from backend_bridge.core import current, internals, op_replays, tensors
+from backend_bridge.patches import (
+    accelerator,
+    backward,
+    dynamo,
+    libraries,
+    mixed_backward,
+    other_accelerator,
+    pinning,
+    storages,
+    to_current_device,
+    torch_modules,
+)
+from ocl_dsl.runtime.arrays import host
+from ocl_dsl.runtime.arrays.adapters import register_adapter
+from ocl_dsl.runtime.arrays.array import Array
 
 _libraries: list[torch.library.Library] = []
 """torch drops a library's registrations when the object dies."""
@@ -36,24 +39,25 @@ _libraries: list[torch.library.Library] = []
 
 def install() -> None:
     internals.require_private_use_free()
-    precedence.install()
+    other_accelerator.install()
     backward.install()
     current.install_native_guard()
+    device_module._lazy_init = mixed_backward.note_first_use  # type: ignore[attr-defined]
     type_query = backward.type_query(internals.DEVICE_KIND)
     internals.claim_private_use(current.DEVICE_TYPE, device_module, type_query)
     sys.modules["torch.ocl.amp"] = device_module.amp
+    current.on_leaving_device_0.append(to_current_device.install)
     current.select(current.index())
     _register_ops()
-    if not precedence.has_other():
+    if not other_accelerator.has_other():
         accelerator.install()
     if not current.has_native_guard():
         accelerator.make_streams_wait()
-    autocast.install()
+    torch_modules.install()
     libraries.install()
-    generators.install()
-    repeats.install()
+    dynamo.install()
+    op_replays.install()
     storages.wrap_methods()
-    internals.format_from_host(tensors.is_ocl)
     register_adapter(torch.Tensor, _as_argument)
     if torch.distributed.is_available() and torch.distributed.is_gloo_available():
         from backend_bridge import distributed  # Its base classes exist only in such a torch.
@@ -70,18 +74,18 @@ def _register_ops() -> None:
             for key in keys:
                 aten.impl(name, kernel, key)
 
-    for family in (memory, copies, table):
+    for family in (factories, copies, registry):
         register(family.KERNELS, "PrivateUse1")
     register(fallback.whole_op_kernels(), "PrivateUse1")
     for layout in ("Sparse", "SparseCsr"):
         register(sparse.kernels(layout), f"{layout}PrivateUse1")
-    register(table.COMPOSITES, "PrivateUse1", "AutogradPrivateUse1")
+    register(registry.COMPOSITES, "PrivateUse1", "AutogradPrivateUse1")
     everything.fallback(fallback.run_on_cpu, "PrivateUse1")
     register(autocast.KERNELS, "AutocastPrivateUse1")
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     # `_copy_from` resolves lazy conjugation and negation itself; torch's way would recurse.
     register({"_copy_from": torch.library.fallthrough_kernel}, "Conjugate", "Negative")
-    if not (current.has_native_guard() or precedence.has_other()):
+    if not (current.has_native_guard() or other_accelerator.has_other()):
         register(pinning.CPU_KERNELS, "CPU")
 
 

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from backend_bridge.diagnostics import models
 from benchmarks import harness
-from benchmarks.models import IMAGES, TOKENS, inference, training
+from benchmarks.models import IMAGES, TOKENS, inference, perceptron, training
 from benchmarks.rows import Row, contender
-from ocl_dsl.runtime.device import get_device
+from ocl_dsl.runtime.driver.device import get_device
 
 
 class _GatedNorm(nn.RMSNorm):
@@ -36,7 +36,7 @@ def _rows(wrap: Callable[[Any], Any]) -> list[Row]:
         training("ResNet-18", made(models.resnet18), [IMAGES, (8, 1000)], sgd),
         inference("encoder", made(models.encoder), TOKENS),
         training("transformer block", made(models.block), [TOKENS] * 2, sgd),
-        training("tiny MLP", made(models.perceptron), [(64, 16), (64, 1)], adam),
+        training("tiny MLP", made(perceptron), [(64, 16), (64, 1)], adam),
     ]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ops_library.checks import Numbers, relative_error
+from ops_library.diagnostics.reference_checks import Numbers, relative_error
 
 ROUNDS = 5
 _ROUND_SECONDS = 0.25

@@ -9,7 +9,7 @@ import pyopencl.array
 
 from benchmarks.harness import Contender
 from benchmarks.rows import Row, data
-from ocl_dsl.runtime.device import Device
+from ocl_dsl.runtime.driver.device import Device
 
 
 def clblast(row: Row, device: Device) -> Contender | None:

@@ -15,7 +15,7 @@ from benchmarks import harness
 from benchmarks.models import MODELS
 from benchmarks.peers import PEERS
 from benchmarks.rows import OPS, contender
-from ocl_dsl.runtime.device import get_device
+from ocl_dsl.runtime.driver.device import get_device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 

@@ -5,12 +5,12 @@ import click
 from benchmarks.vendor_compilers import TARGETS, assemble
 from ocl_dsl.codegen.profiles import PROFILES
 from ocl_dsl.ir.types import float16, float32
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.binding import Scalar
-from ocl_dsl.runtime.device import Device, get_device
-from ops_library import workloads
-from ops_library.attention import plan_attention
-from ops_library.plans import Call
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver.device import Device, get_device
+from ocl_dsl.runtime.jit.binding import Scalar
+from ops_library.diagnostics import workloads
+from ops_library.dispatch.plans import Call
+from ops_library.ops.attention import plan_attention
 
 
 def _attention(device: Device) -> Call:

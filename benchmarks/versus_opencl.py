@@ -11,8 +11,9 @@ import pyopencl as cl
 import pyopencl.array
 
 from benchmarks.harness import Contender, race
-from ocl_dsl.runtime.device import get_device
-from ops_library import Array, gemm, workloads
+from ocl_dsl.runtime.driver.device import get_device
+from ops_library import Array, gemm
+from ops_library.diagnostics import workloads
 
 SIZE = 1024
 

@@ -12,10 +12,11 @@ import torch.nn.functional as F
 from benchmarks.harness import Contender, race
 from examples import matmul as tutorial
 from ocl_dsl.ir.types import Shape
-from ocl_dsl.runtime.device import Device, get_device
-from ops_library import Array, conv2d, elementwise, gemm, workloads
-from ops_library.functions import basic
-from ops_library.workloads import Workload
+from ocl_dsl.runtime.driver.device import Device, get_device
+from ops_library import Array, conv2d, elementwise, gemm
+from ops_library.diagnostics import workloads
+from ops_library.diagnostics.workloads import Workload
+from ops_library.scalar import basic
 
 
 class Benchmark:

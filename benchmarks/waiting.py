@@ -16,8 +16,8 @@ import backend_bridge  # noqa: F401
 from benchmarks import models
 from benchmarks.harness import Contender, race
 from examples.vector_add import add
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.device import get_device
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver.device import get_device
 
 
 def _compare(title: str, contenders: dict[str, Contender], expected: Any) -> None:

@@ -14,17 +14,18 @@ from typing import Any
 import click
 
 import ocl_dsl
-from cli import parsing
-from cli.check_steps import GROUPS, Entry
-from cli.output import printable
-from cli.selection import find_device
 from ocl_dsl import settings
 from ocl_dsl.errors import OclDslError
-from ocl_dsl.runtime import discovery, drivers, self_test
-from ocl_dsl.runtime.device import Device, devices
-from ocl_dsl.runtime.worker import Worker, WorkerLost
+from ocl_dsl.runtime.driver import discovery, queries, self_test
+from ocl_dsl.runtime.driver.device import Device, devices
+from ocl_dsl.runtime.workers.worker import Worker, WorkerLost
 
-_STEPS = "cli.check_steps:Steps"
+from . import parsing
+from .check_steps import GROUPS, Entry
+from .output import printable
+from .selection import find_device
+
+_STEPS = f"{__package__}.check_steps:Steps"
 _PACKAGES = ("torch", "pyopencl", "numpy", "optuna")
 _START_SECONDS = 60.0
 _STEP_SHARE, _TUNING_SHARE = 1 / 5, 1 / 10
@@ -73,7 +74,7 @@ def _described(device: Device) -> dict[str, Any]:
         "ocl_dsl": ocl_dsl.__version__,
         "system": f"{platform.platform()}, Python {platform.python_version()}",
         "packages": {x.name: x.version for n in _PACKAGES for x in metadata.distributions(name=n)},
-        "devices": [drivers.identity(x.handle) for x in devices()],
+        "devices": [queries.identity(x.handle) for x in devices()],
         "device": dataclasses.asdict(device.spec),
         "schedule": device.schedule,
     }
@@ -117,7 +118,7 @@ class _Run:
 
     def _call(self, group: str, method: str, *arguments: Any, limit: float) -> Any:
         if self._worker is None:
-            opening = self._device.index, drivers.identity(self._device.handle), group
+            opening = self._device.index, queries.identity(self._device.handle), group
             patience = self._within_budget(_START_SECONDS)
             ours = {"OCL_DSL_SELF_TEST": "0", "OCL_DSL_FALLBACK": "silent", "OCL_DSL_TUNE": ""}
             self._worker = Worker(os.environ | ours)

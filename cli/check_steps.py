@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from ocl_dsl.errors import DeviceError
-from ocl_dsl.runtime import drivers
-from ocl_dsl.runtime.device import Device, get_device
-from ops_library import misses
-from ops_library.checks import TOLERANCES, Check, Checks, relative_error
-from ops_library.workloads import STANDARD, Workload
+from ocl_dsl.runtime.driver import queries
+from ocl_dsl.runtime.driver.device import Device, get_device
+from ops_library.diagnostics.reference_checks import TOLERANCES, Check, Checks, relative_error
+from ops_library.diagnostics.workloads import STANDARD, Workload
+from ops_library.dispatch import untuned_log
 
 Entry = dict[str, Any]
 Group = dict[str, Callable[[], Entry]]
@@ -26,9 +26,9 @@ _THROUGH_TORCH = {
 class Steps:
     def __init__(self, index: int, identity: str, group: str, tuning_seconds: float) -> None:
         device = get_device(index)
-        if drivers.identity(device.handle) != identity:
+        if queries.identity(device.handle) != identity:
             raise DeviceError(f"device {index} is {device.name} in a new process")
-        misses.stop_logging()
+        untuned_log.stop_logging()
         self._steps: Group
         if group == "kernels":
             self._steps = {name: partial(_compare, x) for name, x in Checks(device).all().items()}

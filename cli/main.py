@@ -8,10 +8,15 @@ from typing import BinaryIO
 import click
 
 import ocl_dsl
-from cli import parsing, show, tune
-from cli.check import check_device
-from cli.output import print_json
-from cli.parsing import (
+from ocl_dsl.autotune.keys import database
+from ocl_dsl.runtime.driver import binaries, queries
+from ops_library.dispatch.plans import OPS
+from tuning_db.database import Database
+
+from . import parsing, show, tune
+from .check import check_device
+from .output import print_json
+from .parsing import (
     budget_option,
     device_option,
     inheriting,
@@ -19,11 +24,7 @@ from cli.parsing import (
     op_option,
     output_option,
 )
-from cli.selection import Selection, find_device
-from ocl_dsl.autotune.keys import database
-from ocl_dsl.runtime import binaries, drivers
-from ops_library.plans import OPS
-from tuning_db.database import Database
+from .selection import Selection, find_device
 
 Ops = tuple[str, ...]
 
@@ -83,7 +84,7 @@ def devices(as_json: bool) -> None:
     elif found:
         show.print_devices(found)
     if not found:
-        click.echo(f"No OpenCL device was found. {drivers.install_advice()}", err=True)
+        click.echo(f"No OpenCL device was found. {queries.install_advice()}", err=True)
         sys.exit(1)
 
 
@@ -110,7 +111,7 @@ def show_results(device: str | None, ops: Ops, as_json: bool) -> None:
 @inheriting
 def report(file: Path | None, output: Path, device: str | None, ops: Ops, as_json: bool) -> None:
     """Write one HTML page with plots of the stored results."""
-    from cli.report import render
+    from .report import render
 
     target = parsing.one_file(file, output)
     parsing.write_file(target, render(Selection(device, ops).entries()))

@@ -34,7 +34,7 @@ def main() -> int:
             return status
         paths = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {"PYTHONPATH": paths} | _nvidia_in_a_container(folder)
-        command = [sys.executable, "-P", "-m", "cli", "check", *sys.argv[1:]]
+        command = [sys.executable, "-P", "-m", "ocl_tune", "check", *sys.argv[1:]]
         return subprocess.call(command, env=environment)
 
 

@@ -14,12 +14,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from cli.output import printable
 from ocl_dsl import settings
 from ocl_dsl.autotune.keys import DATABASE_NAME
 from ocl_dsl.errors import OclDslError
 from ocl_dsl.files import write_whole
 from tuning_db.connection import SIDE_FILES, SQLITE_HEADER
+
+from .output import printable
 
 _SHARED = ("device", "ops", "as_json")
 _INTERRUPTED = 130

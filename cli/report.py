@@ -8,13 +8,14 @@ from importlib import resources
 
 import jinja2
 
-from cli import output
-from cli.selection import is_stale, op_of
-from cli.show import config_of, shape_of
 from ocl_dsl.autotune import keys
-from ocl_dsl.runtime.device import devices
-from ops_library import peaks
+from ocl_dsl.runtime.driver.device import devices
+from ops_library.diagnostics import roofline
 from tuning_db.records import Entry, Winner
+
+from . import output
+from .selection import is_stale, op_of
+from .show import config_of, shape_of
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 260, 110
 
@@ -40,7 +41,7 @@ def render(entries: Sequence[Entry]) -> str:
         own = [(x, x.winner) for x in entries if x.problem.device == device and x.winner]
         rates = _peaks(device) if any(winner.label for _, winner in own) else {}
         sections.append((device, rates, [_row(entry, winner, rates) for entry, winner in own]))
-    template = resources.files("cli").joinpath("report.html").read_text(encoding="utf-8")
+    template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
     return str(page.render(sections=sections, width=_PLOT_WIDTH, height=_PLOT_HEIGHT))
 
@@ -49,7 +50,7 @@ def _peaks(key: str) -> dict[str, float]:
     """Measured the first time that the device is here for a report."""
     device = next((x for x in devices() if keys.device_key(x) == key), None)
     if device and not keys.database().peaks(key):
-        keys.database().set_peaks(key, peaks.measure(device))
+        keys.database().set_peaks(key, roofline.measure(device))
     return keys.database().peaks(key)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ocl_dsl.autotune import keys
 from ocl_dsl.errors import DeviceError
-from ocl_dsl.runtime.device import Device, devices, get_device
+from ocl_dsl.runtime.driver.device import Device, devices, get_device
 from tuning_db.records import Entry, Miss
 
 

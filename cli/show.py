@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
-from cli import output
-from cli.selection import is_stale, op_of
-from ocl_dsl.runtime.device import Device
+from ocl_dsl.runtime.driver.device import Device
 from tuning_db.records import Entry, Miss
+
+from . import output
+from .selection import is_stale, op_of
 
 _MISSES_SHOWN = 10
 

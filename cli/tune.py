@@ -13,15 +13,16 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from cli import output
-from cli.selection import is_stale
 from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.search import AlwaysCrashes, NotTuned, Outcome
 from ocl_dsl.errors import CompilationError, DeviceError, OutOfResources
-from ocl_dsl.runtime.device import Device
-from ops_library import recipes
-from ops_library.workloads import STANDARD, Workload
+from ocl_dsl.runtime.driver.device import Device
+from ops_library.diagnostics.workloads import STANDARD, Workload
+from ops_library.dispatch import call_records
 from tuning_db.records import Label, Miss
+
+from . import output
+from .selection import is_stale
 
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage
@@ -99,7 +100,7 @@ def _missed(device: Device, ops: Sequence[str]) -> list[Task]:
     tasks = []
     for miss in keys.database().misses():
         if miss.device == keys.device_key(device) and miss.label.op in ops:
-            call = functools.partial(recipes.follow, miss.recipe)
+            call = functools.partial(call_records.follow, miss.recipe)
             workload = Workload(**dataclasses.asdict(miss.label), share=miss.cost, call=call)
             tasks.append(Task(workload, miss))
     return tasks

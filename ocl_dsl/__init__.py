@@ -10,12 +10,12 @@ from ocl_dsl.errors import (
     OclDslError,
     OutOfResources,
 )
-from ocl_dsl.frontend.constants import ConstexprFunction as constexpr_function
+from ocl_dsl.frontend.semantic.constants import ConstexprFunction as constexpr_function
 from ocl_dsl.integers import cdiv, next_power_of_2
-from ocl_dsl.runtime.descriptors import TensorDescriptor
-from ocl_dsl.runtime.device import devices
-from ocl_dsl.runtime.heuristics import heuristics
-from ocl_dsl.runtime.launcher import kernel
+from ocl_dsl.runtime.arrays.descriptors import TensorDescriptor
+from ocl_dsl.runtime.driver.device import devices
+from ocl_dsl.runtime.jit.heuristics import heuristics
+from ocl_dsl.runtime.jit.launcher import kernel
 
 # isort: split
 # Last, so that the name means the decorator and not the subpackage.

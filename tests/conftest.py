@@ -5,8 +5,8 @@ import sysconfig
 import numpy as np
 import pytest
 
-from ocl_dsl.runtime import replays
-from ocl_dsl.runtime.device import get_device
+from ocl_dsl.runtime.driver.device import get_device
+from ocl_dsl.runtime.jit import replays
 from tests import rotation
 from tests.codegen.random_programs import DEFAULT_PROGRAMS
 from tests.support import fill_new_memory

@@ -5,7 +5,7 @@ import os
 from tests.support import ROOT
 
 _SITE = """
-from ocl_dsl.runtime import binaries
+from ocl_dsl.runtime.driver import binaries
 
 build = binaries.Build.__init__
 

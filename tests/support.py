@@ -22,9 +22,9 @@ from ocl_dsl.codegen.profiles import PROFILES
 from ocl_dsl.codegen.spec import WIDE_ATOMICS_EXTENSION
 from ocl_dsl.frontend.lowering import lower
 from ocl_dsl.ir.verifier import verify
-from ocl_dsl.runtime import device as runtime
-from ocl_dsl.runtime.binding import Arguments, Signature
-from ocl_dsl.runtime.pool import Pool
+from ocl_dsl.runtime.driver import device as runtime
+from ocl_dsl.runtime.driver.pool import Pool
+from ocl_dsl.runtime.jit.binding import Arguments, Signature
 
 ROOT = Path(__file__).parents[1]
 _sources = itertools.count()

@@ -10,10 +10,10 @@ import pytest
 import ocl_dsl
 from cli.main import main
 from ocl_dsl.autotune.tuner import Autotuner
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.compiled import CompiledKernel
-from ocl_dsl.runtime.device import Device
-from ocl_dsl.runtime.launcher import Kernel
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.jit.compiled import CompiledKernel
+from ocl_dsl.runtime.jit.launcher import Kernel
 from tests.kernels import add
 from tests.support import ROOT
 

@@ -140,7 +140,11 @@ def _salvage(damaged: Path, new: Path) -> int:
                     with contextlib.suppress(sqlite3.DatabaseError, UnicodeDecodeError):
                         for row in source.execute(query):
                             target.execute(insert, row)
-        return target.total_changes
+        saved = target.total_changes
+        # The rows may be of an older format.
+        target.execute("PRAGMA user_version = 0")
+        schema.migrate(target)
+        return saved
 
 
 def _transact(

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 import pydantic
 from pydantic import Field
 
-from tuning_db import records
+from tuning_db import records, renames
 from tuning_db.connection import SQLITE_HEADER
 
-FORMAT, VERSION = "ocl-dsl tuning", 1
+FORMAT, VERSION = "ocl-dsl tuning", 2
 MAX_BYTES = 256 << 20
 _FEW_VALUES, _BYTES_PER_VALUE = 2_000_000, 16
 """Parsed, a value of two bytes can take a hundred. Those that `dumps` writes have over 20."""
@@ -127,7 +127,13 @@ def loads(data: bytes) -> list[records.Entry]:
         )
     if (version := _valid(_Header, whole).version) > VERSION:
         raise InvalidExport(f"it is version {version}, and this ocl-dsl reads up to {VERSION}")
-    return [_entry(x, "entries", i) for i, x in enumerate(_valid(_Export, whole).entries)]
+    entries = [_entry(x, "entries", i) for i, x in enumerate(_valid(_Export, whole).entries)]
+    return list(map(_from_format_1, entries)) if version == 1 else entries
+
+
+def _from_format_1(entry: records.Entry) -> records.Entry:
+    kernel = renames.kernel_in_format_2(entry.problem.kernel, entry.problem.variant)
+    return dataclasses.replace(entry, problem=dataclasses.replace(entry.problem, kernel=kernel))
 
 
 def _limited(fields: dict[str, Any]) -> dict[str, Any]:

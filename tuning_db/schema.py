@@ -1,7 +1,12 @@
-"""The tables. A format's version is its position in `MIGRATIONS`, counted from 1."""
+"""The tables. A format's version is its position in `MIGRATIONS`, counted from 1.
+
+A step that changes only rows must be harmless when it runs twice, as the tables cannot show it.
+"""
 
 import contextlib
 import sqlite3
+
+from tuning_db import renames
 
 MIGRATIONS: list[tuple[str, ...]] = [
     (
@@ -27,6 +32,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             device TEXT NOT NULL, unit TEXT NOT NULL, rate REAL NOT NULL,
             PRIMARY KEY (device, unit))""",
     ),
+    renames.TO_FORMAT_2,
 ]
 
 
@@ -60,8 +66,11 @@ def _version_by_tables(connection: sqlite3.Connection) -> int:
     present, version = columns(connection), 0
     with contextlib.closing(sqlite3.connect(":memory:")) as model:
         for number, statements in enumerate(MIGRATIONS, 1):
+            before = columns(model)
             model.executescript(";".join(statements))
-            if all(present.get(table) == names for table, names in columns(model).items()):
+            if before != (after := columns(model)) and all(
+                present.get(table) == names for table, names in after.items()
+            ):
                 version = number
     return version
 

@@ -3,7 +3,6 @@
 import torch
 from torch import OutOfMemoryError
 
-from backend_bridge import mixing
 from backend_bridge.device_module import amp
 from backend_bridge.device_module.devices import (
     current_device,
@@ -62,7 +61,7 @@ from backend_bridge.device_module.tensor_types import (
     LongTensor,
     ShortTensor,
 )
-from ocl_dsl.runtime.device import in_forked_child
+from ocl_dsl.runtime.driver.device import in_forked_child
 
 __all__ = [
     "BFloat16Tensor",
@@ -123,7 +122,6 @@ __all__ = [
 _initialized = True
 """Otherwise activation checkpointing would not restore the device's random state."""
 _is_in_bad_fork = in_forked_child
-_lazy_init = mixing.note_first_use
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from backend_bridge.current import DEVICE_TYPE
+from backend_bridge.core.current import DEVICE_TYPE
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
 

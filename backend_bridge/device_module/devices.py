@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from backend_bridge import current, tensors, waiting
-from ocl_dsl.runtime import device as runtime
+from backend_bridge.core import current, device_errors, tensors
+from ocl_dsl.runtime.driver import device as runtime
 
 
 def index_of(device: Any) -> int:
@@ -83,7 +83,7 @@ def synchronize(device: Any = None) -> None:
         runtime.synchronize_all()
     else:
         resolve(device).synchronize()
-    waiting.raise_fault(None if device is None else resolve(device))
+    device_errors.raise_fault(None if device is None else resolve(device))
 
 
 @dataclass(frozen=True)

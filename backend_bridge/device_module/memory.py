@@ -3,7 +3,7 @@
 from typing import Any
 
 from backend_bridge.device_module.devices import is_initialized, resolve
-from ocl_dsl.runtime import device as runtime
+from ocl_dsl.runtime.driver import device as runtime
 
 
 def memory_allocated(device: Any = None) -> int:

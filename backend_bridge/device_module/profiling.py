@@ -6,18 +6,18 @@ from collections import Counter
 from pathlib import Path
 from typing import Self
 
-from backend_bridge import notices
-from ocl_dsl.runtime import timeline
+from backend_bridge.core import fallback_log
+from ocl_dsl.runtime.driver import timeline
 
 
 def fallback_counts() -> dict[str, int]:
     """How often each op has run on the CPU, the commonest first."""
-    return dict(notices.counts.most_common())
+    return dict(fallback_log.counts.most_common())
 
 
 def reset_fallback_counts() -> None:
     """Start the counts again."""
-    notices.counts.clear()
+    fallback_log.counts.clear()
 
 
 class profile:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import generators
+from backend_bridge.core import generators
 from backend_bridge.device_module.devices import device_count, index_of
 
 

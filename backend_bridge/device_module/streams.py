@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import torch
 
-from backend_bridge import internals, waiting
+from backend_bridge.core import device_errors, internals
 from backend_bridge.device_module import devices
-from ocl_dsl.runtime.device import Device
-from ocl_dsl.runtime.in_flight import is_complete
+from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.driver.in_flight import is_complete
 
 
 class Event:
@@ -32,7 +32,7 @@ class Event:
         """Wait until the work before the event is done."""
         if self._device is not None:
             self._device.in_flight.wait(self._mark.wait, 0)
-            waiting.raise_fault(self._device)
+            device_errors.raise_fault(self._device)
 
     def wait(self, stream: Any = None) -> None:
         """Order later work on a stream after the event."""

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import current, tensors
+from backend_bridge.core import current, tensors
 from backend_bridge.device_module.devices import index_of
 
 

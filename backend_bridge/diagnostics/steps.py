@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge import device_module, internals
+from backend_bridge import device_module
+from backend_bridge.core import internals
 from backend_bridge.diagnostics import cases
 from backend_bridge.diagnostics.cases import Inputs
-from ocl_dsl.runtime.device import Device
+from ocl_dsl.runtime.driver.device import Device
 
 Entry = dict[str, Any]
 _CPU = torch.device("cpu")

@@ -79,7 +79,7 @@ class Session {
     started_python_ = !Py_IsInitialized();
     if (started_python_) detail::start_python(python);
     auto error = detail::run(
-        "import backend_bridge, torch; torch.ocl.init(); backend_bridge.precedence.take()");
+        "import backend_bridge, torch; torch.ocl.init(); backend_bridge.patches.other_accelerator.take()");
     if (!error.empty()) throw LoadError("ocl: " + python + " could not load the device: " + error);
     prepare_thread();
   }

@@ -7,8 +7,8 @@ import numpy as np
 
 from ocl_dsl.autotune.comparing import POISON, Dissent, Output, Outputs, completes, same_results
 from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots
-from ocl_dsl.runtime.device import Buffer, get_device
-from ocl_dsl.runtime.executable import Executable, Grid, KernelImage
+from ocl_dsl.runtime.driver.device import Buffer, get_device
+from ocl_dsl.runtime.driver.executable import Executable, Grid, KernelImage
 
 
 class Bench:

@@ -13,8 +13,8 @@ from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.options import IGNORED_HINTS, OPTION_NAMES
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
-from ocl_dsl.runtime.heuristics import Heuristics
-from ocl_dsl.runtime.launcher import Kernel
+from ocl_dsl.runtime.jit.heuristics import Heuristics
+from ocl_dsl.runtime.jit.launcher import Kernel
 
 
 def autotune(

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocl_dsl.codegen.syntax import without_comments
+from ocl_dsl.codegen.opencl.syntax import without_comments
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.types import DType
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.binding import number_of
-from ocl_dsl.runtime.compiled import Launch, pointer_arguments
-from ocl_dsl.runtime.device import Buffer
-from ocl_dsl.runtime.executable import Grid, KernelImage
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver.device import Buffer
+from ocl_dsl.runtime.driver.executable import Grid, KernelImage
+from ocl_dsl.runtime.jit.binding import number_of
+from ocl_dsl.runtime.jit.compiled import Launch, pointer_arguments
 
 Snapshots = Sequence[NDArray[np.uint8]]
 """The contents of a launch's buffers, in the order that its arguments first use them."""

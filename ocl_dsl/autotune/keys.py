@@ -10,7 +10,7 @@ from ocl_dsl.codegen.profiles import normalised_name
 from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import next_power_of_2
-from ocl_dsl.runtime.device import Device
+from ocl_dsl.runtime.driver.device import Device
 from ocl_dsl.runtime.versions import compiler_version
 from tuning_db.database import Database
 from tuning_db.records import Problem

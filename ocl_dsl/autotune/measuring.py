@@ -10,9 +10,9 @@ from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import Values, identity, stored_form
 from ocl_dsl.codegen.program import Resources
 from ocl_dsl.errors import DeviceError, OclDslError
-from ocl_dsl.runtime.compiled import CompiledKernel
-from ocl_dsl.runtime.executable import KernelImage
-from ocl_dsl.runtime.worker import WorkerLost
+from ocl_dsl.runtime.driver.executable import KernelImage
+from ocl_dsl.runtime.jit.compiled import CompiledKernel
+from ocl_dsl.runtime.workers.worker import WorkerLost
 from tuning_db.records import Trial
 
 _SAMPLES = 3

@@ -26,7 +26,7 @@ def propose(
     """Yield candidates, each once. `tried` maps identities to seconds, and grows between yields."""
     known = {identity(x): x for x in itertools.islice(space.candidates(), _MAX_ENUMERATED)}
     with quietly():
-        # Chosen by benchmarks/samplers.py.
+        # Chosen by benchmarks/tuner/samplers.py.
         sampler = sampler or optuna.samplers.TPESampler(multivariate=False, seed=seed)
         study = optuna.create_study(sampler=sampler)
     distributions = {name: _distribution(choices) for name, choices in space.choices.items()}

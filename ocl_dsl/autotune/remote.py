@@ -8,9 +8,9 @@ from typing import Any
 from ocl_dsl.autotune.comparing import Dissent
 from ocl_dsl.autotune.jobs import Job, Snapshots
 from ocl_dsl.errors import OclDslError
-from ocl_dsl.runtime.device import Device, devices
-from ocl_dsl.runtime.executable import KernelImage
-from ocl_dsl.runtime.worker import Worker, WorkerLost
+from ocl_dsl.runtime.driver.device import Device, devices
+from ocl_dsl.runtime.driver.executable import KernelImage
+from ocl_dsl.runtime.workers.worker import Worker, WorkerLost
 
 SETUP_SECONDS = 120.0
 FIRST_RUN_SECONDS = 30.0

@@ -4,27 +4,49 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ocl_dsl.autotune import jobs, keys
+from ocl_dsl.autotune.hooks import Hooks
 from ocl_dsl.autotune.jobs import Job, Snapshots
-from ocl_dsl.autotune.space import Values
-from ocl_dsl.runtime import host
-from ocl_dsl.runtime.binding import Arguments, Signature
-from ocl_dsl.runtime.compiled import CompiledKernel, Launch
-from ocl_dsl.runtime.launchable import resolve_grid
+from ocl_dsl.autotune.space import SearchSpace, Values
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.runtime.arrays import host
+from ocl_dsl.runtime.jit.binding import Arguments, Signature
+from ocl_dsl.runtime.jit.compiled import CompiledKernel, Launch
+from ocl_dsl.runtime.jit.launchable import resolve_grid
+from ocl_dsl.runtime.jit.launcher import Kernel
 from tuning_db.records import Label, Problem
 
-if TYPE_CHECKING:
-    from ocl_dsl.autotune.tuner import Autotuner
-
+SpaceFor = Callable[[DeviceSpec, str, Mapping[str, Any]], SearchSpace]
+"""Gives the space for a device, a schedule and a launch's arguments by name."""
 Build = Callable[[CompiledKernel], object]
+
+
+class Tunable(Protocol):
+    """What a request needs of the `Autotuner` that makes it."""
+
+    fn: Any
+    kernel: Kernel
+    space_for: SpaceFor
+    key: tuple[str, ...]
+    check: bool
+    is_library: bool
+    hooks: Hooks
+
+    def has_hook(self, values: Values) -> bool: ...
+
+    def changes_arguments(self, values: Values) -> bool: ...
+
+    def completed(
+        self, given: Mapping[str, Any], values: Values, *, hooks: bool
+    ) -> dict[str, Any]: ...
 
 
 class Request:
     def __init__(
         self,
-        tuner: "Autotuner",
+        tuner: Tunable,
         grid: Any,
         given: Mapping[str, Any],
         *,

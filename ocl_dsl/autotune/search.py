@@ -18,7 +18,7 @@ from ocl_dsl.autotune.remote import NoWorker, OutOfTime
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import Values, identity, stored_form
 from ocl_dsl.errors import OclDslError
-from ocl_dsl.runtime.worker import WorkerLost
+from ocl_dsl.runtime.workers.worker import WorkerLost
 from tuning_db.records import Trial, Winner
 
 if TYPE_CHECKING:

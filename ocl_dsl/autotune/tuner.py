@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ocl_dsl import settings
@@ -11,24 +11,22 @@ from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.hooks import Hooks
 from ocl_dsl.autotune.library import untuned_choices
 from ocl_dsl.autotune.listed import ListedConfigs
-from ocl_dsl.autotune.request import Request
+from ocl_dsl.autotune.request import Request, SpaceFor
 from ocl_dsl.autotune.search import NotTuned, Outcome, Search
-from ocl_dsl.autotune.space import Config, SearchSpace, Values
+from ocl_dsl.autotune.space import Config, Values
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, CompilationError, DeviceError, OutOfResources
 from ocl_dsl.frontend.source import WrapsFunction
-from ocl_dsl.runtime import replays
-from ocl_dsl.runtime.compiled import CompiledKernel
-from ocl_dsl.runtime.heuristics import Heuristics
-from ocl_dsl.runtime.launchable import Launchable
-from ocl_dsl.runtime.launcher import Kernel
+from ocl_dsl.runtime.jit import replays
+from ocl_dsl.runtime.jit.compiled import CompiledKernel
+from ocl_dsl.runtime.jit.heuristics import Heuristics
+from ocl_dsl.runtime.jit.launchable import Launchable
+from ocl_dsl.runtime.jit.launcher import Kernel
 from tuning_db.records import Trial
 
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage
 
-SpaceFor = Callable[[DeviceSpec, str, Mapping[str, Any]], SearchSpace]
-"""Gives the space for a device, a schedule and a launch's arguments by name."""
 
 _LAUNCH_BUDGET_SECONDS = 30.0
 _LAUNCH_TRIALS = 40

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ocl_dsl.codegen import arithmetic, atomics
-from ocl_dsl.codegen.conversions import bitcast, mask_for
-from ocl_dsl.codegen.memory import Memory
-from ocl_dsl.codegen.terms import TRUE, Atom, Sum, Term, as_sum, c_type, constant, lanes
+from ocl_dsl.codegen.opencl import arithmetic, atomics
+from ocl_dsl.codegen.opencl.conversions import bitcast, mask_for
+from ocl_dsl.codegen.opencl.memory import Memory
+from ocl_dsl.codegen.opencl.terms import TRUE, Atom, Sum, Term, as_sum, c_type, constant, lanes
 from ocl_dsl.ir.types import int1
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 
-from ocl_dsl.codegen import arithmetic, conversions, syntax
 from ocl_dsl.codegen.arguments import PointerArgument
-from ocl_dsl.codegen.emitter import Emitter
-from ocl_dsl.codegen.terms import TRUE, ZERO, Atom, Sum, Term, as_sum, constant
+from ocl_dsl.codegen.opencl import arithmetic, conversions, syntax
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.terms import TRUE, ZERO, Atom, Sum, Term, as_sum, constant
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Block, Op, Root, Value, operand_axes

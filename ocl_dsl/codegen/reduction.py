@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ocl_dsl.codegen import arithmetic
 from ocl_dsl.codegen.evaluator import Evaluator
-from ocl_dsl.codegen.terms import Atom, Term
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.terms import Atom, Term
 from ocl_dsl.ir.nodes import Op
 
 

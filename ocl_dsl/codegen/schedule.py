@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
 
-from ocl_dsl.codegen import fences, pocl_regions, ranges, syntax
 from ocl_dsl.codegen.arguments import PointerArgument
-from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
-from ocl_dsl.codegen.memory import ALIGNED_BYTES, Memory
+from ocl_dsl.codegen.opencl import fences, pocl_regions, ranges, syntax
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.memory import ALIGNED_BYTES, Memory
+from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, c_type
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.codegen.terms import Atom, Sum, Term, c_type
 from ocl_dsl.errors import Location
 from ocl_dsl.integers import round_up
 from ocl_dsl.ir.nodes import ACCESSES, Block, Function, Op, Root, Value

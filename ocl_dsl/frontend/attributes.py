@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from ocl_dsl.frontend import hints
-from ocl_dsl.frontend.context import METHODS, Mistake, compilation
+from ocl_dsl.frontend.semantic import hints
+from ocl_dsl.frontend.semantic.context import METHODS, Mistake, compilation
+from ocl_dsl.frontend.semantic.values import BlockType, Pointer, PointerType, Tile, from_python
 from ocl_dsl.frontend.source import UNDEFINED
-from ocl_dsl.frontend.values import BlockType, Pointer, PointerType, Tile, from_python
 from ocl_dsl.ir.types import DType
 
 _OF_TILES = ("type", "dtype", "shape", "numel", "T")

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ocl_dsl.frontend import merging
-from ocl_dsl.frontend.context import Mistake, builder
-from ocl_dsl.frontend.promotion import common_type
-from ocl_dsl.frontend.shapes import constant_int, to_value
-from ocl_dsl.frontend.values import Tile, known
+from ocl_dsl.frontend.semantic import merging
+from ocl_dsl.frontend.semantic.context import Mistake, builder
+from ocl_dsl.frontend.semantic.promotion import common_type
+from ocl_dsl.frontend.semantic.shapes import constant_int, to_value
+from ocl_dsl.frontend.semantic.values import Tile, known
 from ocl_dsl.ir.nodes import Block, Value
 from ocl_dsl.ir.types import DType, int1, int64, uint64
 

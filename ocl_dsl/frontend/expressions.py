@@ -7,18 +7,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ocl_dsl.frontend import (
-    attributes,
-    control_flow,
-    hints,
-    logic,
-    operators,
-    python_builtins,
-    shapes,
+from ocl_dsl.frontend import attributes, control_flow, python_builtins
+from ocl_dsl.frontend.semantic import hints, logic, operators, shapes
+from ocl_dsl.frontend.semantic.context import Mistake, compilation
+from ocl_dsl.frontend.semantic.values import (
+    List,
+    Pointer,
+    Tile,
+    from_python,
+    is_runtime,
+    known,
+    varies,
 )
-from ocl_dsl.frontend.context import Mistake, compilation
 from ocl_dsl.frontend.source import UNDEFINED, DslFunction, WrapsFunction
-from ocl_dsl.frontend.values import List, Pointer, Tile, from_python, is_runtime, known, varies
 
 _LANGUAGE = str(Path(__file__).parents[1] / "language")
 _MISTAKES = (

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ocl_dsl.frontend.context import ACTIVE, Compilation, NeedsWideOffsets
+from ocl_dsl.frontend.semantic.context import ACTIVE, Compilation, NeedsWideOffsets
+from ocl_dsl.frontend.semantic.values import Pointer, Tile, tuple_like
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.statements import inline
-from ocl_dsl.frontend.values import Pointer, Tile, tuple_like
 from ocl_dsl.ir.builder import Builder
 from ocl_dsl.ir.nodes import Block, Function, Root, Value
 from ocl_dsl.ir.types import DType, int32, int64

@@ -6,12 +6,20 @@ from collections.abc import Callable
 from typing import Any
 
 from ocl_dsl import integers
-from ocl_dsl.frontend import attributes, hints, operators, reporting
-from ocl_dsl.frontend.constants import ConstexprFunction, constexpr
-from ocl_dsl.frontend.context import BUILTINS, METHODS, Mistake, compilation
+from ocl_dsl.frontend import attributes
 from ocl_dsl.frontend.control_flow import LoopRange
+from ocl_dsl.frontend.semantic import hints, operators, reporting
+from ocl_dsl.frontend.semantic.constants import ConstexprFunction, constexpr
+from ocl_dsl.frontend.semantic.context import BUILTINS, METHODS, Mistake, compilation
+from ocl_dsl.frontend.semantic.values import (
+    BlockType,
+    List,
+    PointerType,
+    from_python,
+    is_runtime,
+    known,
+)
 from ocl_dsl.frontend.source import UNDEFINED
-from ocl_dsl.frontend.values import BlockType, List, PointerType, from_python, is_runtime, known
 from ocl_dsl.ir.types import DType
 
 _STRUCTURAL = (len, tuple, list, zip, enumerate, reversed)

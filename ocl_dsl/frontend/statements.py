@@ -3,12 +3,12 @@
 import ast
 from typing import Any
 
-from ocl_dsl.frontend import control_flow, hints, reporting, shapes
-from ocl_dsl.frontend.context import Mistake, compilation
+from ocl_dsl.frontend import control_flow
 from ocl_dsl.frontend.control_flow import LoopRange, Names
 from ocl_dsl.frontend.expressions import ExpressionWalker
-from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.frontend.values import (
+from ocl_dsl.frontend.semantic import hints, reporting, shapes
+from ocl_dsl.frontend.semantic.context import Mistake, compilation
+from ocl_dsl.frontend.semantic.values import (
     List,
     Pointer,
     Tile,
@@ -18,6 +18,7 @@ from ocl_dsl.frontend.values import (
     tuple_like,
     varies,
 )
+from ocl_dsl.frontend.source import DslFunction
 
 MAX_CALL_DEPTH = 32
 _RESULT = "the returned value"

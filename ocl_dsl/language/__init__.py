@@ -3,9 +3,9 @@
 from builtins import slice, tuple
 from typing import TYPE_CHECKING, Any
 
-from ocl_dsl.frontend.shapes import MAX_TILE_ELEMENTS as TRITON_MAX_TENSOR_NUMEL
-from ocl_dsl.frontend.values import BlockType as block_type
-from ocl_dsl.frontend.values import PointerType as pointer_type
+from ocl_dsl.frontend.semantic.shapes import MAX_TILE_ELEMENTS as TRITON_MAX_TENSOR_NUMEL
+from ocl_dsl.frontend.semantic.values import BlockType as block_type
+from ocl_dsl.frontend.semantic.values import PointerType as pointer_type
 from ocl_dsl.ir.types import (
     bfloat16,
     float16,
@@ -22,27 +22,6 @@ from ocl_dsl.ir.types import (
     uint64,
 )
 from ocl_dsl.language import extra, math, target_info
-from ocl_dsl.language.atomics import (
-    atomic_add,
-    atomic_and,
-    atomic_cas,
-    atomic_load,
-    atomic_max,
-    atomic_min,
-    atomic_or,
-    atomic_poll,
-    atomic_store,
-    atomic_xchg,
-    atomic_xor,
-)
-from ocl_dsl.language.blocks import (
-    advance,
-    load_tensor_descriptor,
-    make_block_ptr,
-    make_tensor_descriptor,
-    store_tensor_descriptor,
-    tensor_descriptor,
-)
 from ocl_dsl.language.casts import cast
 from ocl_dsl.language.core import (
     arange,
@@ -70,8 +49,7 @@ from ocl_dsl.language.debugging import (
     static_assert,
     static_print,
 )
-from ocl_dsl.language.extra import libdevice
-from ocl_dsl.language.math import (
+from ocl_dsl.language.elementwise import (
     PropagateNan,
     abs,
     add,
@@ -98,8 +76,29 @@ from ocl_dsl.language.math import (
     sub,
     umulhi,
 )
-from ocl_dsl.language.memory import debug_barrier, load, store
-from ocl_dsl.language.products import dot
+from ocl_dsl.language.extra import libdevice
+from ocl_dsl.language.pointers.atomics import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_load,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_poll,
+    atomic_store,
+    atomic_xchg,
+    atomic_xor,
+)
+from ocl_dsl.language.pointers.descriptors import (
+    advance,
+    load_tensor_descriptor,
+    make_block_ptr,
+    make_tensor_descriptor,
+    store_tensor_descriptor,
+    tensor_descriptor,
+)
+from ocl_dsl.language.pointers.load_store import debug_barrier, load, store
 from ocl_dsl.language.random import (
     pair_uniform_to_normal,
     philox,
@@ -112,7 +111,8 @@ from ocl_dsl.language.random import (
     randn4x,
     uint_to_uniform_float,
 )
-from ocl_dsl.language.reductions import (
+from ocl_dsl.language.tile_ops.matmul import dot
+from ocl_dsl.language.tile_ops.reductions import (
     argmax,
     argmin,
     histogram,
@@ -124,9 +124,9 @@ from ocl_dsl.language.reductions import (
     sum,
     xor_sum,
 )
-from ocl_dsl.language.scalar_functions import map_elementwise
-from ocl_dsl.language.scans import associative_scan, cumprod, cumsum
-from ocl_dsl.language.shaping import (
+from ocl_dsl.language.tile_ops.scalar_functions import map_elementwise
+from ocl_dsl.language.tile_ops.scans import associative_scan, cumprod, cumsum
+from ocl_dsl.language.tile_ops.shaping import (
     broadcast,
     broadcast_to,
     cat,
@@ -144,7 +144,7 @@ from ocl_dsl.language.shaping import (
     unsqueeze,
     view,
 )
-from ocl_dsl.language.sorting import bitonic_merge, sort, topk
+from ocl_dsl.language.tile_ops.sorting import bitonic_merge, sort, topk
 from ocl_dsl.language.types import (
     const,
     dtype,
@@ -163,8 +163,8 @@ if TYPE_CHECKING:
     constexpr = Any
     tensor = Any
 else:
-    from ocl_dsl.frontend.constants import constexpr
-    from ocl_dsl.frontend.values import Tensor as tensor
+    from ocl_dsl.frontend.semantic.constants import constexpr
+    from ocl_dsl.frontend.semantic.values import Tensor as tensor
 
 constexpr_type, tuple_type = constexpr, tuple
 

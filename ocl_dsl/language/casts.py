@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from ocl_dsl.frontend import operators, shapes
-from ocl_dsl.frontend.context import (
+from ocl_dsl.frontend.semantic import operators, shapes
+from ocl_dsl.frontend.semantic.context import (
     METHODS,
     Mistake,
     NeedsWideOffsets,
@@ -12,9 +12,9 @@ from ocl_dsl.frontend.context import (
     compilation,
     method,
 )
+from ocl_dsl.frontend.semantic.values import Pointer, PointerType, Tile
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.statements import call
-from ocl_dsl.frontend.values import Pointer, PointerType, Tile
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Root, Value
 from ocl_dsl.ir.types import DType, int1, int32, int64, integer_type

@@ -4,11 +4,11 @@ import builtins
 from typing import Any
 
 from ocl_dsl import integers
-from ocl_dsl.frontend import operators, shapes
-from ocl_dsl.frontend.context import Mistake, builder, builtin, method
 from ocl_dsl.frontend.python_builtins import loop_range
+from ocl_dsl.frontend.semantic import operators, shapes
+from ocl_dsl.frontend.semantic.context import Mistake, builder, builtin, method
+from ocl_dsl.frontend.semantic.values import Tile, is_runtime
 from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.frontend.values import Tile, is_runtime
 from ocl_dsl.ir.types import int1, int32
 from ocl_dsl.language.types import element_type
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ocl_dsl.frontend import operators, reporting
-from ocl_dsl.frontend.context import Mistake, builtin
-from ocl_dsl.frontend.values import is_runtime, known
+from ocl_dsl.frontend.semantic import operators, reporting
+from ocl_dsl.frontend.semantic.context import Mistake, builtin
+from ocl_dsl.frontend.semantic.values import is_runtime, known
 
 
 @builtin

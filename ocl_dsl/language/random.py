@@ -6,7 +6,7 @@ from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.ir.types import int32, int64, uint32, uint64
 from ocl_dsl.language.core import static_range, to_tensor, where
 from ocl_dsl.language.debugging import static_assert
-from ocl_dsl.language.math import cos, log, maximum, sin, sqrt, umulhi
+from ocl_dsl.language.elementwise import cos, log, maximum, sin, sqrt, umulhi
 
 _MULTIPLIERS = {32: (0xD2511F53, 0xCD9E8D57), 64: (0xD2E7470EE14C6C93, 0xCA5A826395121157)}
 _KEY_STEPS = {32: (0x9E3779B9, 0xBB67AE85), 64: (0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B)}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ocl_dsl.frontend.context import builtin
+from ocl_dsl.frontend.semantic.context import builtin
 
 
 @builtin

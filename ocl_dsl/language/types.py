@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from ocl_dsl.frontend.context import Mistake, builtin
-from ocl_dsl.frontend.values import BlockType, PointerType
+from ocl_dsl.frontend.semantic.context import Mistake, builtin
+from ocl_dsl.frontend.semantic.values import BlockType, PointerType
 from ocl_dsl.ir.types import BY_SHORT_NAME, NAMED_ONLY, DType, dtype_named, int32
 
 float8e4nv, float8e4b8, float8e4b15, float8e5, float8e5b16, void = NAMED_ONLY

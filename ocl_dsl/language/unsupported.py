@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ocl_dsl.frontend.context import Mistake, builtin
+from ocl_dsl.frontend.semantic.context import Mistake, builtin
 
 
 def refusing(name: str, reason: str) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ocl_dsl.ir.nodes import Function, Op
 from ocl_dsl.ir.verifier import verify
-from ocl_dsl.passes import cleanup, induction, products, storage
+from ocl_dsl.passes import cleanup, dots, induction, storage
 
 Observer = Callable[[str, Function], None]
 
@@ -19,10 +19,10 @@ def optimise(
     passes: dict[str, Callable[[Function], None]] = {
         "forward_unchanged": cleanup.forward_unchanged,
         "split_induction_tiles": induction.split_induction_tiles,
-        "fold_accumulation": products.fold_accumulation,
+        "fold_accumulation": dots.fold_accumulation,
         "remove_unused": cleanup.remove_unused,
-        "slice_depth": lambda f: products.slice_depth(f, depth_for),
-        "pack_operands": lambda f: products.pack_operands(f, packs),
+        "slice_depth": lambda f: dots.slice_depth(f, depth_for),
+        "pack_operands": lambda f: dots.pack_operands(f, packs),
         "hoist_invariants": cleanup.hoist_invariants,
         "merge_duplicates": cleanup.merge_duplicates,
         "remove_unused again": cleanup.remove_unused,

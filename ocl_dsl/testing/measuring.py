@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ocl_dsl.errors import ArgumentError
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.device import synchronize_all
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver.device import synchronize_all
 
 _SUMMARIES: dict[str, Callable[[list[float]], Any]] = {
     "min": min,

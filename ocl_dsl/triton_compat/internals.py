@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ocl_dsl.frontend.constants import ConstexprFunction, constexpr
-from ocl_dsl.frontend.values import from_python
+from ocl_dsl.frontend.semantic.constants import ConstexprFunction, constexpr
+from ocl_dsl.frontend.semantic.values import from_python
 from ocl_dsl.ir.types import DType, int1, integer_type
 
 

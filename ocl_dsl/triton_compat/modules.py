@@ -9,13 +9,13 @@ from ocl_dsl import integers, language, testing
 from ocl_dsl.autotune.decorator import autotune
 from ocl_dsl.autotune.space import Config
 from ocl_dsl.errors import CompilationError, FailedCheck, OclDslError, OutOfResources
-from ocl_dsl.frontend.constants import ConstexprFunction
+from ocl_dsl.frontend.semantic.constants import ConstexprFunction
 from ocl_dsl.language import extra
-from ocl_dsl.runtime.descriptors import TensorDescriptor
-from ocl_dsl.runtime.heuristics import Heuristics, heuristics
-from ocl_dsl.runtime.launchable import Launchable
-from ocl_dsl.runtime.launcher import Kernel, kernel
-from ocl_dsl.runtime.lowered import LoweredKernel
+from ocl_dsl.runtime.arrays.descriptors import TensorDescriptor
+from ocl_dsl.runtime.jit.heuristics import Heuristics, heuristics
+from ocl_dsl.runtime.jit.launchable import Launchable
+from ocl_dsl.runtime.jit.launcher import Kernel, kernel
+from ocl_dsl.runtime.jit.lowered import LoweredKernel
 from ocl_dsl.triton_compat import internals, stand_ins
 
 _VERSION = "3.9.0"

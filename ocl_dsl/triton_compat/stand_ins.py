@@ -3,6 +3,7 @@
 import importlib
 import sys
 from dataclasses import dataclass
+from importlib import metadata
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,10 +13,10 @@ from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, OclDslError
 from ocl_dsl.ir.types import DTYPES, DType
-from ocl_dsl.runtime import adapters
-from ocl_dsl.runtime.array import Array, dtype_of
-from ocl_dsl.runtime.device import get_device
-from ocl_dsl.runtime.host import HostArray
+from ocl_dsl.runtime.arrays import adapters
+from ocl_dsl.runtime.arrays.array import Array, dtype_of
+from ocl_dsl.runtime.arrays.host import HostArray
+from ocl_dsl.runtime.driver.device import get_device
 
 _WARP_SIZE = 32
 _NOMINAL_REGISTERS, _NOMINAL_REGISTER_FILE = 32, 1 << 16
@@ -27,6 +28,13 @@ class GPUTarget:
     backend: str
     arch: Any
     warp_size: int
+
+
+def _register_torch_device() -> None:
+    """The bridge lies above this package, so it announces itself as a plug-in."""
+    if not hasattr(sys.modules["torch"], "ocl"):
+        for plugin in metadata.entry_points(group="ocl_dsl.frameworks", name="torch"):
+            plugin.load()
 
 
 class Driver:
@@ -47,14 +55,14 @@ class Driver:
         if settings.interpret():
             return GPUTarget("cpu", "cpu", _WARP_SIZE)
         if "torch" in sys.modules:
-            importlib.import_module("backend_bridge")
+            _register_torch_device()
         return GPUTarget("ocl", get_device().spec.family, _WARP_SIZE)
 
     def get_active_torch_device(self) -> Any:
         torch = importlib.import_module("torch")
         if settings.interpret():
             return torch.device("cpu")
-        importlib.import_module("backend_bridge")
+        _register_torch_device()
         return torch.device("ocl", self.get_current_device())
 
     def get_device_properties(self, device: int | None) -> dict[str, int]:

@@ -8,8 +8,8 @@ import ocl_dsl.language as tl
 from ocl_dsl import Config
 from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.remote import RemoteBench
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.executable import Executable
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver.executable import Executable
 from tests.support import kernel_from, poisoned
 from tuning_db.database import Database
 from tuning_db.records import Winner
@@ -166,7 +166,7 @@ def test_a_stored_winner_that_no_longer_builds_is_passed_over(tried, monkeypatch
     assert launch(ocl_dsl.autotune(configs)(double))["BLOCK"] == 256
     monkeypatch.setenv("OCL_DSL_TUNE", "off")
     monkeypatch.setattr(Executable, "group_size_limit", lambda self: 32)
-    monkeypatch.setattr("ocl_dsl.runtime.compiled._executable", Executable)
+    monkeypatch.setattr("ocl_dsl.runtime.jit.compiled._executable", Executable)
     assert launch(ocl_dsl.autotune(configs)(ocl_dsl.kernel(double))) == {"BLOCK": 16}
 
 

@@ -15,9 +15,10 @@ from ocl_dsl.autotune.bench import Bench
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
-from ocl_dsl.runtime.device import get_device
-from ops_library import Array, plans
-from ops_library.workloads import Workload
+from ocl_dsl.runtime.driver.device import get_device
+from ops_library import Array
+from ops_library.diagnostics.workloads import Workload
+from ops_library.dispatch import plans
 from tests.autotune.test_autotune import blocks, double, launch, ones, statuses
 from tests.support import run_python
 from tuning_db.records import Label, Trial, Winner

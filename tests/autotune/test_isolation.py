@@ -13,7 +13,7 @@ import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl import Config
 from ocl_dsl.autotune import keys, remote
-from ocl_dsl.runtime.device import get_device
+from ocl_dsl.runtime.driver.device import get_device
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

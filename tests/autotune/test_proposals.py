@@ -2,7 +2,7 @@ import statistics
 
 import pytest
 
-from benchmarks import samplers
+from benchmarks.tuner import samplers
 from ocl_dsl.autotune.proposals import propose
 from ocl_dsl.autotune.space import SearchSpace, identity
 

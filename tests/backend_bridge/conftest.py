@@ -25,4 +25,4 @@ def fallback(monkeypatch):
 
 @pytest.fixture
 def has_guard():
-    return importlib.import_module("backend_bridge.current").has_native_guard()
+    return importlib.import_module("backend_bridge.core.current").has_native_guard()

@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import backend_bridge  # noqa: F401
-from ops_library import plans
+from ops_library.dispatch import plans
 
 PATIENCE_SECONDS = 120
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from ocl_dsl.autotune import tuner
 from ocl_dsl.errors import FailedCheck
-from ops_library import plans
+from ops_library.dispatch import plans
 from tests.kernels import add
 
 SETTINGS = [

@@ -35,7 +35,7 @@ def test_it_reports_a_wrong_kernel_a_crash_and_a_hang_and_goes_on(tmp_path):
         "conv2d 3x3": "ok",
         "softmax, 16x40 tiles": "hung",
     }
-    faults = {("", "map_kernel"): CRASH, ("", "gemm"): WRONG, ("", "normalise_rows"): HANG}
+    faults = {("", "pointwise_kernel"): CRASH, ("", "gemm"): WRONG, ("", "normalise_rows"): HANG}
     status, report = check(tmp_path, *want, budget=75, **planted(tmp_path, faults))
     assert (status, statuses(report)) == (1, {"self-test": "ok", **want})
 
@@ -50,7 +50,7 @@ def test_it_compares_tunes_and_times_and_logs_no_shape_of_its_own(tmp_path):
 
 
 def test_it_reports_on_the_device_that_failed_its_self_test(tmp_path):
-    faults = {("basic", "double_in_place"): WRONG, ("basic", "map_kernel"): WRONG}
+    faults = {("basic", "double_in_place"): WRONG, ("basic", "pointwise_kernel"): WRONG}
     environment = planted(tmp_path, faults) | {"POCL_DEVICES": "basic pthread"}
     step = "torch elementwise, float32"
     status, report = check(tmp_path, step, **environment)

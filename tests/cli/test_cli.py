@@ -9,9 +9,9 @@ from cli.main import main
 from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.remote import RemoteBench
 from ocl_dsl.errors import DeviceError
-from ocl_dsl.runtime.device import get_device
-from ocl_dsl.runtime.worker import WorkerLost
-from ops_library import workloads
+from ocl_dsl.runtime.driver.device import get_device
+from ocl_dsl.runtime.workers.worker import WorkerLost
+from ops_library.diagnostics import workloads
 from tests.support import ROOT, run_python
 from tests.tuning_db.test_database import ENTRY, LABEL, PROBLEM, WINNER
 

@@ -1,9 +1,14 @@
+import contextlib
+import json
+import sqlite3
+
+from ops_library.dispatch import stored_names
+from tuning_db import renames
+
 """The files that `ocl-tune` writes, and those that the first release wrote."""
 
-import json
 import os
 import shutil
-import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +18,8 @@ from click.testing import CliRunner
 
 from cli.main import main
 from ocl_dsl.autotune import keys
-from ocl_dsl.runtime.device import get_device
-from ops_library import recipes
+from ocl_dsl.runtime.driver.device import get_device
+from ops_library.dispatch import call_records
 from tests.cli.test_cli import invoke
 from tests.tuning_db.test_database import ENTRY, MISS, SAMPLES, execute
 from tuning_db import exchange
@@ -93,7 +98,7 @@ def test_one_bad_trial_leaves_the_rest_of_the_released_database(released_cache):
 
 def test_each_released_miss_still_compiles_as_the_call_that_it_was(released_cache):
     for miss in keys.database().misses():
-        call = recipes.follow(miss.recipe, get_device())
+        call = call_records.follow(miss.recipe, get_device())
         assert call.label == miss.label
         assert "__kernel" in call.compile(get_device().spec).source
 
@@ -116,8 +121,28 @@ def test_released_misses_are_tuned(released_cache, monkeypatch, which):
     "arguments", [[], [[], 1, 2], [[{"array": "float32", "shape": [1], "strides": []}]]]
 )
 def test_a_recipe_that_cannot_be_followed_is_dropped(arguments, monkeypatch):
-    recipe = {"planner": "plan_map", "arguments": arguments}
+    recipe = {"planner": "plan_pointwise", "arguments": arguments}
     keys.database().add_misses([replace(MISS, device=keys.device_key(get_device()), recipe=recipe)])
     monkeypatch.setattr("cli.tune.STANDARD", [])
     result = CliRunner().invoke(main, ["--budget", "1"])
     assert ("is skipped" in result.stderr, keys.database().misses()) == (True, [])
+
+
+def test_format_1s_names_become_todays(released_cache):
+    kernels = {entry.problem.kernel for entry in keys.database().entries()}
+    buckets = {json.loads(miss.bucket)[0] for miss in keys.database().misses()}
+    assert {"pointwise_kernel", "random_kernel"} <= kernels | buckets
+    assert not {"map_kernel", "sample_kernel"} & (kernels | buckets)
+    exported = exchange.loads((RELEASE / "export.json").read_bytes())
+    assert {entry.problem.kernel for entry in exported} == kernels
+
+
+def test_a_dump_of_format_1_is_migrated_too(released_cache):
+    with contextlib.closing(sqlite3.connect(released_cache / "tuning.sqlite")) as connection:
+        connection.execute("PRAGMA user_version = 0")
+    planners = {miss.recipe["planner"] for miss in keys.database().misses()}
+    assert {"gemm", "pointwise"} <= planners <= stored_names.planners.keys()
+
+
+def test_a_users_kernel_keeps_a_name_that_the_library_gave_up():
+    assert renames.kernel_in_format_2("map_kernel", "n=int32 x=*float32") == "map_kernel"

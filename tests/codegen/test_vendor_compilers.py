@@ -4,13 +4,14 @@ import pytest
 import ocl_dsl.language as tl
 from benchmarks.vendor_compilers import CompilerFailure, assemble, check_strict_opencl_1_2
 from ocl_dsl.codegen.profiles import PROFILES
-from ocl_dsl.runtime.binding import Scalar
-from ocl_dsl.runtime.device import get_device
-from ops_library import Array, workloads
-from ops_library.functions import basic
-from ops_library.maps import plan_map
-from ops_library.products import plan_gemm, summed_as
-from ops_library.sampling import plan_sample
+from ocl_dsl.runtime.driver.device import get_device
+from ocl_dsl.runtime.jit.binding import Scalar
+from ops_library import Array
+from ops_library.diagnostics import workloads
+from ops_library.ops.gemm import accumulator_type, plan_gemm
+from ops_library.ops.random import plan_random
+from ops_library.scalar import basic
+from ops_library.templates.pointwise import plan_pointwise
 from tests import kernels
 from tests.support import assert_builds_everywhere
 
@@ -29,7 +30,7 @@ def gemm(layout, sizes=(1024, 1024, 1024), batch=(), dtype=tl.float32, epilogue=
         else array(*batch, *shape, dtype=dtype)
         for letter, shape in zip(layout, [(m, k), (k, n)], strict=True)
     )
-    alpha, beta = (Scalar(1, summed_as(dtype)) for _ in range(2))
+    alpha, beta = (Scalar(1, accumulator_type(dtype)) for _ in range(2))
     c, bias, beta = (array(m, n), array(n), beta) if epilogue else (None,) * 3
     return plan_gemm((array(*batch, m, n, dtype=dtype), a, b, c, bias, alpha, beta))
 
@@ -40,12 +41,12 @@ def broadcast_add(dtype):
         array(8, 64, 7, 7, dtype=dtype),
         array(64, 1, 1, dtype=dtype),
     ]
-    return plan_map(operands, basic.add, dtype)
+    return plan_pointwise(operands, basic.add, dtype)
 
 
 def sample(distribution, *parameters, dtype=tl.float32, word=tl.uint32):
     scalars = [Scalar(1, x) for x in (tl.uint64, *parameters)]
-    return plan_sample((array(4096, dtype=dtype), *scalars), distribution, word)
+    return plan_random((array(4096, dtype=dtype), *scalars), distribution, word)
 
 
 CALLS = {

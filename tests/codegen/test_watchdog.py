@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ocl_dsl.runtime import waves
-from ocl_dsl.runtime.executable import Executable
+from ocl_dsl.runtime.driver import waves
+from ocl_dsl.runtime.driver.executable import Executable
 from ops_library import Array
 from tests.support import kernel_from, pretend
 

@@ -6,7 +6,7 @@ import pytest
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl.ir import numerics
-from ocl_dsl.runtime.array import Array
+from ocl_dsl.runtime.arrays.array import Array
 from tests.support import assert_close, kernel_from, poisoned
 
 LENGTH = 165

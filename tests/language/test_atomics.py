@@ -4,7 +4,7 @@ import pytest
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl.ir import numerics
-from ocl_dsl.runtime.device import get_device
+from ocl_dsl.runtime.driver.device import get_device
 from ops_library import Array
 from tests.support import poisoned, skip_unless_the_device_has
 

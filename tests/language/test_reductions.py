@@ -3,8 +3,8 @@ import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
-from ocl_dsl.runtime.array import Array
-from ocl_dsl.runtime.device import get_device
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver.device import get_device
 from tests import kernels
 from tests.support import assert_close, poisoned, pretend
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from ocl_dsl.codegen import arithmetic
-from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinate, Evaluator
-from ocl_dsl.codegen.terms import Atom, Sum, as_sum, constant
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.terms import Atom, Sum, as_sum, constant
 from ocl_dsl.ir.types import Shape, int32
 from ocl_dsl.passes.extents import Cutoff
 

@@ -7,9 +7,9 @@ takes a few rows of each, and asks for them bit by bit as it goes along K.
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from ocl_dsl.codegen import arithmetic
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Environment, Evaluator
-from ocl_dsl.codegen.terms import ZERO, Sum, Term, as_sum
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.terms import ZERO, Sum, Term, as_sum
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Block, Op, Value

@@ -4,10 +4,10 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from ocl_dsl.codegen import arithmetic
-from ocl_dsl.codegen.emitter import FITTING, Emitter
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates
-from ocl_dsl.codegen.terms import ZERO, Sum, as_sum, lanes
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.emitter import FITTING, Emitter
+from ocl_dsl.codegen.opencl.terms import ZERO, Sum, as_sum, lanes
 from ocl_dsl.integers import previous_power_of_2
 from ocl_dsl.ir.types import Shape
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Set
 from typing import NamedTuple
 
 from ocl_dsl.codegen.evaluator import Coordinates, Environment, Evaluator
-from ocl_dsl.codegen.terms import Term, as_sum
+from ocl_dsl.codegen.opencl.terms import Term, as_sum
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Function, Op, Value
 from ocl_dsl.passes.indexing import IndexAnalysis

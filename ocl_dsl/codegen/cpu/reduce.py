@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Callable, Sequence
 
-from ocl_dsl.codegen import arithmetic, reduction
+from ocl_dsl.codegen import reduction
 from ocl_dsl.codegen.cpu.loops import fits_registers, inner_axis, nest, vector_widths
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Evaluator, width_of
-from ocl_dsl.codegen.terms import Atom, Sum, Term, lanes
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, lanes
 from ocl_dsl.integers import previous_power_of_2
 from ocl_dsl.ir.nodes import Op
 

@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from ocl_dsl.codegen.cpu import lookahead, prefetch, sweep
+from ocl_dsl.codegen.cpu.dot import MicroKernel, write_dot
+from ocl_dsl.codegen.cpu.dot_limits import DotLimits
 from ocl_dsl.codegen.cpu.limits import Limits, limits_of
 from ocl_dsl.codegen.cpu.loops import inner_axis, nest
-from ocl_dsl.codegen.cpu.product import MicroKernel, write_product
-from ocl_dsl.codegen.cpu.product_limits import ProductLimits
 from ocl_dsl.codegen.cpu.reduce import write_reduction, write_scan
 from ocl_dsl.codegen.cpu.tiles import Panels, RowMajor
 from ocl_dsl.codegen.cpu.transpose import fill_transposed
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test, width_of
-from ocl_dsl.codegen.memory import ALIGNED_BYTES, Memory
+from ocl_dsl.codegen.opencl.memory import ALIGNED_BYTES, Memory
+from ocl_dsl.codegen.opencl.terms import Term
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.codegen.terms import Term
 from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
 from ocl_dsl.passes import pipeline
@@ -69,7 +69,7 @@ class _CpuSchedule(Schedule):
         self._width = options.vector_width or spec.vector_width
         self._tiles: dict[Value, tuple[Memory, RowMajor | Panels]] = {}
         self._guess = IndexAnalysis(guess=True)
-        self._limits = ProductLimits(self, function, self._micro_kernel)
+        self._limits = DotLimits(self, function, self._micro_kernel)
         # OpenCL's own `prefetch` does nothing there, and other drivers may lack Clang's.
         asks = spec.is_pocl and self._width > 1
         self._prefetches = prefetch.plan(function, self.plan.stored) if asks else {}
@@ -190,7 +190,7 @@ class _CpuSchedule(Schedule):
             evaluator = Evaluator(self, op, InteriorFacts())
             ahead = lookahead.Lookahead(self, op, self._streams.get(op, []), micro.count_in(op))
             write = functools.partial(self._write, op.result)
-            write_product(evaluator, op, micro, self._limits.of_dot(op), ahead, write)
+            write_dot(evaluator, op, micro, self._limits.of_dot(op), ahead, write)
 
     def combine(self, op: Op) -> None:
         scalars = [self.out.variable(x.dtype, 1, None, x.name) for x in op.results if not x.shape]

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ocl_dsl.codegen import arithmetic
 from ocl_dsl.codegen.cpu.limits import Limits, count_within
 from ocl_dsl.codegen.cpu.loops import nest, steps_within
-from ocl_dsl.codegen.emitter import FITTING
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Evaluator
-from ocl_dsl.codegen.terms import ZERO, Atom, Sum, as_sum, lanes
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.emitter import FITTING
+from ocl_dsl.codegen.opencl.terms import ZERO, Atom, Sum, as_sum, lanes
 from ocl_dsl.ir.nodes import Value
 from ocl_dsl.ir.types import Shape
 from ocl_dsl.passes.extents import Cutoff

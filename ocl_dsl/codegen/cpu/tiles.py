@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from ocl_dsl.codegen import arithmetic
-from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinates, flat_index
-from ocl_dsl.codegen.terms import Sum
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.terms import Sum
 from ocl_dsl.integers import round_up, row_major_strides
 from ocl_dsl.ir.types import Shape
 

@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 
 from ocl_dsl.codegen.cpu.limits import Limits
 from ocl_dsl.codegen.cpu.loops import steps_within
-from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Evaluator
-from ocl_dsl.codegen.terms import Atom, Sum, Term, c_type, lanes
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, c_type, lanes
 from ocl_dsl.ir.nodes import Value
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from ocl_dsl.codegen import arithmetic
-from ocl_dsl.codegen.emitter import Emitter
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates
 from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, slots
-from ocl_dsl.codegen.terms import TRUE, ZERO, Atom, Sum, as_sum, lanes
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.terms import TRUE, ZERO, Atom, Sum, as_sum, lanes
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir.types import int1, int32
 

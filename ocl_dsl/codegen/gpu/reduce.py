@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ocl_dsl.codegen import arithmetic, reduction
+from ocl_dsl.codegen import reduction
 from ocl_dsl.codegen.evaluator import Evaluator
 from ocl_dsl.codegen.gpu.group import MAX_UNROLLED_SLOTS, Group, register_index
 from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, slots
-from ocl_dsl.codegen.memory import Memory
-from ocl_dsl.codegen.terms import TRUE, Atom, Sum, Term, as_sum, constant, held_bytes
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.memory import Memory
+from ocl_dsl.codegen.opencl.terms import TRUE, Atom, Sum, Term, as_sum, constant, held_bytes
 from ocl_dsl.ir.nodes import Op
 from ocl_dsl.ir.types import DType, int1, int32
 

@@ -2,21 +2,21 @@
 
 from collections.abc import Set
 
-from ocl_dsl.codegen import arithmetic
 from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, flat_index
-from ocl_dsl.codegen.gpu import matrix, product, sharing
+from ocl_dsl.codegen.gpu import barriers, dot, local_memory, xmx
 from ocl_dsl.codegen.gpu.assignment import Node, assign_layouts
 from ocl_dsl.codegen.gpu.group import Group, holds, register_index
 from ocl_dsl.codegen.gpu.layout import Layout, register_tiled, slots
+from ocl_dsl.codegen.gpu.local_memory import SharedArray
 from ocl_dsl.codegen.gpu.reduce import Reduction
-from ocl_dsl.codegen.gpu.sharing import SharedArray
 from ocl_dsl.codegen.gpu.staging import Staging
-from ocl_dsl.codegen.memory import Memory
+from ocl_dsl.codegen.opencl import arithmetic
+from ocl_dsl.codegen.opencl.memory import Memory
+from ocl_dsl.codegen.opencl.terms import ZERO, Term
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.codegen.terms import ZERO, Term
 from ocl_dsl.errors import OutOfResources
 from ocl_dsl.integers import cdiv, next_power_of_2, previous_power_of_2, row_major_strides
 from ocl_dsl.ir.nodes import Function, Op, Value
@@ -49,7 +49,7 @@ def generate(
     while True:
         schedule = _GpuSchedule(function, staging, group_size, overflow)
         schedule.write_block(function.body)
-        unplaced = sharing.allocate(schedule.out.body, schedule.arrays, spec.local_bytes)
+        unplaced = local_memory.allocate(schedule.out.body, schedule.arrays, spec.local_bytes)
         if not unplaced:
             return schedule.finish()
         overflow.update(array.number for array in unplaced)
@@ -92,22 +92,22 @@ class _GpuSchedule(Schedule):
         self._shared: dict[Value, tuple[Memory, tuple[int, ...]]] = {}
         self._local: list[tuple[Memory, SharedArray]] = []
         self._private_bytes = 0
-        self._sub_group_size = (
-            matrix.sub_group_size(staging.spec) if staging.uses_matrix_unit else 0
-        )
+        self._sub_group_size = xmx.sub_group_size(staging.spec) if staging.uses_matrix_unit else 0
 
     def finish(self) -> KernelProgram:
-        sharing.insert_barriers(self.out.body)
+        barriers.insert_barriers(self.out.body)
         if self.out.spec.is_pocl and self.out.spec.driver.startswith("5."):
-            sharing.open_branches(self.out.body)
+            barriers.open_branches(self.out.body)
         if self.out.spec.is_pocl:
-            sharing.close_regions(self.out.body)
-            sharing.double_barriers(self.out.body)
+            barriers.close_regions(self.out.body)
+            barriers.double_barriers(self.out.body)
         size = max((array.start + array.nbytes for _, array in self._local), default=0)
-        declarations = [f"__local float4 arena[{cdiv(size, sharing.ALIGNED_BYTES)}];"] * bool(size)
+        declarations = [f"__local float4 arena[{cdiv(size, local_memory.ALIGNED_BYTES)}];"] * bool(
+            size
+        )
         for memory, array in self._local:
             pointer = f"__local {memory.element}*"
-            start = f"({pointer})(arena + {array.start // sharing.ALIGNED_BYTES})"
+            start = f"({pointer})(arena + {array.start // local_memory.ALIGNED_BYTES})"
             declarations.append(f"{pointer} const {memory.name} = {start};")
         if self._sub_group_size:
             self.attributes.append(f"intel_reqd_sub_group_size({self._sub_group_size})")
@@ -130,7 +130,7 @@ class _GpuSchedule(Schedule):
 
     def _dot_layout(self, dot: Op) -> Layout:
         if self._staging.uses_matrix_unit:
-            return matrix.layout(dot, self.out.spec, self._group_size)
+            return xmx.layout(dot, self.out.spec, self._group_size)
         return register_tiled(
             dot.result.shape, self._group_size, self._width, self.options.dot_rows
         )
@@ -147,7 +147,7 @@ class _GpuSchedule(Schedule):
     def _shared_array(self, hint: str, dtype: DType, size: int, *, compact: bool = False) -> Memory:
         name, number = self.out.names.fresh(hint), len(self.arrays)
         memory = Memory(self.out, name, dtype, "__local", compact, vectors="aligned")
-        memory.divisor = sharing.ALIGNED_BYTES // memory.itemsize
+        memory.divisor = local_memory.ALIGNED_BYTES // memory.itemsize
         memory.resource = array = SharedArray(
             number, size * memory.itemsize, number in self._overflow
         )
@@ -240,7 +240,7 @@ class _GpuSchedule(Schedule):
         with self.out.phase():
             if self._staging.uses_matrix_unit:
                 staged = [(self._shared[x][0], max(self._shared[x][1])) for x in operands]
-                matrix.write_product(self._group, op, layout, totals, staged)
+                xmx.write_dot(self._group, op, layout, totals, staged)
                 return
             a, b = (
                 x not in self.plan.stored and contiguous_axis(x, self.plan.stored) == 1 - side
@@ -253,9 +253,7 @@ class _GpuSchedule(Schedule):
                 return self._private_array(hint, totals.dtype, size)
 
             for evaluator in self.versions(op, unstaged):
-                product.write_product(
-                    evaluator, self._group, op, layout, totals, (a, b), unroll, fragment
-                )
+                dot.write_dot(evaluator, self._group, op, layout, totals, (a, b), unroll, fragment)
 
     def combine(self, op: Op) -> None:
         out, spec = self.out, self.out.spec

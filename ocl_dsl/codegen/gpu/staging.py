@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ocl_dsl.codegen.gpu import matrix
+from ocl_dsl.codegen.gpu import xmx
+from ocl_dsl.codegen.opencl.terms import held_bytes
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.codegen.terms import held_bytes
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Function, Op, Value
 
@@ -26,7 +26,7 @@ class Staging:
         function: Function, spec: DeviceSpec, options: ScheduleOptions, group: int
     ) -> "Staging":
         dots = [op for op in function.body.walk() if op.opcode == "dot"]
-        eligible = bool(dots) and all(matrix.accepts(dot, spec, group) for dot in dots)
+        eligible = bool(dots) and all(xmx.accepts(dot, spec, group) for dot in dots)
         return Staging(spec, options, options.matrix_unit and eligible, len(dots))
 
     def packs(self, dot: Op, side: int) -> bool:
@@ -43,7 +43,7 @@ class Staging:
         budget = self.spec.local_bytes // min(self.products, 2)
         if not staged or whole * staged * itemsize <= budget:
             return whole
-        unit = matrix.DEPTH if self.uses_matrix_unit else 1
+        unit = xmx.DEPTH if self.uses_matrix_unit else 1
         fitting = [
             n for n in range(unit, budget // (staged * itemsize) + 1, unit) if whole % n == 0
         ]

@@ -5,16 +5,16 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from ocl_dsl.frontend import operators, shapes
-from ocl_dsl.frontend.context import Mistake, builtin
+from ocl_dsl.frontend.semantic import operators, shapes
+from ocl_dsl.frontend.semantic.context import Mistake, builtin
+from ocl_dsl.frontend.semantic.values import Tile
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.statements import call
-from ocl_dsl.frontend.values import Tile
 from ocl_dsl.ir.functions import MATH
 from ocl_dsl.ir.types import DType, float32, float64, int32, int64, integer_type, uint32, uint64
 from ocl_dsl.language.casts import cast, rounded_toward
 from ocl_dsl.language.core import where
-from ocl_dsl.language.math import (
+from ocl_dsl.language.elementwise import (
     abs,
     add,
     clamp,

@@ -1,0 +1,173 @@
+"""Copies and fills: between the host and a device, and within one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from backend_bridge.core import current, device_errors, fallback_log, internals, tensors
+from backend_bridge.core.op_replays import repeatable
+from ocl_dsl.ir.types import float32, int64, integer_type, uint64
+from ocl_dsl.runtime.arrays.array import Array, reach
+from ocl_dsl.runtime.arrays.host import bytes_at
+from ops_library.scalar import basic, doubles
+from ops_library.templates import pointwise
+
+_SPARSE_VIEW_FACTOR = 4
+_SMALL_BYTES = 1 << 18
+
+
+def _bits(tensor: Tensor) -> Array:
+    """Integers over the tensor's memory, so that one kernel moves every type of that size."""
+    tensor = internals.without_lazy_bits(tensor)
+    if tensor.element_size() <= 8:
+        return tensors.to_array(tensor, integer_type(8 * tensor.element_size(), True))
+    pairs = tensors.to_array(tensor, int64)
+    strides = (*(2 * stride for stride in pairs.strides), 1)
+    return Array(pairs.buffer, 2 * pairs.offset, (*pairs.shape, 2), strides, int64)
+
+
+def _span(array: Array) -> tuple[int, int]:
+    """The first byte of a view in its buffer, and the number of bytes to its last."""
+    size = array.dtype.itemsize
+    start, length = array.offset * size, reach(array.shape, array.strides)[1] * size
+    if length and start + length > array.buffer.nbytes:
+        raise RuntimeError("this tensor reaches beyond the end of its storage")
+    return start, length
+
+
+def _same_layout(a: Tensor, b: Tensor) -> bool:
+    lazy = any(x.is_conj() or x.is_neg() for x in (a, b))
+    return (a.dtype, a.shape, a.stride()) == (b.dtype, b.shape, b.stride()) and not lazy
+
+
+def to_host(source: Tensor, destination: Tensor | None = None) -> Tensor:
+    """A CPU tensor with the source's values: `destination`, if it has the same dense layout."""
+    bits = _bits(source)
+    start, length = _span(bits)
+    if length > _SPARSE_VIEW_FACTOR * source.numel() * source.element_size() + _SMALL_BYTES:
+        return to_host(source.contiguous(), destination)
+    host = destination
+    if host is None or not (host.is_cpu and _same_layout(source, host) and bits.is_dense):
+        host = torch.empty_strided(source.shape, source.stride(), dtype=source.dtype, device="cpu")
+    bits.device.download(bits.buffer, start, bytes_at(host, host.data_ptr(), length))
+    device_errors.raise_fault(bits.device)
+    return internals.with_lazy_bits(host, source)
+
+
+def _from_host(source: Tensor, target: Tensor) -> None:
+    bits = _bits(target)
+    if not bits.is_dense:
+        staging = tensors.empty(target.shape, target.dtype, bits.device)
+        _from_host(source, internals.with_lazy_bits(staging, target))
+        pointwise.copy(_bits(staging), bits)
+        return
+    host = source
+    if not (source.is_cpu and _same_layout(source, target)):
+        host = torch.empty_strided(target.shape, target.stride(), dtype=target.dtype, device="cpu")
+        internals.with_lazy_bits(host, target).copy_(source)
+    start, length = _span(bits)
+    bits.device.upload(bits.buffer, start, bytes_at(host, host.data_ptr(), length))
+
+
+def _within_device(source: Tensor, target: Tensor) -> None:
+    device, a, b = current.device_of(target.device), _bits(source), _bits(target)
+    same_laziness = (source.is_conj(), source.is_neg()) == (target.is_conj(), target.is_neg())
+    convertible = all(
+        tensors.computes(x.dtype, device) and not x.is_neg() for x in (source, target)
+    )
+    if _same_layout(source, target) and a.is_dense and not a.may_overlap(b):
+        device.copy(a.buffer, _span(a)[0], b.buffer, *_span(b))
+    elif source.dtype == target.dtype and same_laziness:
+        pointwise.copy(a, b)
+    elif convertible:
+        # torch takes floats to uint8 through int64, so that negative ones wrap.
+        via = int64 if target.dtype == torch.uint8 else tensors.ELEMENT_TYPES[source.dtype]
+        pointwise.apply(basic.identity, [tensors.to_array(source)], tensors.to_array(target), via)
+    elif _is_real_cast(source, target):
+        _cast_by_bits(source, target)
+    elif target.is_complex() and not any(x.is_conj() or x.is_neg() for x in (source, target)):
+        _to_complex(source, torch.view_as_real(target))
+    else:
+        if source.dtype != target.dtype:
+            fallback_log.announce(
+                "aten.copy_.default", fallback_log.reason((source, target), device)
+            )
+        _from_host(to_host(source), target)
+
+
+def _to_complex(source: Tensor, parts: Tensor) -> None:
+    if source.is_complex():
+        _within_device(torch.view_as_real(source), parts)
+    else:
+        _within_device(source, parts[..., 0])
+        _fill(parts[..., 1], 0)
+
+
+def _is_real_cast(source: Tensor, target: Tensor) -> bool:
+    usual = all(x.dtype in tensors.ELEMENT_TYPES and not x.is_neg() for x in (source, target))
+    return usual and torch.float64 in (source.dtype, target.dtype)
+
+
+def _cast_by_bits(source: Tensor, target: Tensor) -> None:
+    """From or to float64, on a device that lacks it. As in torch, halves go through float32."""
+    if source.dtype == torch.float64:
+        function = doubles.to_float if target.is_floating_point() else doubles.to_integer
+        function = doubles.to_boolean if target.dtype == torch.bool else function
+        pointwise.apply(function, [_bits(source)], tensors.to_array(target), int64)
+    elif source.is_floating_point():
+        pointwise.apply(doubles.from_float, [tensors.to_array(source)], _bits(target), float32)
+    else:
+        common = uint64 if source.dtype == torch.uint64 else int64
+        pointwise.apply(doubles.from_integer, [tensors.to_array(source)], _bits(target), common)
+
+
+def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
+    if source.size() != target.size():  # A lazy parameter refuses `shape`.
+        source = source.expand(target.shape)
+    if not target.numel():
+        return target
+    if not tensors.is_ocl(target):
+        host = to_host(source, target)
+        return target if host is target else target.copy_(host)
+    tensors.require_distinct_elements(target)
+    if source.device == target.device:
+        _within_device(source, target)
+    else:
+        _from_host(to_host(source) if tensors.is_ocl(source) else source, target)
+    return target
+
+
+def _to_copy(source: Tensor, non_blocking: bool = False, **options: Any) -> Tensor:
+    """torch's own would ask for pinned memory when `non_blocking`."""
+    options = {name: x for name, x in options.items() if x is not None and name != "pin_memory"}
+    # A lazy parameter refuses nearly every function.
+    with internals.without_subclasses():
+        return torch.empty_like(source, **options).copy_(source)
+
+
+def _fill(target: Tensor, value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        if value.dim():
+            raise RuntimeError("fill_ only supports 0-dimension value tensor")
+        return copy_from(value, target)
+    # torch lets a number overflow a half float only if that is the one element.
+    count = 1 if target.numel() == 1 else 2
+    element = torch.empty(count, dtype=target.dtype, device="cpu").fill_(value)[:1]
+    if target.element_size() > 8 or target.is_conj() or target.is_neg():
+        return copy_from(element[0], target)
+    bits = _bits(target)
+    pattern = element.view(getattr(torch, bits.dtype.name)).item()
+    pointwise.fill(bits, pattern)
+    return target
+
+
+KERNELS: dict[str, Callable[..., Any]] = {
+    "_copy_from": repeatable(copy_from),
+    "_to_copy": repeatable(_to_copy),
+    "_local_scalar_dense": lambda tensor: to_host(tensor).item(),
+    "fill_.Scalar": repeatable(_fill),
+    "fill_.Tensor": repeatable(_fill),
+    "zero_": repeatable(lambda tensor: _fill(tensor, 0)),
+}

@@ -1,0 +1,73 @@
+"""The private names of torch's compiler that the backend uses."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from backend_bridge.core.current import DEVICE_TYPE
+from backend_bridge.core.internals import leaves
+
+_ON_SIZES = (torch.sym_float, torch.sym_int, torch.sym_max, torch.sym_min, torch.sym_sum)
+
+UNSAFE_VIEW = torch.ops.aten._unsafe_view.default
+
+
+def keep_random_states(graph: Any) -> None:
+    """A checkpoint draws its numbers twice, by two ops that know only torch's own devices."""
+    from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
+
+    ours = {run_and_save_rng_state: _save_state_and_run, run_with_rng_state: _run_with_state}
+    for node in (x for x in graph.nodes if x.target in ours):
+        values = leaves([x.meta.get("val") for x in (node, *node.all_input_nodes)])
+        places = [x.device for x in values if isinstance(x, torch.Tensor)]
+        places += filter(None, [node.kwargs.get("device")])
+        if devices := [x for x in places if x.type == DEVICE_TYPE]:
+            node.target, node.args = ours[node.target], (devices[0], *node.args)
+
+
+def _save_state_and_run(place: Any, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return torch.get_device_module(place).get_rng_state(place), op(*args, **kwargs)
+
+
+def _run_with_state(place: Any, state: Any, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with torch.random.fork_rng([place.index], device_type=DEVICE_TYPE):
+        torch.get_device_module(place).set_rng_state(state, place)
+        return op(*args, **kwargs)
+
+
+def through_autograd(compiler: Callable[..., Any], graph: Any, inputs: Any) -> Any:
+    """Give `compiler` functional graphs of aten ops, for the forward and the backward pass."""
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch._aot_autograd.utils import make_boxed_func
+    from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+    def boxed(module: Any, _: Any) -> Any:
+        return make_boxed_func(compiler(module))
+
+    partition = min_cut_rematerialization_partition
+    return aot_autograd(fw_compiler=boxed, partition_fn=partition)(graph, inputs)
+
+
+def expression(size: Any) -> Any:
+    """A traced size in a form that can be compared without tying the graph to one value."""
+    if not isinstance(size, torch.SymInt):
+        return size
+    return int(size.node.expr) if size.node.expr.is_number else size.node.expr
+
+
+def example(size: Any) -> int | None:
+    """The value that a traced size had, unless it depends on data."""
+    return size.node.hint if isinstance(size, torch.SymInt) else size  # type: ignore[no-any-return]
+
+
+def is_aten(target: Any) -> bool:
+    return isinstance(target, torch._ops.OpOverload) and target.namespace == "aten"
+
+
+def is_plain_python(node: Any) -> bool:
+    """An input, a constant, an item of a result, or arithmetic on sizes."""
+    if node.op != "call_function":
+        return node.op in ("placeholder", "get_attr")
+    module = getattr(node.target, "__module__", None)
+    return module in ("_operator", "math") or node.target in _ON_SIZES

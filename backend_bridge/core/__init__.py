@@ -1,0 +1,3 @@
+"""Tensors over OpenCL buffers, the current device, and torch's private names."""
+
+__all__: list[str] = []

@@ -1,0 +1,50 @@
+"""Changes to torch's Python modules, each for something that it cannot be told by a hook."""
+
+import sys
+from typing import Any
+
+import torch
+
+from backend_bridge.core.current import DEVICE_TYPE
+from backend_bridge.core.generators import Generator
+from backend_bridge.core.tensors import is_ocl
+
+
+def _format_from_the_host() -> None:
+    """Printing a tensor would otherwise run a dozen ops on the device to choose a width."""
+    module: Any = torch._tensor_str
+    choose = module._Formatter.__init__
+    module._Formatter.__init__ = lambda self, x: choose(self, x.cpu() if is_ocl(x) else x)
+
+
+def _hide_from_data_parallel() -> None:
+    """It then calls its module as it is, as on a machine with no accelerator."""
+    module: Any = sys.modules["torch.nn.parallel.data_parallel"]
+    find = module._get_available_device_type
+    module._get_available_device_type = lambda: None if (kind := find()) == DEVICE_TYPE else kind
+
+
+def _let_lazy_modules_move() -> None:
+    """An uninitialised parameter allows only the methods on a list, which has `cuda`."""
+    lazy: Any = torch.nn.parameter.UninitializedTensorMixin  # type: ignore[attr-defined]
+    lazy._allowed_methods.append(getattr(torch.Tensor, DEVICE_TYPE))
+
+
+def _allows_fast_path_outside_autocast() -> bool:
+    """Attention layers leave their fused ops under autocast, but ask only about CUDA's.
+
+    Dynamo traces this, and would give up on the whole layer at a call of torch's own function.
+    """
+    if not torch.jit.is_scripting():  # type: ignore[attr-defined]
+        is_enabled = torch.backends.mha._is_fastpath_enabled
+        return is_enabled and not torch.is_autocast_enabled(DEVICE_TYPE)
+    return True
+
+
+def install() -> None:
+    _format_from_the_host()
+    _hide_from_data_parallel()
+    _let_lazy_modules_move()
+    torch.backends.mha.get_fastpath_enabled = _allows_fast_path_outside_autocast
+    # torch has no hook for a Python backend's generator.
+    torch.Generator = Generator  # type: ignore[misc]

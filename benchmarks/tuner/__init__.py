@@ -1,0 +1,3 @@
+"""Benchmarks of the tuner itself."""
+
+__all__: list[str] = []

@@ -1,0 +1,216 @@
+"""Elementwise ops as OpenCL C, with the IR's meaning wherever C leaves one undefined."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ocl_dsl.codegen.opencl import conversions, elementary, pocl_math, rounding
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, as_sum, c_type, constant, literal
+from ocl_dsl.ir.nodes import BITWISE, COMPARISONS, Op
+from ocl_dsl.ir.types import DType, computed_as, float32, int1, int32, int64, integer_type
+
+_SYMBOLS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "rem": "%",
+    "shl": "<<",
+    "shr": ">>",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+    "eq": "==",
+    "ne": "!=",
+}
+
+
+def elementwise(out: Emitter, op: Op, operands: Sequence[Term]) -> Term:
+    dtype, hint = op.result.dtype, op.result.name
+    if op.opcode == "cast":
+        return conversions.cast(out, operands[0], dtype, hint)
+    if op.opcode == "bitcast":
+        return conversions.bitcast(out, operands[0], dtype, hint)
+    if op.opcode == "select":
+        return select(out, out.atom(operands[0]), operands[1], operands[2], hint)
+    mended = op.attrs.get("exact") and computed_as(dtype) is float32 and not out.spec.exact_division
+    if op.opcode != "math" and not mended:
+        return binary(out, op.opcode, operands[0], operands[1], hint)
+    width = max(operand.width for operand in operands)
+    name = op.attrs.get("function", op.opcode)
+    arguments = [out.atom(x).widened(width) for x in operands]
+    if mended:
+        name = rounding.name_for(out, name, width)
+    if name == "ldexp":
+        arguments[1] = f"convert_{c_type(int32, width)}_sat({arguments[1]})"
+    name = pocl_math.name_for(out, name, computed_as(dtype), width)
+    if computed_as(dtype) is float32:
+        name = elementary.name_for(out, name, width)
+    call = f"{name}({', '.join(arguments)})"
+    return out.temp(dtype, width, conversions.rounded(out, call, dtype, width), operands, hint)
+
+
+def select(out: Emitter, condition: Atom, x: Term, y: Term, hint: str = "") -> Term:
+    if condition.constant is not None:
+        return x if condition.constant else y
+    a, b = out.atom(x), out.atom(y)
+    width = max(condition.width, a.width, b.width)
+    test = conversions.mask_for(condition, a.dtype, width)
+    text = f"{test} ? {a.widened(width)} : {b.widened(width)}"
+    return out.temp(a.dtype, width, text, [condition, a, b], hint)
+
+
+def compare(out: Emitter, opcode: str, left: Term, right: Term | int, hint: str = "") -> Atom:
+    right = constant(right, left.dtype) if isinstance(right, int) else right
+    if (decided := _decided(opcode, left, right)) is not None:
+        return out.atom(constant(decided, int1))
+    a, b = out.atom(left), out.atom(right)
+    width = max(a.width, b.width)
+    text = f"{a.widened(width)} {_SYMBOLS[opcode]} {b.widened(width)}"
+    return out.temp(int1, width, conversions.as_mask(text, a.dtype, width), [a, b], hint)
+
+
+def _decided(opcode: str, left: Term, right: Term) -> bool | None:
+    if left.constant is not None and right.constant is not None:
+        return bool(getattr(operator, opcode)(left.constant, right.constant))
+    if not (isinstance(left, Sum) and isinstance(right, Sum) and left.bounds and right.bounds):
+        return None
+    low, high = left.bounds[0] - right.bounds[1], left.bounds[1] - right.bounds[0]
+    signs = {sign for sign, seen in ((-1, low < 0), (0, low <= 0 <= high), (1, high > 0)) if seen}
+    holds = {"lt": {-1}, "le": {-1, 0}, "gt": {1}, "ge": {0, 1}, "eq": {0}, "ne": {-1, 1}}[opcode]
+    return True if signs <= holds else False if signs.isdisjoint(holds) else None
+
+
+def both(out: Emitter, *conditions: Atom) -> Atom:
+    total: Term = constant(True, int1)
+    for condition in conditions:
+        total = binary(out, "and", total, condition)
+    return out.atom(total)
+
+
+def binary(out: Emitter, opcode: str, left: Term, right: Term, hint: str = "") -> Term:
+    if opcode in COMPARISONS:
+        return compare(out, opcode, left, right, hint)
+    dtype = left.dtype
+    if dtype in (int32, int64) and opcode in ("add", "sub", "mul"):
+        x, y = as_sum(left), as_sum(right)
+        return x + y if opcode == "add" else x - y if opcode == "sub" else _product(out, x, y)
+    if dtype is int1 and opcode in ("and", "or"):
+        for fixed, other in ((left, right), (right, left)):
+            if fixed.constant is not None:
+                return other if bool(fixed.constant) == (opcode == "and") else fixed
+    a, b = out.atom(left), out.atom(right)
+    width = max(a.width, b.width)
+    if dtype.is_floating():
+        text = conversions.rounded(out, _float_text(out, opcode, a, b, width), dtype, width)
+    else:
+        text = _integer_text(out, opcode, a, b, width)
+    return out.temp(dtype, width, text, [a, b], hint)
+
+
+def _float_text(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> str:
+    x, y = a.widened(width), b.widened(width)
+    if opcode in ("min", "max") and out.spec.kind == "cpu":
+        # Some CPU drivers call a library for fmin and fmax.
+        return f"(({x} {'<' if opcode == 'min' else '>'} {y}) | ({y} != {y})) ? {x} : {y}"
+    if opcode in ("min", "max"):
+        return f"f{opcode}({x}, {y})"
+    if opcode == "rem":
+        return f"{pocl_math.name_for(out, 'fmod', computed_as(a.dtype), width)}({x}, {y})"
+    return f"{x} {_SYMBOLS[opcode]} {y}"
+
+
+def _integer_text(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> str:
+    dtype = a.dtype
+    if opcode in ("div", "rem"):
+        b = _safe_divisor(out, a, b)
+    x, y = a.widened(width), b.widened(width)
+    if opcode in ("min", "max"):
+        return f"{x} {'<' if opcode == 'min' else '>'} {y} ? {x} : {y}"
+    if opcode in ("shl", "shr") and width == 1 and dtype.primitive_bitwidth < 32:
+        y = f"({y} & {dtype.primitive_bitwidth - 1})"
+    if opcode in BITWISE or opcode in ("div", "rem", "shr"):
+        return f"{x} {_SYMBOLS[opcode]} {y}"
+    if width == 1:
+        unsigned = c_type(integer_type(max(dtype.primitive_bitwidth, 32), False))
+        return f"({c_type(dtype)})(({unsigned}){x} {_SYMBOLS[opcode]} ({unsigned}){y})"
+    view = f"as_{c_type(integer_type(dtype.primitive_bitwidth, False), width)}"
+    return f"as_{c_type(dtype, width)}({view}({x}) {_SYMBOLS[opcode]} {view}({y}))"
+
+
+def _safe_divisor(out: Emitter, dividend: Atom, divisor: Atom) -> Atom:
+    """Dividing by 0, or the lowest value by -1, kills a CPU process even in a masked lane."""
+    dtype = divisor.dtype
+    if divisor.constant not in (None, 0, -1):
+        return divisor
+    traps: Term = compare(out, "eq", divisor, 0)
+    if dtype.signed:
+        lowest = compare(out, "eq", dividend, dtype.lowest)
+        traps = binary(out, "or", traps, both(out, compare(out, "eq", divisor, -1), lowest))
+    return out.atom(select(out, out.atom(traps), constant(1, dtype), divisor))
+
+
+def _product(out: Emitter, x: Sum, y: Sum) -> Sum:
+    if x.constant is not None or y.constant is not None:
+        return y * x.offset if x.constant is not None else x * y.offset
+    if (y.width, y.depth) > (x.width, x.depth):
+        x, y = y, x
+    factor = out.atom(y)
+    if factor.width > 1:
+        return _times(out, out.atom(x), factor)
+    # Multiplying the parts separately keeps lanes apart and loop-invariant parts hoistable.
+    total = as_sum(factor) * x.offset
+    for part in (x.uniform - x.offset, x.varying):
+        if part.terms:
+            total += _times(out, out.atom(part), factor)
+    return total
+
+
+def _times(out: Emitter, a: Atom, b: Atom) -> Sum:
+    width = max(a.width, b.width)
+    text = _integer_text(out, "mul", a, b, width)
+    return as_sum(
+        out.temp(a.dtype, width, text, [a, b], divisor=min(a.divisor * b.divisor, 1 << 16))
+    )
+
+
+def divide(out: Emitter, index: Sum, divisor: int) -> tuple[Sum, Sum]:
+    """The quotient and remainder of a coordinate, which is never negative."""
+    whole = Sum(int32, tuple((x, n // divisor) for x, n in index.terms if n % divisor == 0))
+    quotient = whole + index.offset // divisor
+    rest = index - quotient * divisor
+    if rest.bounds and rest.bounds[0] >= 0 and rest.bounds[1] < divisor:
+        return quotient, rest
+    width = index.width
+    one_run = index.step == 1 and divisor % width == 0 and index.uniform.divisor % width == 0
+    x = out.atom(index.uniform if one_run else index)
+    limit = (x.limit - 1) // divisor + 1 if x.limit else None
+    by = literal(divisor, int32)
+    high = out.temp(int32, x.width, f"{x} / {by}", [x], limit=limit)
+    low = out.temp(int32, x.width, f"{x} % {by}", [x], limit=divisor)
+    if one_run:
+        return as_sum(high), as_sum(replace(low, divisor=width)) + index.varying
+    return as_sum(high), as_sum(low)
+
+
+def fold_lanes(out: Emitter, mask: Atom) -> Atom:
+    """Whether a mask holds in every lane. Some drivers call a library for `all`."""
+    while mask.width > 1:
+        text = f"{mask}.lo & {mask}.hi"
+        mask = out.temp(
+            int1, mask.width // 2, f"({text}) != 0" if mask.width == 2 else text, [mask]
+        )
+    return mask
+
+
+def multiply_add(total: str, a: str, b: str, dtype: DType, width: int) -> str:
+    """The statement `total += a * b`, which contracts to an FMA under FP_CONTRACT ON."""
+    if not dtype.is_int_signed():
+        return f"{total} = {a} * {b} + {total};"
+    view = f"as_{c_type(integer_type(dtype.primitive_bitwidth, False), width)}"
+    return f"{total} = as_{c_type(dtype, width)}({view}({a}) * {view}({b}) + {view}({total}));"

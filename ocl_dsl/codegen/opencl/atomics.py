@@ -1,0 +1,183 @@
+"""Atomics as OpenCL C. Whatever has no instruction is a loop around compare-and-swap.
+
+Of n writers that swap at once, one succeeds, so together they take n^2 / 2 tries. A GPU has
+thousands at once. There a loop stops as soon as it would change nothing, and sums are merged.
+"""
+
+from collections.abc import Sequence
+
+from ocl_dsl.codegen.opencl import conversions
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.terms import c_type
+from ocl_dsl.codegen.spec import FLOAT_ATOMICS_EXTENSION, WIDE_ATOMICS_EXTENSION
+from ocl_dsl.ir.types import DType, bfloat16, float16, float32, integer_type
+
+_BITWISE = {"and": "&", "or": "|", "xor": "^"}
+_MORE_WIDE_ATOMICS = "cl_khr_int64_extended_atomics"
+_RELAXED = "memory_order_relaxed, memory_scope_device"
+
+
+def bits_type(dtype: DType) -> DType:
+    return integer_type(dtype.primitive_bitwidth, False)
+
+
+def call(
+    out: Emitter, kind: str, dtype: DType, address: str, operands: Sequence[str], only_summed: bool
+) -> str:
+    """The old bits. The operands are bits too: the value and, for `cas`, what to compare with.
+
+    Nothing reads a cell that is `only_summed`, nor the result.
+    """
+    width, bits = dtype.primitive_bitwidth, bits_type(dtype)
+    if width == 64:
+        out.require(f"#pragma OPENCL EXTENSION {WIDE_ATOMICS_EXTENSION} : enable")
+    if _has_builtin(out, kind, dtype):
+        return _builtin(out, kind, dtype if dtype.is_int() else bits, address, *operands[::-1])
+    if kind in ("min", "max") and _has_builtin(out, kind, bits):
+        # Floats order as their bits do, but for the negative ones, which order in reverse.
+        signed, (x,) = integer_type(width, True), operands
+        negative = _builtin(out, "min" if kind == "max" else "max", bits, address, x)
+        positive = _builtin(out, kind, signed, address, x)
+        return f"(as_{c_type(signed)}({x}) < 0 ? {negative} : {positive})"
+    name = kind == "add" and _native_add(out, dtype)
+    name = name or _loop(out, kind, dtype, merges=only_summed and out.has_barriers)
+    return f"{name}((volatile __global {c_type(bits)}*)({address}), {', '.join(operands)})"
+
+
+def _has_builtin(out: Emitter, kind: str, dtype: DType) -> bool:
+    width = dtype.primitive_bitwidth
+    if width == 16 or (dtype.is_floating() and kind not in ("cas", "xchg")):
+        return False
+    return (
+        width == 32 or kind in ("add", "cas", "xchg") or _MORE_WIDE_ATOMICS in out.spec.extensions
+    )
+
+
+def _builtin(out: Emitter, kind: str, dtype: DType, address: str, *operands: str) -> str:
+    """An atomic on an integer, from bits to bits. `cas` takes what to compare with first."""
+    cell, wide = c_type(dtype), dtype.primitive_bitwidth == 64
+    if wide and kind not in ("add", "cas", "xchg"):
+        out.require(f"#pragma OPENCL EXTENSION {_MORE_WIDE_ATOMICS} : enable")
+    name = ("atom_" if wide else "atomic_") + kind.replace("cas", "cmpxchg")
+    if out.has_scoped_atomics and not wide:
+        name = _scoped(out, kind, cell)
+    values = ", ".join(f"as_{cell}({x})" for x in operands)
+    text = f"{name}((volatile __global {cell}*)({address}), {values})"
+    return f"as_{c_type(bits_type(dtype))}({text})"
+
+
+def _scoped(out: Emitter, kind: str, cell: str) -> str:
+    name, place = f"device_{kind}_{cell}", f"(volatile __global atomic_{cell}*)place"
+    if kind == "cas":
+        swap = f"atomic_compare_exchange_strong_explicit({place}, &old, x, memory_order_relaxed"
+        body = f"{swap}, {_RELAXED});\n  return old;"
+    else:
+        operation = "exchange" if kind == "xchg" else f"fetch_{kind}"
+        body = f"return atomic_{operation}_explicit({place}, x, {_RELAXED});"
+    old = f"{cell} old, " * (kind == "cas")
+    out.require(f"{cell} {name}(volatile __global {cell}* place, {old}{cell} x) {{\n  {body}\n}}")
+    return name
+
+
+def _native_add(out: Emitter, dtype: DType) -> str | None:
+    """Other drivers that list the extension may answer it with a loop of their own."""
+    spec, name = out.spec, "native_add_float32"
+    listed = FLOAT_ATOMICS_EXTENSION in spec.extensions and spec.device_fences
+    if dtype is float32 and spec.takes_ptx:
+        operands = '"=f"(old) : "l"(place), "f"(as_float(x)) : "memory"'
+        body = f'float old;\n  __asm__ volatile("atom.global.add.f32 %0, [%1], %2;" : {operands});'
+    elif dtype is float32 and listed and spec.family == "intel-arc":
+        out.c_standard = spec.c_standard
+        place = "(volatile __global atomic_float*)place"
+        body = f"const float old = atomic_fetch_add_explicit({place}, as_float(x), {_RELAXED});"
+    else:
+        return None
+    out.require(
+        f"uint {name}(volatile __global uint* place, uint x) {{\n"
+        f"  {body}\n  return as_uint(old);\n}}"
+    )
+    return name
+
+
+def _loop(out: Emitter, kind: str, dtype: DType, *, merges: bool) -> str:
+    """The first guess is 0, since a plain read of the cell would be a data race."""
+    name, bits = f"{'merge' if merges else 'update'}_{kind}_{dtype}", c_type(bits_type(dtype))
+    word_type = integer_type(max(dtype.primitive_bitwidth, 32), False)
+    word, new = c_type(word_type), _updated(out, kind, dtype)
+    opening, old = "", "expected"
+    if dtype.is_half():
+        opening = (
+            "  const uint upper = ((size_t)place >> 1) & 1, shift = 16 * upper;\n"
+            "  place -= upper;\n"
+        )
+        old = "(ushort)(expected >> shift)"
+        new = f"(expected & ~(0xFFFFu << shift)) | ((uint)({new}) << shift)"
+    swap = _builtin(out, "cas", word_type, "place", "expected", "next")
+    compare = f", {bits} compare" * (kind == "cas")
+    out.retries |= not merges
+    ending = _merging(out, dtype, word_type) if merges else ""
+    out.require(
+        f"{bits} {name}(volatile __global {bits}* place, {bits} x{compare}) {{\n{opening}"
+        f"  for ({word} expected = 0, tries = 0;{' tries < 2' * merges}; tries++) {{\n"
+        f"    const {bits} old = {old};\n"
+        f"    const {word} next = {new};\n"
+        "    if (tries && next == expected) return old;\n"
+        f"    const {word} seen = {swap};\n"
+        "    if (seen == expected) return old;\n"
+        f"    expected = seen;\n  }}\n{ending}}}"
+    )
+    return name
+
+
+def _merging(out: Emitter, dtype: DType, word_type: DType) -> str:
+    """Add under contention, in about four exchanges however many writers there are.
+
+    At random, a writer takes what the cell holds into its own sum and leaves -0.0, or swaps its
+    sum with the cell's. It is done when it holds -0.0, which adds nothing.
+    """
+    word, bits = c_type(word_type), c_type(bits_type(dtype))
+    nothing = f"{1 << dtype.primitive_bitwidth - 1:#x}u"
+    out.require(
+        f"{bits} sum_{dtype}({bits} old, {bits} x) {{\n"
+        f"  return old == {nothing} ? x : x == {nothing} ? old : {_updated(out, 'add', dtype)};\n}}"
+    )
+    empty, held, total = nothing, "x", f"sum_{dtype}(held, seen)"
+    if dtype.is_half():
+        empty, held = "0x80008000u", "(uint)x << shift | 0x80000000u >> shift"
+        total += f" | (uint)sum_{dtype}(held >> 16, seen >> 16) << 16"
+    exchange = _builtin(out, "xchg", word_type, "place", f"takes ? {empty} : held")
+    return (
+        "  uint dice = (uint)(get_global_id(0) + get_global_id(1) * 65599) * 2654435761u;\n"
+        f"  for ({word} held = {held}; held != {empty};) {{\n"
+        "    dice = dice * 747796405u + 2891336453u;\n"
+        "    const bool takes = dice >> 31;\n"
+        f"    const {word} seen = {exchange};\n"
+        f"    held = takes ? {total} : seen;\n"
+        "  }\n  return 0;\n"
+    )
+
+
+def _updated(out: Emitter, kind: str, dtype: DType) -> str:
+    if kind in ("xchg", "cas"):
+        return "x" if kind == "xchg" else "old == compare ? x : old"
+    if kind in _BITWISE:
+        return f"old {_BITWISE[kind]} x"
+    if kind != "add":
+        symbol = "<" if kind == "min" else ">"
+        return f"{_in_order('x', dtype)} {symbol} {_in_order('old', dtype)} ? x : old"
+    if dtype is float16:
+        total = " + ".join(conversions.float16_value(out, x, 1) for x in ("old", "x"))
+        return conversions.float16_bits(out, total, 1)
+    if dtype is bfloat16:
+        total = "as_float((uint)old << 16) + as_float((uint)x << 16)"
+        return f"{conversions.bfloat16_bits(out, total, 1)} >> 16"
+    return f"as_{c_type(bits_type(dtype))}(as_{c_type(dtype)}(old) + as_{c_type(dtype)}(x))"
+
+
+def _in_order(bits: str, dtype: DType) -> str:
+    """An integer that compares as the number does, with -0.0 below 0.0."""
+    if dtype.is_int():
+        return f"as_{c_type(dtype)}({bits})"
+    signed = integer_type(dtype.primitive_bitwidth, True)
+    number = f"as_{c_type(signed)}({bits})"
+    return f"({number} < 0 ? {number} ^ {signed.highest:#x} : {number})"

@@ -1,0 +1,144 @@
+"""Casts between types, and the encodings of booleans and half floats."""
+
+from dataclasses import replace
+
+from ocl_dsl.codegen.opencl.emitter import Emitter
+from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, as_sum, c_type, held_bytes, lanes, literal
+from ocl_dsl.ir import types
+from ocl_dsl.ir.types import DType, bfloat16, float16, float32, int1, int32, int64
+
+
+def suffix(width: int) -> str:
+    return "" if width == 1 else str(width)
+
+
+def converted(text: str, dtype: DType, width: int) -> str:
+    name = c_type(dtype, width)
+    return f"({name})({text})" if width == 1 else f"convert_{name}({text})"
+
+
+def as_mask(comparison: str, compared: DType, width: int) -> str:
+    """A vector comparison has lanes as wide as its operands'; masks are always ints."""
+    same = width == 1 or held_bytes(compared) == 4
+    return comparison if same else f"convert_int{width}({comparison})"
+
+
+def mask_for(mask: Atom, dtype: DType, width: int) -> str:
+    """The condition of a `?:` that chooses between values of `dtype`."""
+    if mask.width == 1 or held_bytes(dtype) == 4:
+        return mask.text
+    return converted(mask.text, types.integer_type(8 * held_bytes(dtype), True), width)
+
+
+def bfloat16_bits(out: Emitter, text: str, width: int) -> str:
+    """The nearest bfloat16, in the high half of a uint."""
+    n = suffix(width)
+    out.require(
+        f"uint{n} bfloat16_bits{n}(float{n} x) {{\n"
+        f"  const uint{n} bits = as_uint{n}(x);\n"
+        f"  const uint{n} nearest = (bits + 0x7FFFu + ((bits >> 16) & 1u)) & 0xFFFF0000u;\n"
+        f"  return x != x ? (uint{n})(0x7FC00000u) : nearest;\n}}"
+    )
+    return f"bfloat16_bits{n}({text})"
+
+
+_FLOAT16_BITS = """ushort{n} float16_bits{n}(float{n} x) {{
+  ushort{n} bits;
+  vstore_half{n}(x, 0, (half*)&bits);
+  return bits;
+}}"""
+_FLOAT16_BITS_BY_ARITHMETIC = """ushort{n} float16_bits{n}(float{n} x) {{
+  const uint{n} size = as_uint{n}(x) & 0x7FFFFFFFu;
+  const uint{n} tiny = as_uint{n}(as_float{n}(size) + 0.5f) - 0x3F000000u;
+  const uint{n} usual = (size - 0x37FFF001u + ((size >> 13) & 1u)) >> 13;
+  const uint{n} huge = x != x ? (uint{n})(0x7E00u) : (uint{n})(0x7C00u);
+  const uint{n} bits = size < 0x38800000u ? tiny : size < 0x47800000u ? usual : huge;
+  return convert_ushort{n}(bits | ((as_uint{n}(x) >> 16) & 0x8000u));
+}}"""
+_FLOAT16_VALUE = """float{n} float16_value{n}(ushort{n} bits) {{
+  return vload_half{n}(0, (const half*)&bits);
+}}"""
+_FLOAT16_VALUE_BY_ARITHMETIC = """float{n} float16_value{n}(ushort{n} bits) {{
+  const uint{n} wide = convert_uint{n}(bits) << 13, size = wide & 0x0FFFFFFFu;
+  const uint{n} tiny = as_uint{n}(as_float{n}(size + 0x38800000u) - 0x1p-14f);
+  const uint{n} usual = size + 0x38000000u, huge = size | 0x7F800000u;
+  const uint{n} value = size < 0x00800000u ? tiny : size < 0x0F800000u ? usual : huge;
+  return as_float{n}(value | ((wide << 3) & 0x80000000u));
+}}"""
+
+
+def float16_bits(out: Emitter, text: str, width: int) -> str:
+    definition = _FLOAT16_BITS_BY_ARITHMETIC if _avoids_private_pointers(out) else _FLOAT16_BITS
+    out.require(definition.format(n=suffix(width)))
+    return f"float16_bits{suffix(width)}({text})"
+
+
+def float16_value(out: Emitter, text: str, width: int) -> str:
+    definition = _FLOAT16_VALUE_BY_ARITHMETIC if _avoids_private_pointers(out) else _FLOAT16_VALUE
+    out.require(definition.format(n=suffix(width)))
+    return f"float16_value{suffix(width)}({text})"
+
+
+def _avoids_private_pointers(out: Emitter) -> bool:
+    """Between barriers, PoCL 3.0 confuses the values of a variable whose address is taken."""
+    return out.spec.kind == "cpu" and out.has_barriers
+
+
+def rounded(out: Emitter, text: str, dtype: DType, width: int) -> str:
+    """Round a float32 result if its type is a half float."""
+    n = suffix(width)
+    if dtype is bfloat16:
+        return f"as_float{n}({bfloat16_bits(out, text, width)})"
+    if dtype is not float16:
+        return text
+    if out.spec.has_float16:
+        out.require("#pragma OPENCL EXTENSION cl_khr_fp16 : enable")
+        return f"convert_float{n}(convert_half{n}({text}))"
+    return float16_value(out, float16_bits(out, text, width), width)
+
+
+def cast(out: Emitter, term: Term, dtype: DType, hint: str = "") -> Term:
+    if term.dtype is dtype:
+        return term
+    if term.dtype in (int32, int64) and dtype in (int32, int64):
+        total = as_sum(term)
+        if dtype is int32 or total.bounds:
+            return _cast_each_term(out, total, dtype)
+    x = out.atom(term)
+    if x.dtype.is_half() and dtype is float32:
+        return replace(x, dtype=dtype)
+    if dtype is int1:
+        text = as_mask(f"{x} != {literal(0, x.dtype)}", x.dtype, x.width)
+    else:
+        text = f"-{x}" if x.dtype is int1 and x.width > 1 else x.text
+        if c_type(x.dtype) != c_type(dtype):
+            text = converted(text, dtype, x.width)
+        text = rounded(out, text, dtype, x.width)
+    whole = x.dtype.is_int() and dtype in (int32, int64)
+    return out.temp(dtype, x.width, text, [x], hint, divisor=x.divisor if whole else 1)
+
+
+def _cast_each_term(out: Emitter, total: Sum, dtype: DType) -> Sum:
+    result = Sum(dtype, (), dtype.wrap(total.offset))
+    for atom, factor in total.terms:
+        text = converted(atom.text, dtype, atom.width)
+        part = as_sum(replace(atom, text=f"({text})", dtype=dtype))
+        result += (lanes(atom.width, dtype) if atom.role == "lanes" else part) * factor
+    return result
+
+
+def bitcast(out: Emitter, term: Term, dtype: DType, hint: str = "") -> Atom:
+    x = out.atom(term)
+    width, n = x.width, suffix(x.width)
+    text = f"({c_type(x.dtype, width)})({x})"
+    if x.dtype is float16:
+        text = float16_bits(out, text, width)
+    elif x.dtype is bfloat16:
+        text = converted(f"as_uint{n}({text}) >> 16", types.uint16, width)
+    if dtype is float16:
+        text = float16_value(out, f"as_ushort{n}({text})", width)
+    elif dtype is bfloat16:
+        text = f"as_float{n}({converted(f'as_ushort{n}({text})', types.uint32, width)} << 16)"
+    else:
+        text = f"as_{c_type(dtype, width)}({text})"
+    return out.temp(dtype, width, text, [x], hint)

@@ -1,0 +1,3 @@
+"""The `tl` names that access memory: loads, stores, atomics and descriptors."""
+
+__all__: list[str] = []

@@ -1,0 +1,93 @@
+"""Builds OpenCL C for a device, and keeps the binaries on disk."""
+
+import contextlib
+import hashlib
+import os
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from ocl_dsl import files, settings
+from ocl_dsl.codegen.opencl.syntax import without_comments
+from ocl_dsl.errors import DeviceError
+from ocl_dsl.runtime.driver import queries
+from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.pocl import kernel_cache
+
+MAX_CACHE_BYTES = 512 << 20
+
+
+def folder() -> Path:
+    return settings.cache_dir() / "kernels"
+
+
+class Build:
+    """A pyopencl kernel. A cached binary that fails in any way is built again from source."""
+
+    def __init__(self, device: Device, name: str, source: str, options: tuple[str, ...]) -> None:
+        source, started = without_comments(source), time.perf_counter()
+        identity = "\n".join([queries.identity(device.handle), *options, source])
+        self._path = folder() / hashlib.sha256(identity.encode()).hexdigest()
+        self._device = device
+        self._unsaved: Any = None
+        context = device.queue.context
+        try:
+            # PoCL would compile a second time to produce a binary, and has a cache of its own.
+            if device.spec.is_pocl and kernel_cache.is_enabled():
+                entry = kernel_cache.Entry(self._path.name)
+                program = self._built(cl.Program(context, entry.marked(source)), options)
+                self.kernel: Any = cl.Kernel(program, name)
+                entry.was_built()
+            elif kernel := self._load(name, options):
+                self.kernel = kernel
+                return
+            else:
+                self._unsaved = self._built(cl.Program(context, source), options)
+                self.kernel = cl.Kernel(self._unsaved, name)
+        except cl.Error as error:
+            raise DeviceError(
+                f"{device.name} could not build {name}: {error}\n"
+                "Set OCL_DSL_DEBUG=3 to see the OpenCL C."
+            ) from None
+        settings.debug(settings.COMPILES, f"built {name} in {time.perf_counter() - started:.2f} s")
+
+    def save(self) -> None:
+        program, self._unsaved = self._unsaved, None
+        if program is not None:
+            with contextlib.suppress(cl.Error, OSError):
+                binary = program.binaries[program.devices.index(self._device.handle)]
+                files.write_checked(self._path, binary)
+                trim(MAX_CACHE_BYTES)
+
+    def _load(self, name: str, options: tuple[str, ...]) -> Any:
+        """Drivers can crash on a damaged binary, so each is stored with a checksum."""
+        if binary := files.read_checked(self._path):
+            with contextlib.suppress(OSError):
+                os.utime(self._path)
+            with contextlib.suppress(cl.Error):
+                program = cl.Program(self._device.queue.context, [self._device.handle], [binary])
+                return cl.Kernel(self._built(program, options), name)
+        return None
+
+    def _built(self, program: Any, options: tuple[str, ...]) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            return program.build([*options, "-w"], devices=[self._device.handle], cache_dir=False)
+
+
+def trim(limit: int) -> int:
+    """Delete the binaries that have gone longest without use, and return how many."""
+    found = []
+    for path in folder().glob("*"):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            found.append((status.st_mtime, status.st_size, path))
+    total, deleted = sum(size for _, size, _ in found), 0
+    for _, size, path in sorted(found):
+        if total > limit or not limit:
+            path.unlink(missing_ok=True)
+            total, deleted = total - size, deleted + 1
+    return deleted

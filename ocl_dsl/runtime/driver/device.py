@@ -1,0 +1,248 @@
+"""A device with its one in-order queue and its pool of memory."""
+
+import atexit
+import os
+import threading
+from collections import deque
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ocl_dsl import settings
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.errors import DeviceError
+from ocl_dsl.runtime import recording
+from ocl_dsl.runtime.driver import discovery, queries, self_test, timeline
+from ocl_dsl.runtime.driver.in_flight import InFlight, is_complete
+from ocl_dsl.runtime.driver.pool import Pool
+from ocl_dsl.runtime.pocl import processors
+
+_STAGED_UPLOAD_LIMIT = 1 << 20
+
+
+class Buffer:
+    """Device memory. Dropping the last reference returns it to the pool.
+
+    The queue is in order, so the next user may have it while earlier work is still pending.
+    """
+
+    __slots__ = ("__weakref__", "device", "memory", "nbytes")
+
+    def __init__(self, device: "Device", memory: Any, nbytes: int) -> None:
+        self.device, self.memory, self.nbytes = device, memory, nbytes
+
+    def contents(self) -> NDArray[np.uint8]:
+        data = np.empty(self.nbytes, np.uint8)
+        self.device.download(self, 0, data)
+        return data
+
+
+class Device:
+    """An OpenCL device. `index` is its number everywhere; `queue` is where its work runs."""
+
+    def __init__(self, index: int | None, handle: cl.Device, queue: Any = None) -> None:
+        self.index = index
+        self.handle = handle
+        self.spec: DeviceSpec = queries.read_spec(handle)
+        self.lock = threading.RLock()
+        self._queue = queue
+        self._pool: Pool | None = None
+        self._uploads: deque[Any] = deque()
+        self.in_flight = InFlight(self.spec.name, flushes=self.spec.kind != "cpu")
+
+    def __repr__(self) -> str:
+        return f"<device {self.index}: {self.name}>"
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def schedule(self) -> str:
+        return settings.schedule() or self.spec.kind
+
+    @property
+    def fault(self) -> str:
+        """Why it failed its self-test, or "" if it passed."""
+        return self_test.fault_of(self.handle)
+
+    @property
+    def is_usable(self) -> bool:
+        return not (settings.self_test() and self.fault)
+
+    @property
+    def queue(self) -> Any:
+        if _forked or self._queue is None:
+            _refuse_forked_child()
+            with self.lock:
+                self._queue = self._queue or self._open()
+        return self._queue
+
+    def _open(self) -> Any:
+        self_test.require(self.handle)
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        try:
+            # Intel's CPU runtime does not keep a context alive for its queue.
+            self._context = cl.Context([self.handle])
+            return cl.CommandQueue(self._context, properties=profiling)
+        except cl.Error as error:
+            advice = queries.install_advice()
+            raise DeviceError(f"{self.name} could not be opened: {error}\n{advice}") from error
+
+    @property
+    def pool(self) -> Pool:
+        if _forked or self._pool is None:
+            _refuse_forked_child()
+            with self.lock:
+                self._pool = self._pool or Pool(self.queue, self.spec, self.in_flight)
+        return self._pool
+
+    def allocate(self, nbytes: int) -> Buffer:
+        return Buffer(self, self.pool.allocate(nbytes), nbytes)
+
+    def empty_cache(self) -> None:
+        if self._pool is not None:
+            self.pool.empty_cache()
+
+    def upload(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
+        """Copy contiguous host data to a byte offset. The caller may change it afterwards."""
+        recording.spoil()
+        if not data.nbytes:
+            return
+        staged = data.nbytes <= _STAGED_UPLOAD_LIMIT
+        source = (data.copy() if staged else data).reshape(-1).view(np.uint8)
+        copy = partial(cl.enqueue_copy, self.queue, buffer.memory, source, dst_offset=start)
+        event = self.in_flight.wait(partial(copy, is_blocking=not staged), 0)
+        self._record(event, "copy from the host")
+        with self.lock:
+            # The event owns the staged copy, and dropping it early would block until it is done.
+            self._uploads.append(event)
+            while self._uploads and (len(self._uploads) > 64 or is_complete(self._uploads[0])):
+                self.in_flight.wait(self._uploads.popleft().wait, 0)
+
+    def download(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
+        """Fill contiguous host memory from a byte offset, once all earlier work is done."""
+        recording.spoil()
+        if data.nbytes:
+            target = data.reshape(-1).view(np.uint8)
+            copy = partial(cl.enqueue_copy, self.queue, target, buffer.memory, src_offset=start)
+            self._record(self.in_flight.wait(copy), "copy to the host")
+
+    def copy(self, source: Buffer, start: int, target: Buffer, place: int, nbytes: int) -> None:
+        """Copy between byte ranges that do not overlap."""
+        if nbytes:
+            self._copy(source.memory, start, target.memory, place, nbytes)
+
+    def _copy(self, source: Any, start: int, target: Any, place: int, nbytes: int) -> None:
+        recording.also(self._copy, source, start, target, place, nbytes)
+        offsets: dict[str, Any] = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
+        copy = partial(cl.enqueue_copy, self.queue, target, source, **offsets)
+        with self.lock:
+            self.launched(self.in_flight.wait(copy, 0), "copy")
+
+    def mark(self) -> Any:
+        """An event that ends after all earlier work. It is a copy, as not every marker is timed."""
+        memory = self.allocate(8).memory
+        event = cl.enqueue_copy(self.queue, memory, memory, dst_offset=4, byte_count=4)
+        self.queue.flush()
+        return event
+
+    def _record(self, event: Any, name: str) -> None:
+        if timeline.listeners and self.index is not None:
+            for listener in tuple(timeline.listeners):
+                listener.add(name, self.index, self.spec.tick_seconds, event)
+
+    def launched(self, event: Any, name: str) -> None:
+        if timeline.listeners:
+            self._record(event, name)
+        self.in_flight.add(event, name, self._queue)
+
+    def synchronize(self) -> None:
+        """Wait until all work on this device is done."""
+        recording.spoil()
+        if self._queue is not None:
+            self.in_flight.wait(self.queue.finish)
+
+    def seconds_between(self, first: Any, last: Any) -> float:
+        """Device time from the start of one finished event to the end of another."""
+        return float(last.profile.end - first.profile.start) * self.spec.tick_seconds
+
+
+_lock = threading.Lock()
+_devices: list[Device] | None = None
+_foreign: dict[int, Device] = {}
+_forked = False
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = _devices is not None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def in_forked_child() -> bool:
+    return _forked
+
+
+def _refuse_forked_child() -> None:
+    if _forked:
+        raise DeviceError(
+            "OpenCL cannot be used in a process that forked after it started; "
+            "use the 'spawn' start method"
+        )
+
+
+def devices() -> list[Device]:
+    """Every OpenCL device, the best first. The list is empty if there is no driver."""
+    global _devices
+    with _lock:
+        if _devices is None:
+            atexit.register(_finish_before_exit)
+            with processors.starting_threads():
+                found = discovery.find_devices()
+            handles = discovery.numbered(found, self_test.fault_of)
+            _devices = [Device(i, handle) for i, handle in enumerate(handles)]
+        return list(_devices)
+
+
+def synchronize_all() -> None:
+    """Wait for every device that has been used. It starts no driver."""
+    for device in (*(_devices or ()), *_foreign.values()):
+        device.synchronize()
+
+
+def _finish_before_exit() -> None:
+    """A driver's threads may still be compiling a kernel while the process unloads it."""
+    if not _forked:
+        for device in _devices or ():
+            device.synchronize()
+
+
+def get_device(index: int | None = None) -> Device:
+    """The device with this number, or else the default one."""
+    index = settings.default_device() if index is None else index
+    found = _devices or devices()
+    if not found:
+        raise DeviceError(f"no OpenCL device was found. {queries.install_advice()}")
+    if not 0 <= index < len(found):
+        listed = "; ".join(f"{device.index}: {device.name}" for device in found)
+        raise DeviceError(f"there is no device {index}. The devices are {listed}")
+    return found[index]
+
+
+def device_of_queue(queue: Any) -> Device:
+    """The device that runs work on a pyopencl queue, ours or the user's own."""
+    for device in devices():
+        if device._queue is not None and device._queue.int_ptr == queue.int_ptr:
+            return device
+    with _lock:
+        if queue.int_ptr not in _foreign:
+            self_test.require(queue.device)
+            _foreign[queue.int_ptr] = Device(None, queue.device, queue)
+        return _foreign[queue.int_ptr]

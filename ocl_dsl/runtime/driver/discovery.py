@@ -1,0 +1,71 @@
+"""Finds the OpenCL devices, and puts the best first."""
+
+import contextlib
+import enum
+import re
+from collections.abc import Callable
+
+import pyopencl as cl
+
+from ocl_dsl.runtime.driver import queries
+from ocl_dsl.runtime.pocl import bundled
+
+_TRANSLATORS = re.compile(r"OpenCLOn12|clvk")
+_EMULATORS = re.compile(r"FPGA Emulation|Basic Render Driver|llvmpipe|SwiftShader")
+_LANES_PER_UNIT = {"amd-gcn": 64, "amd-rdna": 128, "apple": 128, "nvidia": 128}
+_FEWEST_LANES = 8
+"""Intel counts each vector engine as a unit."""
+
+
+class _Tier(enum.IntEnum):
+    GPU = enum.auto()
+    TRANSLATED_GPU = enum.auto()
+    CPU = enum.auto()
+    BUNDLED_CPU = enum.auto()
+    LAST_RESORT = enum.auto()
+
+
+def find_devices() -> list[cl.Device]:
+    """Every device that a driver lists, by what it says of itself."""
+    platforms, found = list[cl.Platform](), list[cl.Device]()
+    with contextlib.suppress(cl.Error):
+        platforms += cl.get_platforms()
+    for platform in platforms:
+        with contextlib.suppress(cl.Error):
+            found += [device for device in platform.get_devices() if device not in found]
+    for device in filter(bundled.is_bundled, found):
+        bundled.repair(device)
+    return sorted(found, key=_rank)
+
+
+def numbered(found: list[cl.Device], fails: Callable[[cl.Device], object]) -> list[cl.Device]:
+    """Device 0 is the best that passes. The bundled driver yields to a system's one that does."""
+    has_bundled = any(_tier(x) is _Tier.BUNDLED_CPU for x in found)
+    if has_bundled and any(_tier(x) is _Tier.CPU and not fails(x) for x in found):
+        found = [x for x in found if _tier(x) is not _Tier.BUNDLED_CPU]
+    first = next((i for i, device in enumerate(found) if not fails(device)), 0)
+    return found[first:] + found[:first]
+
+
+def _tier(device: cl.Device) -> _Tier:
+    if (
+        device.version.startswith(("OpenCL 1.0", "OpenCL 1.1"))
+        or not (device.available and device.compiler_available)
+        or not device.type & (cl.device_type.CPU | cl.device_type.GPU)
+        or _EMULATORS.search(device.name)
+    ):
+        return _Tier.LAST_RESORT
+    if queries.kind_of(device) == "cpu":
+        return _Tier.BUNDLED_CPU if bundled.is_bundled(device) else _Tier.CPU
+    return _Tier.TRANSLATED_GPU if _TRANSLATORS.search(device.platform.name) else _Tier.GPU
+
+
+def _rank(device: cl.Device) -> tuple[int, ...]:
+    """Among GPUs: the most lanes, then one with its own memory, then the vendor's own driver."""
+    if (tier := _tier(device)) > _Tier.TRANSLATED_GPU:
+        return (tier,)
+    family, is_mesa = queries.family_of(device), device.platform.name == "rusticl"
+    # AMD's driver counts RDNA's compute units in pairs, and Mesa one by one.
+    family = "amd-gcn" if is_mesa and family == "amd-rdna" else family
+    lanes = device.max_compute_units * _LANES_PER_UNIT.get(family, _FEWEST_LANES)
+    return tier, -lanes, device.host_unified_memory, is_mesa

@@ -1,0 +1,166 @@
+"""OpenCL C made ready to run on a device, following `KernelProgram`'s launch convention."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ocl_dsl.codegen.program import KernelProgram, Resources
+from ocl_dsl.errors import DeviceError, OutOfResources
+from ocl_dsl.ir.nodes import Root
+from ocl_dsl.ir.types import computed_as, int1
+from ocl_dsl.runtime import recording
+from ocl_dsl.runtime.driver import binaries, waves
+from ocl_dsl.runtime.driver.device import Device
+
+Grid = tuple[int, int, int]
+_SCRATCH_PROGRAMS_PER_UNIT = 8
+_SCRATCH_BUDGET = 256 << 20
+_MAX_WORK_ITEMS = 1 << 31
+_OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+
+
+@dataclass(frozen=True)
+class KernelImage:
+    """All that a process needs in order to run a kernel, without its Python source."""
+
+    name: str
+    source: str
+    build_options: tuple[str, ...]
+    resources: Resources
+    group_shape: tuple[int, int]
+    takes_tickets: bool
+    runs_alone: bool
+    waits: bool
+    is_open_ended: bool
+    argument_types: tuple[str | None, ...]
+    """NumPy's name for each scalar's type, and None for each buffer."""
+
+    @staticmethod
+    def of(program: KernelProgram) -> "KernelImage":
+        kinds: list[str | None] = []
+        for param in program.function.params:
+            if isinstance(param, Root):
+                kinds += [None, "int64", "int64"]
+            else:
+                kinds.append("int32" if param.dtype is int1 else computed_as(param.dtype).name)
+        kinds += ["int32"] * 4 + ["uint32", None] * program.takes_tickets
+        kinds += ["int32", None] * program.waits
+        kinds += [None] * bool(program.resources.scratch_bytes)
+        return KernelImage(
+            program.name,
+            program.source,
+            program.build_options,
+            program.resources,
+            program.group_shape,
+            program.takes_tickets,
+            program.runs_alone,
+            program.waits,
+            program.is_open_ended,
+            tuple(kinds),
+        )
+
+
+def _zeroed_counter(device: Device) -> Any:
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    return cl.Buffer(device.queue.context, flags, hostbuf=np.zeros(1, np.uint32))
+
+
+class Executable:
+    def __init__(self, image: KernelImage, device: Device) -> None:
+        self.device = device
+        self._name, self._image = image.name, image
+        self._group = image.resources.group_size
+        self._shape = image.group_shape
+        self._scratch = image.resources.scratch_bytes
+        self.build = binaries.Build(device, image.name, image.source, image.build_options)
+        self._kernel = self.build.kernel
+        self._kernel.set_scalar_arg_dtypes([x and np.dtype(x) for x in image.argument_types])
+        self._most_programs = _MAX_WORK_ITEMS // self._group
+        if self._scratch:
+            spec = device.spec
+            affordable = max(min(_SCRATCH_BUDGET, spec.max_allocation) // self._scratch, 1)
+            self._most_programs = min(spec.compute_units * _SCRATCH_PROGRAMS_PER_UNIT, affordable)
+        self._tickets = _zeroed_counter(device) if image.takes_tickets else None
+        # A user's own queue may overlap launches, which must not share scratch or tickets.
+        overlaps = device.queue.properties & _OUT_OF_ORDER
+        self._runs_alone = bool(overlaps and (self._scratch or image.takes_tickets))
+        self._check_group_size()
+
+    def _check_group_size(self) -> None:
+        limit = self.group_size_limit()
+        if self._group > limit:
+            raise OutOfResources(self._group, limit, f"work-items in a group of {self._name}")
+
+    def group_size_limit(self) -> int:
+        """A kernel's own limit, which can be below the device's."""
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        return int(self._kernel.get_work_group_info(query, self.device.handle))
+
+    def enqueue(
+        self,
+        arguments: Sequence[Any],
+        grid: Grid,
+        per_launch: int,
+        wait_for: Any = None,
+        title: str = "",
+    ) -> list[Any]:
+        """Run the grid, `per_launch` programs at a time at the most, and return the events."""
+        device, group, total = self.device, self._shape, grid[0] * grid[1] * grid[2]
+        image, wave = self._image, min(per_launch, self._most_programs, total)
+        if image.runs_alone or (image.waits and total > min(wave, device.spec.resident_programs)):
+            wave = 1
+        stalled = _zeroed_counter(device) if image.waits else None
+        scratch = [device.allocate(wave * self._scratch)] if self._scratch else []
+        tail = [int(wave == 1), stalled] * image.waits + [buffer.memory for buffer in scratch]
+        is_paced = image.is_open_ended and device.spec.watchdog and wave > 1
+        events = []
+        for first, programs in (
+            waves.paced(total, wave, device) if is_paced else waves.even(total, wave)
+        ):
+            groups = programs
+            place: list[Any] = [*grid, first]
+            if self._tickets is not None:
+                groups = min(programs, device.spec.compute_units)
+                place += programs, self._tickets
+            size = (groups * group[0], group[1])
+            launch: list[Any] = [title or self._name, wait_for, size, *arguments, *place, *tail]
+            events.append(self._start(*launch))
+            recording.also(self._start, *launch)
+            if programs < total:
+                recording.spoil()
+                device.queue.flush()
+                wait_for = events[-1:]
+            # Reading waits for the device, so it is done ever more rarely.
+            if image.waits and wave == 1 and (first & (first + 1) == 0 or first + 1 == total):
+                self._refuse_if_stalled(stalled, events[-1], total)
+        return events
+
+    def _refuse_if_stalled(self, stalled: Any, event: Any, total: int) -> None:
+        recording.spoil()
+        found = np.zeros(1, np.int32)
+        queue = self.device.queue
+        self.device.in_flight.wait(lambda: cl.enqueue_copy(queue, found, stalled, wait_for=[event]))
+        if found[0]:
+            at_once = 1 if self._image.runs_alone else self.device.spec.resident_programs
+            raise DeviceError(
+                f"program {found[0] - 1} of {total} in {self._name} waits for what no earlier "
+                f"program did, and {self.device.name} is sure to run only {at_once} at once; "
+                "wait only for programs with lower numbers, or end the kernel at the wait and "
+                "do the rest in a second launch"
+            )
+
+    def _start(self, title: str, wait_for: Any, size: tuple[int, int], *arguments: Any) -> Any:
+        device = self.device
+        # A kernel's arguments are state that threads share.
+        with device.lock:
+            try:
+                event = self._kernel(device.queue, size, self._shape, *arguments, wait_for=wait_for)
+            except cl.Error as error:
+                raise DeviceError(f"{device.name} could not run {self._name}: {error}") from error
+            if self._runs_alone:
+                cl.enqueue_barrier(device.queue)
+            device.launched(event, title)
+        return event

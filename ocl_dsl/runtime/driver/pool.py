@@ -1,0 +1,104 @@
+"""A device's caching allocator."""
+
+import gc
+import weakref
+from typing import Any
+
+import pyopencl as cl
+from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.errors import OutOfResources
+from ocl_dsl.runtime import recording
+from ocl_dsl.runtime.driver.in_flight import InFlight
+from ocl_dsl.runtime.pocl import processors
+
+_SMALLEST_BLOCK = 64
+_CACHE_FACTOR, _CACHE_FLOOR = 3, 256 << 20
+"""Sizes that never come back would otherwise fill a memory that the host may share."""
+
+
+class _Unpooled(cl.Buffer):
+    """A block that the pool would round up past the device's largest."""
+
+
+class Pool:
+    """Hands out blocks, each of which returns here when its last reference is dropped."""
+
+    def __init__(self, queue: Any, spec: DeviceSpec, in_flight: InFlight) -> None:
+        self._queue, self._spec, self._in_flight = queue, spec, in_flight
+        self._blocks: Any = MemoryPool(ImmediateAllocator(queue))
+        self._unpooled: dict[Any, int] = {}
+        self.capacity: int = queue.device.global_mem_size
+        self.limit = self.capacity
+        """Drivers overcommit, and then fail in a later launch, so the pool keeps count itself."""
+        self.peak_allocated = self.peak_reserved = self._most_needed = 0
+
+    @property
+    def allocated(self) -> int:
+        pooled: int = self._blocks.active_bytes
+        return pooled + sum(self._unpooled.values()) if self._unpooled else pooled
+
+    @property
+    def reserved(self) -> int:
+        return int(self._blocks.managed_bytes + sum(self._unpooled.values()))
+
+    def reset_peaks(self) -> None:
+        self.peak_allocated, self.peak_reserved = self.allocated, self.reserved
+
+    def empty_cache(self) -> None:
+        self._blocks.free_held()
+
+    def allocate(self, nbytes: int) -> Any:
+        # An atomic on a half float touches the whole word around it.
+        size = (nbytes + 3) & ~3 if nbytes > _SMALLEST_BLOCK else _SMALLEST_BLOCK
+        if size > self._spec.max_allocation:
+            size = self._spec.max_allocation
+            if nbytes > size:
+                raise OutOfResources(nbytes, size, f"bytes in one buffer on {self._spec.name}")
+        block = self._try(size)
+        if block is None:
+            gc.collect()
+            self.empty_cache()
+            # A driver frees a block only once the work that uses it is done.
+            self._in_flight.wait(self._queue.finish)
+            block = self._try(size)
+        if block is None:
+            free = max(self.limit - self.allocated, 0)
+            raise OutOfResources(nbytes, free, f"bytes of memory on {self._spec.name}")
+        if (allocated := self.allocated) > self.peak_allocated:
+            self.peak_allocated = allocated
+        if recording.active:
+            recording.also(self.allocate, nbytes, block=block)
+        return block
+
+    def _try(self, size: int) -> Any:
+        blocks, largest = self._blocks, self._spec.max_allocation
+        before = blocks.managed_bytes
+        try:
+            if 2 * size > largest and blocks.alloc_size(blocks.bin_number(size)) > largest:
+                block = _Unpooled(self._queue.context, cl.mem_flags.READ_WRITE, size)
+                self._unpooled[weakref.ref(block, self._unpooled.pop)] = size
+            else:
+                block = blocks.allocate(size)
+                if blocks.managed_bytes == before:
+                    return block
+        except cl.MemoryError:
+            return None
+        if not self._make_room():
+            del block
+            self.empty_cache()
+            return None
+        if size >= 2 * processors.HUGE_PAGE_BYTES and self._spec.kind == "cpu":
+            processors.ask_for_huge_pages(self._queue, block, size)
+        return block
+
+    def _make_room(self) -> bool:
+        """After a new block, trim the cache if it is large, and say whether everything fits."""
+        self._most_needed = max(self._most_needed, self.allocated)
+        if self.reserved > min(_CACHE_FACTOR * self._most_needed + _CACHE_FLOOR, self.limit):
+            self.empty_cache()
+        if self.reserved > self.limit:
+            return False
+        self.peak_reserved = max(self.peak_reserved, self.reserved)
+        return True

@@ -1,0 +1,100 @@
+"""Tries a driver in a worker process before its first use, and remembers the verdict."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import pyopencl as cl
+
+from ocl_dsl import files, settings
+from ocl_dsl.errors import DeviceError, OclDslError
+from ocl_dsl.runtime import progress
+from ocl_dsl.runtime.driver import queries
+from ocl_dsl.runtime.versions import compiler_version, digest_of
+from ocl_dsl.runtime.workers.worker import Worker, WorkerLost
+
+_PROBES = "ocl_dsl.runtime.jit.self_test_kernels:Probes"
+"""Only the worker imports it."""
+_STEP_SECONDS = 60.0
+_FAILURE_KEPT_SECONDS = 3600
+"""The cause may have been a full disk or a busy machine."""
+
+_lock = threading.Lock()
+_faults: dict[str, str] = {}
+
+
+def folder() -> Path:
+    return settings.cache_dir() / "self-tests"
+
+
+def fault_of(device: cl.Device) -> str:
+    """Why a device cannot be trusted, or "". With the self-test off, only what is known already."""
+    identity = queries.identity(device)
+    with _lock:
+        if identity not in _faults:
+            fault = _stored(identity)
+            if fault is None and not settings.self_test():
+                return ""
+            _faults[identity] = _tested(identity) if fault is None else fault
+        return _faults[identity]
+
+
+def forget() -> None:
+    _faults.clear()
+    shutil.rmtree(folder(), ignore_errors=True)
+
+
+def require(device: cl.Device) -> None:
+    if settings.self_test() and (fault := fault_of(device)):
+        raise DeviceError(
+            f"{device.name.strip()}, with driver {device.driver_version}, failed its self-test: "
+            f"{fault}\nUpdate its driver, or choose another of `ocl-tune devices`. "
+            "`ocl-tune check` tests it again, and writes a file to attach to a report.\n"
+            f"{queries.install_advice()}"
+        )
+
+
+def _path(identity: str) -> Path:
+    probes = digest_of([Path(__file__).parents[1] / "jit" / "self_test_kernels.py"])
+    key = f"{identity} {compiler_version()} {probes}"
+    return folder() / hashlib.sha256(key.encode()).hexdigest()
+
+
+def _stored(identity: str) -> str | None:
+    stored = files.read_checked(path := _path(identity))
+    with contextlib.suppress(OSError):
+        if stored and time.time() - path.stat().st_mtime > _FAILURE_KEPT_SECONDS:
+            return None
+    return None if stored is None else stored.decode()
+
+
+def _tested(identity: str) -> str:
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("OCL_DSL_")}
+    environment |= {"OCL_DSL_CACHE_DIR": str(settings.cache_dir()), "OCL_DSL_SELF_TEST": "0"}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(progress.showing("testing the OpenCL driver, once"))
+        try:
+            worker = stack.enter_context(contextlib.closing(Worker(environment)))
+            worker.call("open", _PROBES, identity, limit=_STEP_SECONDS)
+        except (OSError, OclDslError) as error:
+            # It says nothing of the driver's code, so it is not stored.
+            return f"it could not be opened in a worker process: {error}"
+        fault = _first_fault(worker)
+    with contextlib.suppress(OSError):
+        files.write_checked(_path(identity), fault.encode(errors="replace"))
+    return fault
+
+
+def _first_fault(worker: Worker) -> str:
+    for name in worker.call("names", limit=_STEP_SECONDS):
+        try:
+            if not worker.call("passes", name, limit=_STEP_SECONDS):
+                return f"a kernel with {name} gave a wrong result"
+        except OclDslError as error:
+            outcome = error.status if isinstance(error, WorkerLost) else "failed"
+            return f"a kernel with {name} {outcome}: {error}"
+    return ""

@@ -1,0 +1,31 @@
+"""Cuts a grid into launches. Each is given as its first program and its number of programs."""
+
+from collections.abc import Iterator
+from time import perf_counter
+
+from ocl_dsl.runtime.driver.device import Device
+
+Waves = Iterator[tuple[int, int]]
+_TARGET_SECONDS = 0.05
+_GROWTH = 4
+"""Later programs may be slower than those that were timed."""
+
+
+def even(total: int, size: int) -> Waves:
+    return ((first, min(size, total - first)) for first in range(0, total, size or 1))
+
+
+def paced(total: int, most: int, device: Device) -> Waves:
+    """Size each launch from the time of the last. Nothing is kept, as the next data may differ."""
+    first, size = 0, min(device.spec.compute_units, most)
+    if size < total:
+        device.synchronize()
+    while first + size < total:
+        started = perf_counter()
+        yield first, size
+        device.synchronize()
+        first += size
+        growth = _TARGET_SECONDS / max(perf_counter() - started, _TARGET_SECONDS / _GROWTH)
+        size = min(max(int(size * growth), device.spec.resident_programs), most)
+    if first < total:
+        yield first, total - first

@@ -1,0 +1,141 @@
+"""A kernel compiled for one signature, and a launch of it."""
+
+import functools
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ocl_dsl import settings
+from ocl_dsl.codegen.generate import generate
+from ocl_dsl.codegen.options import ScheduleOptions
+from ocl_dsl.codegen.program import Resources
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.frontend.source import DslFunction
+from ocl_dsl.ir.nodes import Function
+from ocl_dsl.ir.printer import format_function
+from ocl_dsl.passes import checks
+from ocl_dsl.passes.work import estimate_operations
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.driver.executable import Executable, Grid, KernelImage
+from ocl_dsl.runtime.jit.binding import Signature, number_of
+from ocl_dsl.runtime.jit.lowered import LoweredKernel, lower_kernel, room_to_recurse
+
+_OPERATIONS_PER_LAUNCH = {"intel-arc": 2e11, "nvidia": 2e11}
+_DEFAULT_OPERATIONS_PER_LAUNCH = 2e10
+"""About a tenth of a second on a small integrated GPU; watchdogs allow 0.6 s and up."""
+
+
+class CompiledKernel(LoweredKernel):
+    """What a launch returns: a kernel's IR, its OpenCL C and the resources that it uses."""
+
+    def __init__(
+        self,
+        lowered: LoweredKernel,
+        spec: DeviceSpec,
+        schedule: str,
+        options: ScheduleOptions,
+        checked: bool,
+    ) -> None:
+        super().__init__(lowered.function, lowered.guards)
+        self.assertions = checks.report_assertions(self.function) if checked else []
+        watching = settings.debug_level() >= settings.PASSES
+        self.program = generate(self.function, spec, schedule, options, _show if watching else None)
+        self._executables: dict[Device, Executable] = {}
+
+    @property
+    def source(self) -> str:
+        """The OpenCL C."""
+        return self.program.source
+
+    @property
+    def resources(self) -> Resources:
+        """The work-group size, and the bytes of each kind of memory."""
+        return self.program.resources
+
+    def executable(self, device: Device) -> Executable:
+        if device not in self._executables:
+            self._executables[device] = _executable(KernelImage.of(self.program), device)
+        return self._executables[device]
+
+
+_executable = functools.lru_cache(maxsize=256)(Executable)
+"""Different signatures and configurations often come to the same code."""
+
+
+def _show(name: str, function: Function) -> None:
+    settings.debug(settings.PASSES, f"after {name}:\n{format_function(function)}")
+
+
+def compile_kernel(
+    kernel: DslFunction,
+    signature: Signature,
+    spec: DeviceSpec,
+    schedule: str,
+    options: ScheduleOptions,
+    *,
+    checked: bool = False,
+) -> CompiledKernel:
+    lowered = lower_kernel(kernel, signature.types, wide=signature.wide, checked=checked)
+    with room_to_recurse(kernel):
+        compiled = CompiledKernel(lowered, spec, schedule, options, checked)
+    settings.debug(settings.COMPILES, f"compiled {kernel.__name__}: {compiled.resources}")
+    settings.debug(settings.SOURCES, "\n" + compiled.source)
+    return compiled
+
+
+class Launch:
+    """A compiled kernel with its device and grid. It can run again on arguments of one kind."""
+
+    def __init__(
+        self, compiled: CompiledKernel, device: Device, grid: Grid, runtime: Sequence[Any]
+    ) -> None:
+        self.compiled, self.device, self.grid = compiled, device, grid
+        self.title = compiled.function.name
+        """What profiles call it."""
+        self.per_launch = math.prod(grid)
+        self._timed = settings.debug_level() >= settings.LAUNCHES
+        if device.spec.watchdog and self.per_launch > device.spec.compute_units:
+            scalars = tuple(None if isinstance(x, Array) else number_of(x) for x in runtime)
+            self.per_launch = _programs_per_launch(compiled, device.spec, grid, scalars)
+
+    def enqueue(self, arguments: Sequence[Any], wait_for: Any = None) -> list[Any]:
+        """Start the kernel on arguments in the form that `driver_arguments` gives."""
+        if not self.per_launch:
+            return []
+        executable = self.compiled.executable(self.device)
+        if not self._timed:
+            return executable.enqueue(arguments, self.grid, self.per_launch, wait_for, self.title)
+        self.device.synchronize()
+        started = time.perf_counter()
+        events = executable.enqueue(arguments, self.grid, self.per_launch, wait_for, self.title)
+        self.device.synchronize()
+        seconds = time.perf_counter() - started
+        if self.device.index is not None:
+            seconds = self.device.seconds_between(events[0], events[-1])
+        name = self.compiled.program.function.name
+        settings.debug(settings.LAUNCHES, f"ran {name}{list(self.grid)} in {seconds * 1e3:.3f} ms")
+        return events
+
+
+def driver_arguments(runtime: Sequence[Any]) -> list[Any]:
+    flat: list[Any] = []
+    for value in runtime:
+        flat += pointer_arguments(value) if isinstance(value, Array) else (number_of(value),)
+    return flat
+
+
+def pointer_arguments(array: Array) -> tuple[Any, int, int]:
+    length = array.buffer.nbytes // array.dtype.itemsize
+    # Masked lanes may read the first element, and an empty view can lie past the end.
+    return array.buffer.memory, array.offset if array.offset < length else 0, length
+
+
+@functools.lru_cache(maxsize=1024)
+def _programs_per_launch(
+    compiled: CompiledKernel, spec: DeviceSpec, grid: Grid, scalars: tuple[Any, ...]
+) -> int:
+    operations = estimate_operations(compiled.program.function, grid, scalars)
+    budget = _OPERATIONS_PER_LAUNCH.get(spec.family, _DEFAULT_OPERATIONS_PER_LAUNCH)
+    return max(int(budget / max(operations, 1)), spec.compute_units)

@@ -1,0 +1,124 @@
+"""The self-test's kernels: each pattern of code that we emit, in few builds, checked with NumPy."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import ocl_dsl.language as tl
+from ocl_dsl.errors import DeviceError
+from ocl_dsl.language import tensor
+from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.driver import discovery, queries
+from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.jit.launcher import kernel
+
+Comparisons = Iterator[tuple[Array, NDArray[Any]]]
+_TOLERANCE = 1e-4
+
+
+@kernel
+def _double_in_place(x: tensor, n: tensor) -> None:
+    i = tl.program_id(0) * 32 + tl.arange(0, 32)
+    tl.store(x + i, tl.load(x + i, mask=i < n) * 2, mask=i < n)
+
+
+@kernel
+def _call_builtins(
+    x: tensor, floats: tensor, flags: tensor, wide: tensor, halves: tensor, WIDEST: tl.constexpr
+) -> None:
+    i = tl.arange(0, 32)
+    value = tl.load(x + i)
+    curves = tl.exp(value) + tl.log(tl.abs(value) + 1) + tl.floor(value) + value / 3
+    root = tl.sqrt(tl.abs(value).to(WIDEST)).to(tl.float32)
+    tl.store(floats + i, tl.where(value > 0, root, curves))
+    tl.store(flags + i, value > 0)
+    tl.store(wide + i, (i.to(tl.int64) << 33) + i // 3 + (value * 4).to(tl.int64))
+    tl.store(halves + i, tl.load(halves + i) + value.to(tl.bfloat16).to(tl.float16))
+
+
+@kernel
+def _reduce_and_scatter(x: tensor, places: tensor, out: tensor, totals: tensor, n: tensor) -> None:
+    i = tl.arange(0, 512)
+    row = tl.load(x + tl.program_id(0) * n + i, mask=i < n)
+    tl.store(out + tl.program_id(0) * n + i, row - tl.max(row) + tl.sum(row), mask=i < n)
+    j = tl.arange(0, 16)
+    chosen = tl.load(places + j)
+    tl.atomic_add(totals + chosen % 4, tl.cumsum(tl.load(x + chosen), 0))
+
+
+@kernel
+def _multiply(a: tensor, b: tensor, out: tensor, m: tensor, k: tensor) -> None:
+    rows, i = tl.program_id(0) * 16 + tl.arange(0, 16)[:, None], tl.arange(0, 16)
+    total = tl.zeros((16, 16), tl.float32)
+    for start in range(0, k, 16):
+        left = tl.load(a + rows * k + start + i, mask=(rows < m) & (start + i < k))
+        right = tl.load(b + i * k + start + i[:, None], mask=start + i[:, None] < k)
+        total += tl.dot(left, right)
+    tl.store(out + rows * 16 + i, total, mask=rows < m)
+
+
+class Probes:
+    """Lives in the worker. The inputs are quarters, which every type holds and adds exactly."""
+
+    def __init__(self, identity: str) -> None:
+        handles = [x for x in discovery.find_devices() if queries.identity(x) == identity]
+        if not handles:
+            raise DeviceError("the driver does not list it there")
+        self._device = Device(None, handles[0])
+        self._device.queue.finish()
+        self._generator = np.random.default_rng(0)
+        self._probes: dict[str, Callable[[], Comparisons]] = {
+            "masked loads and stores in place": self._in_place,
+            "comparisons, conversions and math functions": self._builtins,
+            "reductions, a scan, a gather and atomics": self._reductions,
+            "a matrix product in a loop": self._product,
+        }
+
+    def names(self) -> list[str]:
+        return list(self._probes)
+
+    def passes(self, name: str) -> bool:
+        return all(
+            np.allclose(got.numpy(), want, _TOLERANCE * (want.dtype.kind == "f"), _TOLERANCE)
+            for got, want in self._probes[name]()
+        )
+
+    def _random(self, *shape: int) -> NDArray[np.float32]:
+        return (self._generator.integers(-12, 13, shape) / 4).astype(np.float32)
+
+    def _placed(self, data: NDArray[Any]) -> Array:
+        return Array.from_numpy(data, self._device)
+
+    def _poisoned(self, dtype: Any, *shape: int) -> Array:
+        return self._placed(np.full(shape, 77, dtype))
+
+    def _in_place(self) -> Comparisons:
+        x = self._placed(host := self._random(96))
+        _double_in_place[(3,)](x, 85)
+        yield x, np.where(np.arange(96) < 85, host * 2, host)
+
+    def _builtins(self) -> Comparisons:
+        x, i = self._random(32), np.arange(32, dtype=np.int64)
+        floats, flags, wide = (self._poisoned(kind, 32) for kind in (np.float32, bool, np.int64))
+        halves = self._placed(i.astype(np.float16))
+        widest = tl.float64 if self._device.spec.has_float64 else tl.float32
+        _call_builtins[(1,)](self._placed(x), floats, flags, wide, halves, widest)
+        curves = np.exp(x) + np.log1p(abs(x)) + np.floor(x) + x / 3
+        yield floats, np.where(x > 0, np.sqrt(abs(x)), curves)
+        yield flags, x > 0
+        yield wide, (i << 33) + i // 3 + (x * 4).astype(np.int64)
+        yield halves, i + x
+
+    def _reductions(self) -> Comparisons:
+        x, places = self._random(2, 397), self._generator.integers(0, 397, 16, np.int32)
+        out, totals = self._poisoned(np.float32, 2, 397), self._placed(np.zeros(4, np.float32))
+        _reduce_and_scatter[(2,)](self._placed(x), self._placed(places), out, totals, 397)
+        yield out, x - x.max(1, keepdims=True) + x.sum(1, keepdims=True)
+        yield totals, np.bincount(places % 4, 2 * x[0, places].cumsum(), 4)
+
+    def _product(self) -> Comparisons:
+        a, b, out = self._random(21, 37), self._random(16, 37), self._poisoned(np.float32, 21, 16)
+        _multiply[(2,)](self._placed(a), self._placed(b), out, 21, 37)
+        yield out, a @ b.T

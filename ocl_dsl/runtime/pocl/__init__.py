@@ -1,0 +1,3 @@
+"""What PoCL, the CPU driver, needs from us."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""GEMM, convolution, attention and the other ops that need kernels or steps of their own."""
+
+__all__: list[str] = []
