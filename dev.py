@@ -110,6 +110,12 @@ def lint(arguments: list[str]) -> None:
 
 
 @task
+def docs(arguments: list[str]) -> None:
+    """build the manual as a site, strictly, into build/site"""
+    run(environment_with("docs", *pinned("docs")), "-m", "mkdocs", "build", "--strict", *arguments)
+
+
+@task
 def targets(arguments: list[str]) -> None:
     """check the gpu schedule with vendors' compilers and Oclgrind, emulate CPUs, build the C++"""
     if missing := [packages for tool, packages in _TOOLS.items() if not shutil.which(tool)]:
@@ -207,7 +213,7 @@ def torch(arguments: list[str]) -> None:
         raise SystemExit("Name a version of torch, such as 2.14.1")
     version, *options = arguments
     others = [line for line in pinned("dev") if not line.startswith("torch==")]
-    interpreter = environment_with(f"torch-{version}", *others, f"torch=={version}")
+    interpreter = environment_with(f"torch-{version}", *others, f"torch=={version}", "-e", ".")
     for guard in ((), ("--no-guard",)):
         run(interpreter, *_PYTEST, "tests/backend_bridge", *guard, *options)
 
@@ -231,16 +237,25 @@ def changes(arguments: list[str]) -> None:
     """show how the library's OpenCL C differs between two commits, or a commit and this folder"""
     if len(arguments) not in (1, 2):
         raise SystemExit("Name one commit or two")
-    script = ROOT / "tests" / "backend_bridge" / "sources.py"
     with tempfile.TemporaryDirectory() as folder:
         written = [Path(folder, name) for name in ("old", "new")]
         for output, commit in zip(written, [*arguments, None], strict=False):
             tree = output.with_suffix(".tree") if commit else ROOT
             if commit:
                 archive = output.with_suffix(".zip")
-                run("git", "archive", "--output", archive, commit, "--", ".", ":!tests")
+                run(
+                    "git",
+                    "archive",
+                    "--output",
+                    archive,
+                    commit,
+                )
                 shutil.unpack_archive(archive, tree)
-            run(python(), script, output, PYTHONPATH=os.pathsep.join(map(str, (tree, ROOT))))
+            # Each commit's own script knows its layout, and this folder's cases serve both.
+            script = tree / "tests" / "backend_bridge" / "sources.py"
+            if commit:
+                shutil.copy(ROOT / "tests" / "backend_bridge" / "cases.py", script.parent)
+            run(python(), script, output, PYTHONPATH=str(tree))
         run("git", "diff", "--no-index", *written)
         print("The OpenCL C is the same")
 

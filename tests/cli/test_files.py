@@ -1,14 +1,9 @@
-import contextlib
-import json
-import sqlite3
-
-from ops_library.dispatch import stored_names
-from tuning_db import renames
-
 """The files that `ocl-tune` writes, and those that the first release wrote."""
 
+import json
 import os
 import shutil
+import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -19,10 +14,10 @@ from click.testing import CliRunner
 from cli.main import main
 from ocl_dsl.autotune import keys
 from ocl_dsl.runtime.driver.device import get_device
-from ops_library.dispatch import call_records
+from ops_library.dispatch import call_records, stored_names
 from tests.cli.test_cli import invoke
 from tests.tuning_db.test_database import ENTRY, MISS, SAMPLES, execute
-from tuning_db import exchange
+from tuning_db import exchange, renames
 from tuning_db.database import Database
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -83,7 +78,8 @@ def test_the_released_database_and_export_open_whole(released_cache):
     assert shown["entries"][0]["winner"]["config"] == {"BLOCK": 1024}
     assert len(shown["untuned"]) == 19
     assert shown["untuned"][0]["shape"] == "threshold_backward 25088 float32"
-    assert json.loads(invoke("export")) == json.loads((RELEASE / "export.json").read_bytes())
+    released = json.loads((RELEASE / "export.json").read_bytes())
+    assert json.loads(invoke("export")) == released | {"version": exchange.VERSION}
     entries = keys.database().entries()
     invoke("clear", "--yes")
     assert invoke("import", RELEASE / "export.json", "--json")["winners_taken"] == 4
@@ -138,8 +134,7 @@ def test_format_1s_names_become_todays(released_cache):
 
 
 def test_a_dump_of_format_1_is_migrated_too(released_cache):
-    with contextlib.closing(sqlite3.connect(released_cache / "tuning.sqlite")) as connection:
-        connection.execute("PRAGMA user_version = 0")
+    execute(released_cache / "tuning.sqlite", "PRAGMA user_version = 0")
     planners = {miss.recipe["planner"] for miss in keys.database().misses()}
     assert {"gemm", "pointwise"} <= planners <= stored_names.planners.keys()
 

@@ -17,7 +17,7 @@ LABEL = Label("gemm", "50×100", 1e6, "GFLOP/s")  # noqa: RUF001
 WINNER = Winner({"BLOCK": 4, "staging": "a", "pad": True}, "space", 0.5, 1.0, LABEL)
 TRIALS = [Trial({"BLOCK": 8}, "failed", None, "too large"), Trial(WINNER.config, "ok", 0.5)]
 ENTRY = Entry(PROBLEM, WINNER, TRIALS)
-MISS = Miss("a device", "bucket", LABEL, {"planner": "plan_gemm"}, 2e6)
+MISS = Miss("a device", "bucket", LABEL, {"planner": "gemm"}, 2e6)
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ def test_any_unicode_encoding_and_line_ending(encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 99', "version 99"),
+        ('"version": 2', '"version": 99', "version 99"),
         ('"ocl-dsl tuning"', '"other"', "format"),
         ('"default_seconds": 1.0', '"default_seconds": NaN', "entries.0.winner.default_seconds"),
         ('"default_seconds": 1.0', '"default_seconds": 0', "default_seconds"),

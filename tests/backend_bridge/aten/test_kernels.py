@@ -31,7 +31,7 @@ def test_results_and_gradients(one_schedule, expression):
     ],
 )
 def test_64_bit_indices(one_schedule, expression, monkeypatch):
-    for module in ("dispatch.plans", "core.iterator", "sorting"):
+    for module in ("dispatch.plans", "core.iterator", "ops.sorting"):
         monkeypatch.setattr(f"ops_library.{module}.WIDE_ELEMENTS", 8)
     monkeypatch.setattr("ocl_dsl.runtime.jit.binding.WIDE_ELEMENTS", 8)
     monkeypatch.setattr(plans, "_plans", {})
