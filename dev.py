@@ -112,7 +112,8 @@ def lint(arguments: list[str]) -> None:
 @task
 def docs(arguments: list[str]) -> None:
     """build the manual as a site, strictly, into build/site"""
-    run(environment_with("docs", *pinned("docs")), "-m", "mkdocs", "build", "--strict", *arguments)
+    build = ("-m", "mkdocs", "build", "--strict", *arguments)
+    run(environment_with("docs", *pinned("docs")), *build, NO_MKDOCS_2_WARNING="1")
 
 
 @task

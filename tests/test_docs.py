@@ -74,4 +74,5 @@ def test_commands_that_take_too_long_to_run_here_are_understood(monkeypatch, com
 
 
 def prose(page):
-    return re.sub(r"(?s)```.*?```|`[^`]*\]\([^`]*`", "", page.read_text("utf-8"))
+    text = re.sub(r"(?s)```.*?```", "", page.read_text("utf-8"))
+    return re.sub(r"`[^`]*`", lambda code: code[0].replace("](", ""), text)

@@ -1,4 +1,7 @@
-"""Registers the backend once torch's compiler is imported, which takes too long to do at once."""
+"""Registers the backend, and patches Inductor's entry and the fake convolutions for it.
+
+This waits until the program imports torch's compiler, which takes too long to do at once.
+"""
 
 import functools
 from types import ModuleType

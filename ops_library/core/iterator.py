@@ -1,4 +1,4 @@
-"""How the general kernels walk over their operands, and what a scalar function may be given.
+"""The tensor iterator: how templates walk over operands, and what a scalar function is given.
 
 A function's operands are arrays and numbers, which reach it in the op's working type, `Scalar`s
 and None, which reach it as they are, and the four kinds below.

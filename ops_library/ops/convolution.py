@@ -1,4 +1,4 @@
-"""Convolution: as an implicit product of filters and patches, or directly, as the tuner finds."""
+"""Convolution: as an implicit GEMM over im2col patches, or directly, as the tuner finds."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The recursion of connectionist temporal classification (Graves et al., 2006)."""
+"""CTC: the recursion of connectionist temporal classification (Graves et al., 2006)."""
 
 import math
 from collections.abc import Mapping, Sequence

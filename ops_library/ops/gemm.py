@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""GEMM: one tiled kernel, with split-K for few tiles and a reduction for skinny shapes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -204,7 +204,7 @@ def multiply(
 
 
 def _split_k_partials(a: Array, b: Array, shape: Shape, parts: int) -> Array:
-    """Products over stretches of the depth, as batch x M x stretch x N."""
+    """Split-K: the product over each slice of K, as batch x M x slice x N."""
     summed, axis = accumulator_type(a.dtype), len(shape) - 2
     a, b = (x.broadcast_to(shape[:-2] + x.shape[-2:]) for x in (a, b))
     each, rest = divmod(a.shape[-1], parts)

@@ -1,4 +1,4 @@
-"""One launch that maps several arrays of different sizes, as an optimizer's step needs."""
+"""foreach: one launch that maps several arrays of different sizes, as an optimizer's step needs."""
 
 import functools
 import itertools

@@ -1,4 +1,4 @@
-"""Default tiles and search spaces for kernels that are built around one `dot`."""
+"""Default tiles, search spaces and the split-K rule for GEMM and implicit-GEMM kernels."""
 
 import math
 from collections.abc import Mapping
@@ -45,7 +45,7 @@ def gemm_space(
 
 
 def split_k_factor(device: Device, batch: int, m: int, n: int, k: int) -> int:
-    """Into how many stretches to cut the depth of a product with too few tiles for the device."""
+    """Split-K: into how many slices to cut K, for a GEMM with too few tiles for the device."""
     wanted = device.spec.compute_units * (1 if device.schedule == "cpu" else 2)
     return max(min(wanted // (batch * cdiv(m, 64) * cdiv(n, 64)), k // _MIN_K_PER_SPLIT), 1)
 

@@ -1,4 +1,4 @@
-"""One kernel for every op whose elements are computed apart: any strides, any scalar function."""
+"""One kernel for every elementwise op: any strides, any scalar function."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -120,7 +120,7 @@ def apply(
     out: Array,
     common: DType,
 ) -> Array:
-    """`elementwise` for operands of any kind in `walks`, which are known to broadcast to `out`."""
+    """`elementwise` for operands of any kind in `iterator`, which are known to broadcast to `out`."""
     apply_to(function, operands, [out], common, out.shape)
     return out
 

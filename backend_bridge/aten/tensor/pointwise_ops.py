@@ -1,4 +1,7 @@
-"""Each elementwise op as a recipe: from its arguments to a scalar function and its operands."""
+"""Every elementwise op, as a recipe from its arguments to a scalar function and its operands.
+
+A new op that passes its arguments straight on is one entry in `_PLAIN`. Any other is in `_RECIPES`.
+"""
 
 from collections.abc import Callable
 from typing import Any

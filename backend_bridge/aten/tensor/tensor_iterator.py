@@ -1,4 +1,4 @@
-"""Runs the elementwise formulas, with torch's promotion, layouts and errors."""
+"""Runs the ops of `pointwise_ops`, with torch's promotion, layouts and errors."""
 
 import functools
 from collections.abc import Hashable, Sequence

@@ -1,4 +1,4 @@
-"""`dot` of half floats on Intel's matrix unit (cl_intel_subgroup_matrix_multiply_accumulate).
+"""`dot` of half floats on Intel's XMX units (cl_intel_subgroup_matrix_multiply_accumulate).
 
 One call adds an 8 x 16 block of A times a 16 x N block of B, where N is the sub-group's size.
 Lane n holds column n of B and of the result, and an equal share of each row of A.
