@@ -9,7 +9,7 @@ import click
 
 import ocl_dsl
 from ocl_dsl.autotune.keys import database
-from ocl_dsl.runtime.driver import binaries, queries
+from ocl_dsl.runtime.driver import binaries, queries, self_test
 from ops_library.dispatch.plans import OPS
 from tuning_db.database import Database
 
@@ -183,6 +183,7 @@ def clear(device: str | None, ops: Ops, yes: bool, as_json: bool) -> None:
         return
     _on_disk().remove(problems, selection.misses())
     _on_disk()
+    self_test.forget()
     kernels = binaries.trim(0) if device is None and not ops else 0
     message = f"Deleted {len(problems)} searches and {kernels} compiled kernels"
     _done(as_json, message, searches=len(problems), kernels=kernels)

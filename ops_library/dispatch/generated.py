@@ -31,8 +31,9 @@ def _path(name: str) -> Path:
 
 def define(source: str) -> dict[str, Any]:
     """The names that the source defines."""
-    if not (path := _path(_name(source))).exists():
-        with contextlib.suppress(OSError):
+    path = _path(_name(source))
+    with contextlib.suppress(OSError):
+        if not path.exists() or path.read_bytes() != source.encode():
             path.parent.mkdir(parents=True, exist_ok=True)
             write_whole(path, source.encode())
     return _executed(source)

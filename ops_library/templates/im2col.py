@@ -1,4 +1,4 @@
-"""im2col without a copy: where a convolution's windows lie in its input, for any number of spatial axes.
+"""im2col without a copy: where a convolution's windows lie in its input, in any dimensions.
 
 Images are sample x group x channel x space, and filters are group x filter x channel x window.
 """

@@ -120,7 +120,7 @@ def apply(
     out: Array,
     common: DType,
 ) -> Array:
-    """`elementwise` for operands of any kind in `iterator`, which are known to broadcast to `out`."""
+    """`elementwise` for operands of any kind in `iterator`, known to broadcast to `out`."""
     apply_to(function, operands, [out], common, out.shape)
     return out
 

@@ -88,6 +88,7 @@ def trim(limit: int) -> int:
     total, deleted = sum(size for _, size, _ in found), 0
     for _, size, path in sorted(found):
         if total > limit or not limit:
-            path.unlink(missing_ok=True)
-            total, deleted = total - size, deleted + 1
+            with contextlib.suppress(OSError):
+                path.unlink()
+                total, deleted = total - size, deleted + 1
     return deleted

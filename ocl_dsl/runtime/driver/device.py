@@ -174,12 +174,13 @@ class Device:
 _lock = threading.Lock()
 _devices: list[Device] | None = None
 _foreign: dict[int, Device] = {}
-_forked = False
+_started = _forked = False
 
 
 def _after_fork() -> None:
-    global _forked
-    _forked = _devices is not None
+    """Another thread may have held the lock, while it waited for a self-test."""
+    global _forked, _lock
+    _forked, _lock = _started, threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -200,12 +201,14 @@ def _refuse_forked_child() -> None:
 
 def devices() -> list[Device]:
     """Every OpenCL device, the best first. The list is empty if there is no driver."""
-    global _devices
+    global _devices, _started
     with _lock:
         if _devices is None:
-            atexit.register(_finish_before_exit)
+            _refuse_forked_child()
+            _started = True
             with processors.starting_threads():
                 found = discovery.find_devices()
+            atexit.register(_finish_before_exit)
             handles = discovery.numbered(found, self_test.fault_of)
             _devices = [Device(i, handle) for i, handle in enumerate(handles)]
         return list(_devices)
@@ -220,8 +223,7 @@ def synchronize_all() -> None:
 def _finish_before_exit() -> None:
     """A driver's threads may still be compiling a kernel while the process unloads it."""
     if not _forked:
-        for device in _devices or ():
-            device.synchronize()
+        synchronize_all()
 
 
 def get_device(index: int | None = None) -> Device:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import pyopencl as cl
 
 from ocl_dsl.runtime.driver import queries
-from ocl_dsl.runtime.pocl import bundled
+from ocl_dsl.runtime.pocl import bundled, kernel_cache
 
 _TRANSLATORS = re.compile(r"OpenCLOn12|clvk")
 _EMULATORS = re.compile(r"FPGA Emulation|Basic Render Driver|llvmpipe|SwiftShader")
@@ -27,6 +27,7 @@ class _Tier(enum.IntEnum):
 
 def find_devices() -> list[cl.Device]:
     """Every device that a driver lists, by what it says of itself."""
+    kernel_cache.make_writable()
     platforms, found = list[cl.Platform](), list[cl.Device]()
     with contextlib.suppress(cl.Error):
         platforms += cl.get_platforms()

@@ -10,6 +10,7 @@ import contextlib
 import os
 import shutil
 import struct
+import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -27,6 +28,15 @@ def is_enabled() -> bool:
 def folder() -> Path:
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get("POCL_CACHE_DIR") or Path(caches, "pocl", "kcache"))
+
+
+def make_writable() -> None:
+    """PoCL lists no device if it cannot write its cache, as under a read-only home."""
+    nearest = next(x for x in (folder(), *folder().absolute().parents) if os.path.exists(x))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        os.environ["POCL_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="ocl-dsl-pocl-")
+        owner = os.getpid()
+        atexit.register(lambda: os.getpid() == owner and shutil.rmtree(temporary, True))
 
 
 class Entry:

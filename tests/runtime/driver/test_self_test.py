@@ -83,3 +83,25 @@ def test_a_worker_that_cannot_start_leaves_no_verdict(empty_cache, monkeypatch):
     self_test.forget()
     assert "worker process" in self_test.fault_of(handle)
     assert not self_test.folder().exists()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+def test_a_child_that_forks_during_the_self_test_raises_instead_of_hanging(tmp_path):
+    source = """
+        import os, signal, threading, ocl_dsl
+        from ocl_dsl.runtime.driver import self_test
+        testing, done = threading.Event(), threading.Event()
+        self_test.fault_of = lambda device: (testing.set(), done.wait(), "")[2]
+        threading.Thread(target=ocl_dsl.devices).start()
+        testing.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            try:
+                ocl_dsl.devices()
+            except ocl_dsl.DeviceError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+        done.set()
+    """
+    assert "spawn" in run_python(tmp_path, source).stdout

@@ -52,3 +52,8 @@ def test_so_does_one_that_a_killed_process_left(tmp_path, launch):
     path = only(tmp_path, "*.so")
     path.write_bytes(path.read_bytes()[:1000])
     launch()
+
+
+def test_a_cache_that_cannot_be_written_does_not_hide_the_device(tmp_path, launch):
+    (tmp_path / "file").touch()
+    launch(POCL_CACHE_DIR=str(tmp_path / "file" / "pocl"))
