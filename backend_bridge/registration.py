@@ -21,6 +21,7 @@ from backend_bridge.patches import (
     accelerator,
     backward,
     dynamo,
+    lazy_bits,
     libraries,
     mixed_backward,
     other_accelerator,
@@ -83,8 +84,7 @@ def _register_ops() -> None:
     everything.fallback(fallback.run_on_cpu, "PrivateUse1")
     register(autocast.KERNELS, "AutocastPrivateUse1")
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
-    # `_copy_from` resolves lazy conjugation and negation itself; torch's way would recurse.
-    register({"_copy_from": torch.library.fallthrough_kernel}, "Conjugate", "Negative")
+    register(lazy_bits.KERNELS, *lazy_bits.KEYS)
     if not (current.has_native_guard() or other_accelerator.has_other()):
         register(pinning.CPU_KERNELS, "CPU")
 

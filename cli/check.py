@@ -1,5 +1,6 @@
 """Checks, tunes and times a device within a budget, and writes what happened as JSON."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -42,17 +43,22 @@ def check_device(
     device, results = _chosen(wanted), dict[str, Entry]()
     report = _described(device) | {"results": results}
 
+    def write() -> None:
+        parsing.write_file(output, json.dumps(report, indent=1, default=sorted))
+
     def say(text: str) -> None:
         click.echo(printable(text), err=to_stderr)
 
     say(f"Checking device {device.index}, {device.name}, for {budget:g} s at the most")
     for name, entry in _Run(device, budget, started + budget, only).entries():
         results[name], report["seconds"] = entry, round(time.monotonic() - started)
-        parsing.write_file(output, json.dumps(report, indent=1, default=sorted))
+        with contextlib.suppress(PermissionError):  # On Windows, a reader may hold it open.
+            write()
         if "summary" in entry:
             say(f"{entry['status']:8}{name}: {' '.join(entry['summary'].split())[:300]}")
+    write()
     counts = Counter(entry["status"] for entry in results.values())
-    if len(results) == 1 and only:
+    if len(results) == 1 and only and not any(text in "self-test" for text in only):
         raise click.BadParameter("no step's name holds that text", param_hint="--only")
     say(f"{', '.join(f'{n} {x}' for x, n in counts.items())}. Attach {output} to your report.")
     if _NOT_RUN in counts:

@@ -5,6 +5,7 @@ It unpacks the archive's wheels into a temporary folder, and runs `ocl-tune chec
 
 import ctypes.util
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,10 @@ def _nvidia_in_a_container(folder: Path) -> dict[str, str]:
 
 
 def main() -> int:
-    with tempfile.TemporaryDirectory() as name, zipfile.ZipFile(sys.argv[0]) as archive:
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name,
+        zipfile.ZipFile(sys.argv[0]) as archive,
+    ):
         folder = Path(name)
         archive.extractall(folder)
         (pip,) = folder.glob("pip-*.whl")
@@ -35,6 +39,7 @@ def main() -> int:
         paths = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {"PYTHONPATH": paths} | _nvidia_in_a_container(folder)
         command = [sys.executable, "-P", "-m", "ocl_tune", "check", *sys.argv[1:]]
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the check.
         return subprocess.call(command, env=environment)
 
 

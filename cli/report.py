@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import resources
+from pathlib import Path
 
 import jinja2
 
@@ -41,7 +41,7 @@ def render(entries: Sequence[Entry]) -> str:
         own = [(x, x.winner) for x in entries if x.problem.device == device and x.winner]
         rates = _peaks(device) if any(winner.label for _, winner in own) else {}
         sections.append((device, rates, [_row(entry, winner, rates) for entry, winner in own]))
-    template = resources.files(__package__).joinpath("report.html").read_text(encoding="utf-8")
+    template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
     return str(page.render(sections=sections, width=_PLOT_WIDTH, height=_PLOT_HEIGHT))
 

@@ -30,6 +30,7 @@ from ops_library.scalar import (
 )
 from ops_library.templates import epilogues, foreach, im2col, pointwise, reductions, scans
 
+# CTC is left out: made-up lengths and labels would not be valid ones.
 stored_names.planners |= {
     "attention": attention.plan_attention,
     "convolution": convolution.plan_convolution,

@@ -51,7 +51,11 @@ class Connection:
     def _open(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._sqlite, self._identity = _connect(str(self.path)), _identity_of(self.path)
-        schema.migrate(self._sqlite)
+        try:
+            schema.migrate(self._sqlite)
+        except KeyboardInterrupt:
+            self._sqlite = None
+            raise
         return self._sqlite
 
     def _recover(self, error: Exception, *, give_up: bool) -> None:

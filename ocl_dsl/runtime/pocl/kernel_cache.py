@@ -35,8 +35,12 @@ def make_writable() -> None:
     nearest = next(x for x in (folder(), *folder().absolute().parents) if os.path.exists(x))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         os.environ["POCL_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="ocl-dsl-pocl-")
-        owner = os.getpid()
-        atexit.register(lambda: os.getpid() == owner and shutil.rmtree(temporary, True))
+        atexit.register(_remove, temporary, os.getpid())
+
+
+def _remove(temporary: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(temporary, ignore_errors=True)
 
 
 class Entry:
