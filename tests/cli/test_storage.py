@@ -13,7 +13,7 @@ WORKER = """
 import sys
 import cli.tune
 from cli.main import main
-from ops_library import workloads
+from ops_library.diagnostics import workloads
 
 cli.tune.STANDARD = [workloads.gemm_workload(96, 96, 96)]
 main(["--budget", "20", "--json", "--storage", sys.argv[1]])

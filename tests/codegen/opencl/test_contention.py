@@ -112,7 +112,7 @@ def test_under_a_watchdog_long_runs_of_one_index_are_folded_in_stretches(
 def test_no_work_item_walks_the_whole_of_a_long_run(monkeypatch):
     """The values are zeroed just before the walk, so the sum lacks those that it reads itself."""
     device, count, walks = pretend(watchdog=True), 40_000, []
-    apply_to = indexing.maps.apply_to
+    apply_to = indexing.pointwise.apply_to
 
     def with_spoiled_values(function, *rest):
         if function is indexing._put_in_order:
@@ -120,7 +120,7 @@ def test_no_work_item_walks_the_whole_of_a_long_run(monkeypatch):
             device.upload(values.buffer, 0, np.zeros(count, "f4"))
         apply_to(function, *rest)
 
-    monkeypatch.setattr(indexing.maps, "apply_to", with_spoiled_values)
+    monkeypatch.setattr(indexing.pointwise, "apply_to", with_spoiled_values)
     target, values, index = (
         Array.from_numpy(x, device)
         for x in (np.zeros(1, "f4"), np.ones(count, "f4"), np.zeros(count, "i8"))
