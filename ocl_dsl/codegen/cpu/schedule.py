@@ -77,6 +77,9 @@ class _CpuSchedule(Schedule):
         dots = [op for op in function.body.walk() if op.opcode == "dot"]
         self._dot_of = {operand: dot for dot in dots for operand in dot.operands[:2]}
         self._dot_into = {self.plan.home(dot.result): dot for dot in dots}
+        if "cl_intel_vec_len_hint" in spec.extensions:
+            # A group has one work-item, and Intel's vectoriser crashes on some of our vector code.
+            self.attributes.append("intel_vec_len_hint(1)")
 
     def declare(self, value: Value) -> None:
         memory = Memory(self.out, self.out.names.fresh(value.name or "tile"), value.dtype)

@@ -75,6 +75,7 @@ def test_kernels_run_on_processors_of_unknown_families(tmp_path, processor, widt
     launcher = ("qemu-x86_64", "-cpu", processor)
     # The self-test's worker would run on the real processor.
     settings = {"POCL_CACHE_DIR": str(tmp_path / "pocl"), "OCL_DSL_SELF_TEST": "0"}
+    settings["OPENBLAS_CORETYPE"] = "Nehalem"  # A machine may have set it for its real processor.
     assert int(run_python(tmp_path, BUILTINS, launcher=launcher, **settings).stdout) == width
     (program,) = tmp_path.glob("pocl/*/*/program.bc")
     assert targets_in(program) == {target}
