@@ -215,7 +215,7 @@ def torch(arguments: list[str]) -> None:
     version, *options = arguments
     others = [line for line in pinned("dev") if not line.startswith("torch==")]
     interpreter = environment_with(f"torch-{version}", *others, f"torch=={version}", "-e", ".")
-    for guard in ((), ("--no-guard",)):
+    for guard in ((), ("--no-executor",)):
         run(interpreter, *_PYTEST, "tests/backend_bridge", *guard, *options)
 
 

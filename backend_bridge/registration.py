@@ -16,7 +16,8 @@ from backend_bridge.aten import (
     registry,
     sparse,
 )
-from backend_bridge.core import current, internals, op_replays, tensors
+from backend_bridge.core import cached_ops, current, internals, tensors
+from backend_bridge.core.native.library import native
 from backend_bridge.patches import (
     accelerator,
     backward,
@@ -42,22 +43,22 @@ def install() -> None:
     internals.require_private_use_free()
     other_accelerator.install()
     backward.install()
-    current.install_native_guard()
+    current.install_native()
     device_module._lazy_init = mixed_backward.note_first_use  # type: ignore[attr-defined]
     type_query = backward.type_query(internals.DEVICE_KIND)
     internals.claim_private_use(current.DEVICE_TYPE, device_module, type_query)
     sys.modules["torch.ocl.amp"] = device_module.amp
     current.on_leaving_device_0.append(to_current_device.install)
     current.select(current.index())
+    cached_ops.install()
     _register_ops()
     if not other_accelerator.has_other():
         accelerator.install()
-    if not current.has_native_guard():
+    if not native:
         accelerator.make_streams_wait()
     torch_modules.install()
     libraries.install()
     dynamo.install()
-    op_replays.install()
     storages.wrap_methods()
     register_adapter(torch.Tensor, _as_argument)
     if torch.distributed.is_available() and torch.distributed.is_gloo_available():
@@ -75,8 +76,7 @@ def _register_ops() -> None:
             for key in keys:
                 aten.impl(name, kernel, key)
 
-    for family in (factories, copies, registry):
-        register(family.KERNELS, "PrivateUse1")
+    cached_ops.register(aten, factories.KERNELS | copies.KERNELS | registry.KERNELS)
     register(fallback.whole_op_kernels(), "PrivateUse1")
     for layout in ("Sparse", "SparseCsr"):
         register(sparse.kernels(layout), f"{layout}PrivateUse1")
@@ -85,7 +85,7 @@ def _register_ops() -> None:
     register(autocast.KERNELS, "AutocastPrivateUse1")
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     register(lazy_bits.KERNELS, *lazy_bits.KEYS)
-    if not (current.has_native_guard() or other_accelerator.has_other()):
+    if not (native or other_accelerator.has_other()):
         register(pinning.CPU_KERNELS, "CPU")
 
 

@@ -1,7 +1,5 @@
 """Integer helpers for sizes and grids."""
 
-import functools
-
 
 def cdiv(x: int, y: int) -> int:
     """Return x / y, rounded up."""
@@ -10,7 +8,8 @@ def cdiv(x: int, y: int) -> int:
 
 def next_power_of_2(n: int) -> int:
     """Return the smallest power of two that is at least n, or 0 for 0."""
-    return 1 << (int(n) - 1).bit_length() if n > 0 else 0
+    whole = n if isinstance(n, int) else int(n)  # `int` would specialise a trace on the value.
+    return 1 << (whole - 1).bit_length() if n > 0 else 0
 
 
 def previous_power_of_2(n: int) -> int:
@@ -22,7 +21,6 @@ def round_up(n: int, multiple: int) -> int:
     return cdiv(n, multiple) * multiple
 
 
-@functools.lru_cache(maxsize=1024)
 def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     strides, step = [], 1
     for extent in reversed(shape):

@@ -2,27 +2,38 @@
 
 import os
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
 from ocl_dsl.errors import OclDslError
 
 COMPILES, LAUNCHES, SOURCES, PASSES = 1, 2, 3, 4
-_OF_LAUNCHES = [
-    f"OCL_DSL_{x}" for x in ("SCHEDULE", "INTERPRET", "CHECK", "DEBUG", "TUNE", "WINOGRAD")
-]
-
-# Asking os.environ itself for six unset names takes longer than a launch.
-_environment: Any = getattr(os.environ, "_data", os.environ)
-_keys = _OF_LAUNCHES if _environment is os.environ else [*map(os.environ.encodekey, _OF_LAUNCHES)]
+on_change: list[Callable[[], object]] = []
+"""Called after the program has set or removed one of our variables."""
 
 
-def snapshot() -> Hashable:
-    """It changes when a setting does that bears on launches."""
-    return tuple(map(_environment.get, _keys))
+class _Watched(type(os.environ)):  # type: ignore[misc]
+    """Asking for our variables at each launch would take longer than the launch."""
+
+    def __setitem__(self, name: str, value: str) -> None:
+        before = self.get(name)
+        super().__setitem__(name, value)
+        if value != before:
+            _changed(name)
+
+    def __delitem__(self, name: str) -> None:
+        super().__delitem__(name)
+        _changed(name)
+
+
+def _changed(name: str) -> None:
+    for callback in on_change if name.upper().startswith("OCL_DSL_") else ():
+        callback()
+
+
+os.environ.__class__ = _Watched
 
 
 def _choice(name: str, choices: tuple[str, ...]) -> str | None:
@@ -80,6 +91,10 @@ def self_test() -> bool:
 
 def guard() -> bool:
     return _choice("OCL_DSL_GUARD", ("0", "1")) != "0"
+
+
+def launch_cache() -> bool:
+    return _choice("OCL_DSL_LAUNCH_CACHE", ("0", "1")) != "0"
 
 
 def cpp_compiler() -> str:

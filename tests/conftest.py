@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import sysconfig
@@ -5,18 +6,31 @@ import sysconfig
 import numpy as np
 import pytest
 
+from ocl_dsl import settings
 from ocl_dsl.runtime.driver.device import get_device
-from ocl_dsl.runtime.jit import replays
+from ocl_dsl.runtime.jit import launch_cache
 from tests import rotation
 from tests.codegen.random_programs import DEFAULT_PROGRAMS
 from tests.support import fill_new_memory
+
+_EXECUTORS = settings.cache_dir() / "native"
+
+
+def _with_the_executor(cache):
+    """It takes half a minute to build, so new processes share the usual cache's."""
+    for folder in (_EXECUTORS, cache):
+        folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(OSError):
+        (cache / "native").symlink_to(_EXECUTORS)
+    return cache
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--schedule", choices=["cpu", "gpu"], help="run kernel tests under one schedule"
     )
-    parser.addoption("--no-guard", action="store_true", help="leave the native guard out")
+    parser.addoption("--no-executor", action="store_true", help="leave the native executor out")
+    parser.addoption("--no-launch-cache", action="store_true", help="plan every call anew")
     parser.addoption("--thorough", action="store_true", help="run all the tests marked `thorough`")
     parser.addoption(
         "--rotation",
@@ -66,9 +80,11 @@ def private_settings(tmp_path_factory, pytestconfig):
     for name in [name for name in os.environ if name.startswith("OCL_DSL_")]:
         if name != "OCL_DSL_DEVICE":
             del os.environ[name]
-    os.environ["OCL_DSL_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
-    if pytestconfig.getoption("no_guard"):
+    os.environ["OCL_DSL_CACHE_DIR"] = str(_with_the_executor(tmp_path_factory.mktemp("cache")))
+    if pytestconfig.getoption("no_executor"):
         os.environ["OCL_DSL_GUARD"] = "0"
+    if pytestconfig.getoption("no_launch_cache"):
+        os.environ["OCL_DSL_LAUNCH_CACHE"] = "0"
 
 
 @pytest.fixture(autouse=True)
@@ -77,15 +93,21 @@ def poisoned_memory(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_earlier_replays():
+def no_earlier_command_lists():
     """They would go round whatever a test has patched."""
-    replays.forget()
+    launch_cache.forget()
 
 
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_DSL_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def built_executor(empty_cache):
+    """An empty cache, but for the native executor."""
+    return _with_the_executor(empty_cache)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Helpers that tests share."""
 
+import ctypes
 import itertools
 import linecache
 import math
@@ -46,6 +47,17 @@ def fill_new_memory(patch, byte=255):
         return block
 
     patch(Pool, "allocate", allocate_filled)
+    if (blocks := sys.modules.get("backend_bridge.core.native.blocks")) and blocks.native:
+        _fill_on_reuse.byte = byte
+        blocks.native.on_reuse(_fill_on_reuse)
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_int64)
+def _fill_on_reuse(address):
+    block = sys.modules["backend_bridge.core.native.blocks"].memories[address]
+    if isinstance(block, cl.MemoryObjectHolder) and block.size <= 1 << 22:
+        (device,) = (x for x in runtime.devices() if x._queue and x._queue.context == block.context)
+        cl.enqueue_fill_buffer(device._queue, block, np.uint8(_fill_on_reuse.byte), 0, block.size)
 
 
 def skip_unless_the_device_has(dtype, *, atomic=False):

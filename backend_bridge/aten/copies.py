@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from backend_bridge.core import current, device_errors, fallback_log, internals, tensors
-from backend_bridge.core.op_replays import repeatable
+from backend_bridge.core.cached_ops import Cached
+from backend_bridge.core.symbolic import SymbolicTensor
 from ocl_dsl.ir.types import float32, int64, integer_type, uint64
 from ocl_dsl.runtime.arrays.array import Array, reach
 from ocl_dsl.runtime.arrays.host import bytes_at
@@ -142,6 +143,8 @@ def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Ten
 def _to_copy(source: Tensor, non_blocking: bool = False, **options: Any) -> Tensor:
     """torch's own would ask for pinned memory when `non_blocking`."""
     options = {name: x for name, x in options.items() if x is not None and name != "pin_memory"}
+    if isinstance(source, SymbolicTensor) and options.get("device", source.device) == source.device:
+        return copy_from(source, torch.empty_like(source, **options))
     # A lazy parameter refuses nearly every function.
     with internals.without_subclasses():
         return torch.empty_like(source, **options).copy_(source)
@@ -164,10 +167,10 @@ def _fill(target: Tensor, value: Any) -> Tensor:
 
 
 KERNELS: dict[str, Callable[..., Any]] = {
-    "_copy_from": repeatable(copy_from),
-    "_to_copy": repeatable(_to_copy),
+    "_copy_from": Cached(copy_from),
+    "_to_copy": Cached(_to_copy),
     "_local_scalar_dense": lambda tensor: to_host(tensor).item(),
-    "fill_.Scalar": repeatable(_fill),
-    "fill_.Tensor": repeatable(_fill),
-    "zero_": repeatable(lambda tensor: _fill(tensor, 0)),
+    "fill_.Scalar": Cached(_fill),
+    "fill_.Tensor": Cached(_fill),
+    "zero_": Cached(lambda tensor: _fill(tensor, 0)),
 }

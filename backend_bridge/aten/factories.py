@@ -1,13 +1,12 @@
 """aten ops that create, view and resize tensors."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from backend_bridge.core import current, internals, tensors
+from backend_bridge.core import current, fallback_log, internals, tensors
 from ocl_dsl.integers import row_major_strides
 
 _aten = torch.ops.aten
@@ -72,10 +71,9 @@ def fit_output(
     """Give an `out=` tensor the result's shape, as torch does."""
     if out.shape != tuple(size):
         if warn and out.numel():
-            warnings.warn(
+            fallback_log.warn(
                 f"An output with one or more elements was resized since it had shape "
-                f"{list(out.shape)}, which does not match the required output shape {list(size)}.",
-                stacklevel=2,
+                f"{list(out.shape)}, which does not match the required output shape {list(size)}."
             )
         _set(out, out.untyped_storage(), int(out.storage_offset()), size, stride)
     tensors.require_distinct_elements(out)

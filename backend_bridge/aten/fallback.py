@@ -10,7 +10,7 @@ from torch import Tensor
 from backend_bridge.aten import copies, factories
 from backend_bridge.core import current, fallback_log, generators, internals, tensors
 from backend_bridge.core.fallback_log import FallbackError
-from ocl_dsl.runtime import recording
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import Device
 
 _UNDECLARED_OUTPUTS = {
@@ -56,7 +56,7 @@ def run_declined(op: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _run(op: Any, args: Sequence[Any], kwargs: dict[str, Any], *, has_kernel: bool) -> Any:
-    recording.spoil()
+    tracing.require_eager(f"Running {op} on the CPU")
     schema = internals.schema(op)
     named = dict(zip((x.name for x in schema.arguments), args, strict=False)) | kwargs
     if any(x.alias_info and not x.alias_info.is_write for x in schema.returns):

@@ -5,6 +5,7 @@ only float32, and a factor nothing at all. So the CPU's kernel is asked, on tiny
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,10 +13,6 @@ import torch
 from torch import Tensor
 
 from backend_bridge.core import internals, tensors
-from ocl_dsl.runtime import recording
-from ocl_dsl.runtime.jit.replays import Stale
-
-_LARGEST_HALF = torch.finfo(torch.float16).max
 
 
 def fits(number: Any, dtype: torch.dtype) -> bool:
@@ -23,7 +20,8 @@ def fits(number: Any, dtype: torch.dtype) -> bool:
     if isinstance(number, complex):
         return False
     if dtype.is_floating_point:
-        return not torch.finfo(dtype).max < abs(number) < torch.inf
+        largest = torch.finfo(dtype).max
+        return -largest <= number <= largest or not math.isfinite(number)
     return dtype == torch.bool or tensors.ELEMENT_TYPES[dtype].holds(number)
 
 
@@ -56,21 +54,12 @@ def is_refused(call: Callable[[list[Any]], Any], values: list[Any], places: Sequ
         numbers += value if isinstance(value, list | tuple) else [value] * (value is not None)
     if not all(fits(x, dtype) for x in numbers):
         return _raises(call, internals.map_leaves(_miniature, values))
-    if dtype == torch.float16 and numbers:
-        # A replay takes any float up to 1e38 for the recorded one.
-        recording.also(_require_halves, *numbers)
     return False
 
 
 def _is_within(narrow: torch.dtype, wide: torch.dtype) -> bool:
     is_half_of_integer = wide == torch.float16 and not narrow.is_floating_point
     return not is_half_of_integer and torch.promote_types(narrow, wide) == wide
-
-
-def _require_halves(*numbers: float) -> None:
-    for number in numbers:
-        if _LARGEST_HALF < abs(number) < torch.inf:
-            raise Stale
 
 
 def _miniature(value: Any) -> Any:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from backend_bridge.aten import factories, fallback, overflows
 from backend_bridge.core import current, internals, tensors
-from backend_bridge.core.op_replays import repeatable
+from backend_bridge.core.cached_ops import Cached
 
 Kernel = Callable[..., Any]
 F = TypeVar("F", bound=Kernel)
@@ -22,9 +22,6 @@ F = TypeVar("F", bound=Kernel)
 KERNELS: dict[str, Kernel] = {}
 COMPOSITES: dict[str, Kernel] = {}
 """These stand above autograd, which differentiates through them."""
-_PASS_FLOATS_ON = {"add", "sub", "mul", "div", "lerp", "addcmul", "addcdiv"}
-_PASS_FLOATS_ON |= {"_fused_adam", "_fused_adamw", "_fused_sgd"}
-"""These get a new learning rate at every step, and decide nothing by it."""
 _STAND_FOR_NUMBERS = ("value", "lr")
 
 
@@ -144,7 +141,7 @@ def _kernel(name: str, own: _Schema, function: Kernel, writes_out: bool, **allow
             pass
         return fallback.run_declined(schema.op, *args, **kwargs)
 
-    return repeatable(run, floats_vary=name.partition(".")[0].rstrip("_") in _PASS_FLOATS_ON)
+    return Cached(run)
 
 
 def _is_in_place(name: str) -> bool:

@@ -14,8 +14,8 @@ from backend_bridge.compile.grouping import grouped
 from backend_bridge.compile.launching import Fused
 from backend_bridge.compile.terms import axis_order, is_tensor, shape_of, traced
 from backend_bridge.core import tensors
+from backend_bridge.core.cached_ops import cached
 from backend_bridge.core.internals import leaves
-from backend_bridge.core.op_replays import repeatable
 from ocl_dsl.errors import ArgumentError
 
 _aten = torch.ops.aten
@@ -54,11 +54,11 @@ def _compile(prints: bool, module: GraphModule) -> Callable[..., Any]:
         if prints and fused.source.text not in printed:
             printed.add(fused.source.text)
             print(fused.source.text)
-        call = graph.call_function(repeatable(fused.run), tuple(copies[x] for x in step.inputs))
+        call = graph.call_function(cached(fused.run), tuple(copies[x] for x in step.inputs))
         for i, node in enumerate(step.outputs):
             copies[node] = graph.call_function(operator.getitem, (call, i))
     run = GraphModule(module, graph).forward
-    return repeatable(run) if all(map(_only_asks_the_device, module.graph.nodes)) else run
+    return cached(run) if all(map(_only_asks_the_device, module.graph.nodes)) else run
 
 
 def _exposed(graph: Graph) -> set[Node]:

@@ -1,4 +1,4 @@
-"""Each thread's current device, kept by the native guard if there is one, and otherwise here."""
+"""Each thread's current device, kept by the native library if there is one, and otherwise here."""
 
 import ctypes
 import threading
@@ -6,17 +6,18 @@ from collections.abc import Callable
 
 import torch
 
-from backend_bridge.core import native_guard
+from backend_bridge.core.native import library
+from backend_bridge.core.native.library import native
 from ocl_dsl import settings
 from ocl_dsl.runtime.driver import device as runtime
+from ocl_dsl.runtime.jit import launch_cache
 
 DEVICE_TYPE = "ocl"
 
 _default = settings.default_device()
 _thread = threading.local()
-_native: ctypes.CDLL | None = None
 on_leaving_device_0: list[Callable[[], object]] = []
-"""Called without the native guard, since torch then takes device 0 for the current one."""
+"""Called without the native library, since torch then takes device 0 for the current one."""
 
 
 def _synchronize(chosen: int) -> None:
@@ -26,29 +27,20 @@ def _synchronize(chosen: int) -> None:
 _synchronize_from_cpp = ctypes.CFUNCTYPE(None, ctypes.c_int)(_synchronize)
 
 
-def install_native_guard() -> None:
-    global _native
-    if _native := native_guard.load():
-        _native.ocl_install(_default, _synchronize_from_cpp)
-
-
-def has_native_guard() -> bool:
-    return _native is not None
-
-
-def note_first_use() -> None:
-    """Counting the devices starts the drivers, which a program on the CPU should be spared."""
-    if _native:
-        _native.ocl_set_device_count(len(runtime.devices()))
+def install_native() -> None:
+    library.load()
+    if native:
+        limits = launch_cache.CAPACITY, launch_cache.GENERAL_LISTS_PER_KIND
+        native.install(_default, _synchronize_from_cpp, *limits)
 
 
 def index() -> int:
-    return int(_native.ocl_current_device() if _native else getattr(_thread, "index", _default))
+    return int(native.current_device() if native else getattr(_thread, "index", _default))
 
 
 def select(chosen: int) -> None:
-    if _native:
-        _native.ocl_set_device(chosen)
+    if native:
+        native.set_device(chosen)
         return
     if chosen:
         for callback in on_leaving_device_0:

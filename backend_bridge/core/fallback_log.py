@@ -11,6 +11,7 @@ from torch import Tensor
 from backend_bridge.core import tensors
 from ocl_dsl import settings
 from ocl_dsl.errors import OclDslError
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import Device
 
 counts: Counter[str] = Counter()
@@ -28,6 +29,7 @@ class FallbackError(OclDslError, NotImplementedError):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """At the nearest line that is neither torch's nor ours."""
+    tracing.require_eager(f"An op that warns ({message})")
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_back and _package(frame.f_globals) in _LIBRARIES:
         frame, level = frame.f_back, level + 1
@@ -54,6 +56,7 @@ def reason(involved: Iterable[object], device: Device, *, has_kernel: bool = Tru
 
 
 def announce(op: str, why: str) -> None:
+    tracing.require_eager(f"Running {op} on the CPU")
     mode = settings.fallback()
     if mode == "error":
         raise FallbackError(f"{op} needs the CPU because {why}, and OCL_DSL_FALLBACK=error")

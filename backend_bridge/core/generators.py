@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 
 from backend_bridge.core import current
-from ocl_dsl.runtime import recording
+from ocl_dsl.runtime.commands import lists, tracing
 
 _TorchGenerator = torch.Generator
 
@@ -58,6 +58,7 @@ _seed: int | None = None
 
 
 def default(index: int) -> torch.Generator:
+    tracing.require_eager("Using a generator on the host")
     if index not in _defaults:
         generator = DeviceGenerator(torch.device(current.DEVICE_TYPE, index))
         generator.manual_seed(generator.seed() if _seed is None else _seed)
@@ -68,12 +69,22 @@ def default(index: int) -> torch.Generator:
 def seed_all(seed: int) -> None:
     """It starts no driver, as `torch.manual_seed` calls it in every program."""
     global _seed
+    tracing.require_eager("Seeding")
     _seed = _TorchGenerator().manual_seed(seed).initial_seed()
     for generator in tuple(_defaults.values()):
         generator.manual_seed(_seed)
 
 
-def next_key(generator: torch.Generator | None, index: int) -> int:
-    recording.spoil()
-    key = torch.empty((), dtype=torch.int64, device="cpu")
-    return int(key.random_(generator=generator or default(index)))
+def next_key(generator: torch.Generator | None, index: int) -> Any:
+    """In a trace it is a placeholder, for which each run draws anew."""
+    if (trace := tracing.current()) is None:
+        return _draw(generator or default(index))
+    key, source = trace.placeholder(), generator or tracing.run_under(None, default, index)
+    if not isinstance(source, DeviceGenerator) and source.device.type != "cpu":
+        raise RuntimeError(f"Expected an ocl generator, but found one for {source.device}")
+    trace.commands.append(lists.Draw(key.slot, _draw, source))
+    return key
+
+
+def _draw(generator: torch.Generator) -> int:
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))

@@ -70,11 +70,29 @@ def claim_private_use(name: str, module: ModuleType, type_query: Callable[[], An
     """A guard and hooks that were registered from C++ before this are kept."""
     guard = type("Guard", (_C._acc.DeviceGuard,), {"type_": staticmethod(type_query)})()
     registration = torch.utils.backend_registration
-    # As in guard.cpp, autograd is to find no streams to order at the end of a pass.
+    # As in guard.h, autograd is to find no streams to order at the end of a pass.
     members = {"has_primary_context": lambda self, index: False}
     hooks = type("Hooks", (registration._DummyPrivateUse1Hook,), members)()
     registration._setup_privateuseone_for_python_backend(name, module, hooks, guard)
     registration.generate_methods_for_privateuse1_backend(False, False, False, True)
+
+
+def generator_address(generator: torch.Generator) -> int:
+    return int(generator._cdata)  # type: ignore[attr-defined]
+
+
+@functools.cache
+def dtype_number(dtype: torch.dtype) -> int:
+    """Its `ScalarType`."""
+    return int(torch.ops.prim.dtype(empty_template(0, dtype)))
+
+
+def version(tensor: Tensor) -> int:
+    return tensor._version
+
+
+def as_subclass(tensor: Tensor, kind: type[Any]) -> Any:
+    return Tensor._make_subclass(kind, tensor)
 
 
 def cxx11_abi() -> int:

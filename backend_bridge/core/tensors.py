@@ -1,7 +1,7 @@
 """Tensors over OpenCL buffers.
 
-A storage has a made-up address, and carries its buffer as an attribute, so the buffer lives
-exactly as long as the last view.
+A storage has a made-up address. Once Python has met it, it carries its buffer as an attribute, so
+the buffer lives exactly as long as the last view.
 """
 
 import functools
@@ -13,12 +13,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge.core import current, internals
+from backend_bridge.core import internals
 from backend_bridge.core.current import DEVICE_TYPE, device_of
+from backend_bridge.core.native import blocks
+from backend_bridge.core.native.library import native
+from backend_bridge.core.symbolic import SymbolicTensor
 from ocl_dsl.errors import ArgumentError, OutOfResources
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir.types import DTYPES, DType
-from ocl_dsl.runtime.arrays.array import Array, reach
+from ocl_dsl.runtime.arrays.array import Array, is_dense, reach
+from ocl_dsl.runtime.commands import symbols, tracing
+from ocl_dsl.runtime.commands.tracing import Placeholder
 from ocl_dsl.runtime.driver.device import Buffer, Device
 
 ELEMENT_TYPES: dict[torch.dtype, DType] = {
@@ -33,42 +38,50 @@ _address_lock = threading.Lock()
 _next_address = _FIRST_ADDRESS = 1 << 56
 
 
-class _Resized(Buffer):
-    """A tensor that was made before its storage was resized may reach beyond the end."""
-
-    __slots__ = ()
-
-
 def is_ocl(value: Any) -> bool:
     return isinstance(value, Tensor) and value.device.type == DEVICE_TYPE
 
 
 def any_were_made() -> bool:
-    return _next_address > _FIRST_ADDRESS
+    return _next_address > _FIRST_ADDRESS or blocks.any_were_made()
 
 
-def new_storage(nbytes: int, device: Device, kind: type[Buffer] = Buffer) -> torch.UntypedStorage:
-    return _storage_over(_allocated(nbytes, device, kind))
+def new_storage(nbytes: int, device: Device) -> torch.UntypedStorage:
+    return _storage_over(_allocated(nbytes, device))
 
 
-def _allocated(nbytes: int, device: Device, kind: type[Buffer] = Buffer) -> Buffer:
+def _allocated(nbytes: int, device: Device) -> Buffer:
+    if native:
+        blocks.opened(device)
     try:
-        return kind(device, device.pool.allocate(nbytes), nbytes)
+        return device.allocate(nbytes)
     except OutOfResources as error:
         raise torch.OutOfMemoryError(str(error)) from None
 
 
-def _storage_over(buffer: Buffer) -> torch.UntypedStorage:
+def _address_for(buffer: Buffer, nbytes: int) -> int:
     global _next_address
-    device, nbytes = buffer.device, buffer.nbytes
+    if type(buffer) is blocks.Block:
+        return buffer.address
     with _address_lock:
         address = _next_address
         _next_address += (nbytes | 511) + 1
     # A callback written in Python would swallow a Ctrl-C that arrived while it ran.
     _by_address[address] = weakref.ref(buffer, functools.partial(_by_address.pop, address))
-    storage = internals.storage_at(address, _torch_device(device.index), nbytes)
-    storage._ocl_buffer = buffer  # type: ignore[attr-defined]
+    return address
+
+
+def _storage_over(buffer: Buffer) -> torch.UntypedStorage:
+    nbytes, device = symbols.example(buffer.nbytes), _torch_device(buffer.device.index)
+    storage = internals.storage_at(_address_for(buffer, nbytes), device, nbytes)
+    _attach(storage, buffer)
     return storage
+
+
+def _attach(storage: Any, buffer: Buffer) -> None:
+    storage._ocl_buffer = buffer
+    if type(buffer.memory) is Placeholder:
+        buffer.owner = weakref.ref(storage)
 
 
 @functools.cache
@@ -80,22 +93,37 @@ def buffer_of(storage: Any) -> Buffer:
     buffer: Buffer | None = getattr(storage, "_ocl_buffer", None)
     if buffer is None:
         # torch makes further storages over an address that it already has, when unpickling.
-        buffer = _by_address.get(storage.data_ptr(), lambda: None)()
+        address, device = storage.data_ptr(), device_of(storage.device)
+        buffer = _by_address.get(address, lambda: None)()
+        if buffer is None and native and (buffer := blocks.block_at(address, device)):
+            storage._ocl_start = address - buffer.address
         if buffer is None and storage.nbytes():
-            raise RuntimeError("a slice of an ocl storage cannot be used; slice a tensor instead")
-        buffer = storage._ocl_buffer = buffer or device_of(storage.device).allocate(0)
+            raise RuntimeError(
+                "a slice of an ocl storage needs the native executor; slice a tensor instead"
+            )
+        buffer = storage._ocl_buffer = buffer or tracing.run_under(None, _allocated, 0, device)
     return buffer
+
+
+def start_of(storage: Any) -> int:
+    """Where a storage starts in its buffer, in bytes. Only a slice of another starts later."""
+    return getattr(storage, "_ocl_start", 0)
 
 
 def resize_storage(storage: Any, nbytes: int) -> None:
     """Move a storage to a buffer of another size. Its views follow."""
     old = buffer_of(storage)
-    resized = new_storage(nbytes, old.device, _Resized)
-    old.device.copy(old, 0, buffer_of(resized), 0, min(nbytes, storage.nbytes()))
-    storage._ocl_buffer = buffer_of(resized)
+    resized = _allocated(nbytes, old.device)
+    old.device.copy(old, start_of(storage), resized, 0, min(nbytes, storage.nbytes()))
+    move_storage(storage, resized)
+
+
+def move_storage(storage: Any, buffer: Buffer) -> None:
     # torch swaps only between equal sizes, or with an empty storage.
     internals.swap_memory(storage, internals.storage_at(0, storage.device, 0))
-    internals.swap_memory(storage, resized)
+    internals.swap_memory(storage, _storage_over(buffer))
+    _attach(storage, buffer)
+    storage._ocl_start = 0
 
 
 def bytes_needed(size: Sequence[int], stride: Sequence[int], offset: int, itemsize: int) -> int:
@@ -103,19 +131,17 @@ def bytes_needed(size: Sequence[int], stride: Sequence[int], offset: int, itemsi
     return span and (offset + span) * itemsize
 
 
-@functools.lru_cache(maxsize=1024)
 def _span(size: tuple[int, ...], stride: tuple[int, ...]) -> int:
-    if min(size, default=0) < 0:
+    if any(x < 0 for x in size):
         message = f"Trying to create tensor with negative dimension {min(size)}: {list(size)}"
         raise RuntimeError(message)
-    if len(size) != len(stride) or min(stride, default=0) < 0:
+    if len(size) != len(stride) or any(x < 0 for x in stride):
         raise RuntimeError(f"the strides {list(stride)} do not suit the size {list(size)}")
     return reach(size, stride)[1]
 
 
 @functools.cache
 def _template(index: int, dtype: torch.dtype, inference: bool) -> Tensor:
-    current.note_first_use()
     return internals.empty_template(index, dtype)
 
 
@@ -128,12 +154,44 @@ def empty(
     )
 
 
+def strides_like(x: Tensor) -> Sequence[int]:
+    """Those that `torch.empty_like` gives: dense, with the axes in the tensor's own order."""
+    shape, strides = x.shape, x.stride()
+    if 0 in shape or is_dense(shape, strides):
+        return strides
+    order = [*reversed(range(len(shape)))]
+    for last in range(1, len(order)):
+        moving = last
+        for other in reversed(range(last)):
+            a, b = order[other], order[moving]
+            if not (strides[a] and strides[b]):
+                continue  # An expanded axis has no place of its own.
+            if strides[a] < strides[b]:
+                break
+            if strides[a] > strides[b] or shape[a] > shape[b]:
+                order[other], order[moving], moving = b, a, other
+    dense = row_major_strides(tuple(shape[axis] for axis in reversed(order)))
+    return [dense[-1 - order.index(axis)] for axis in range(len(shape))]
+
+
 def over(
-    buffer: Buffer, size: Sequence[int], stride: Sequence[int], dtype: torch.dtype, offset: int = 0
+    buffer: Buffer,
+    size: Sequence[int],
+    stride: Sequence[int],
+    dtype: torch.dtype,
+    offset: int = 0,
+    storage: Any = None,
 ) -> Tensor:
-    """A tensor that takes over a buffer which no other has."""
-    tensor = _template(buffer.device.index, dtype, torch.is_inference_mode_enabled()).data
-    place(tensor, _storage_over(buffer), offset, size, stride)
+    """A tensor that takes over a buffer which no other has, or else shares its `storage`."""
+    template = _template(buffer.device.index, dtype, torch.is_inference_mode_enabled())
+    tensor, storage = template.data, _storage_over(buffer) if storage is None else storage
+    if type(buffer.memory) is Placeholder:
+        numbers = buffer.nbytes, offset, *size, *stride
+        if any(type(x) is symbols.Symbol for x in numbers):
+            examples = ([*map(symbols.example, x)] for x in (size, stride))
+            place(tensor, storage, symbols.example(offset), *examples)
+            return SymbolicTensor.of(template, tensor, buffer.nbytes, offset, size, stride)
+    place(tensor, storage, offset, size, stride)
     return tensor
 
 
@@ -142,16 +200,13 @@ def to_array(tensor: Tensor, dtype: DType | None = None) -> Array:
     dtype = dtype or ELEMENT_TYPES.get(tensor.dtype)
     if dtype is None or tensor.is_neg():
         raise ArgumentError(f"tensors of {tensor.dtype}, or lazily negated, are not supported")
-    buffer, shape, strides = (
-        buffer_of(tensor.untyped_storage()),
-        tuple(tensor.shape),
-        tensor.stride(),
-    )
-    offset = int(tensor.storage_offset())
-    if (
-        type(buffer) is _Resized
-        and bytes_needed(shape, strides, offset, tensor.itemsize) > buffer.nbytes
-    ):
+    storage, shape, strides = tensor.untyped_storage(), tuple(tensor.shape), tensor.stride()
+    buffer, (first, rest) = buffer_of(storage), divmod(start_of(storage), tensor.itemsize)
+    if rest:
+        raise RuntimeError(f"this slice of a storage is not aligned for {tensor.dtype}")
+    offset: Any = tensor.storage_offset() + first
+    # A tensor that was made before its storage was resized may do so.
+    if bytes_needed(shape, strides, offset, tensor.itemsize) > buffer.nbytes:
         raise RuntimeError("this tensor reaches beyond the end of its storage, which was resized")
     return Array(buffer, offset, shape, strides, dtype)
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from backend_bridge.core import current, device_errors, tensors
+from backend_bridge.core.native.library import native
 from ocl_dsl.runtime.driver import device as runtime
 
 
@@ -32,6 +33,11 @@ def is_available() -> bool:
 def is_initialized() -> bool:
     """Whether any tensor has been made on a device."""
     return tensors.any_were_made()
+
+
+def executor() -> str:
+    """What runs repeated ops: "native" if the C++ executor could be built, and else "python"."""
+    return "native" if native else "python"
 
 
 def init() -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from backend_bridge.core import fallback_log
+from backend_bridge.core.native.library import native
 from ocl_dsl.runtime.driver import timeline
 
 
@@ -28,10 +29,14 @@ class profile:
 
     def __enter__(self) -> Self:
         timeline.listeners.append(self._timeline)
+        if native:
+            native.pause(1)  # Python's executor runs the same lists, and has the events to hand.
         return self
 
     def __exit__(self, *error: object) -> None:
         timeline.listeners.remove(self._timeline)
+        if native:
+            native.pause(-1)
 
     def __str__(self) -> str:
         return self.table()

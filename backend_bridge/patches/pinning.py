@@ -1,4 +1,4 @@
-"""Pinned tensors where there is no native guard: ordinary host memory, marked as pinned."""
+"""Pinned tensors where there is no native executor: ordinary host memory, marked as pinned."""
 
 import contextlib
 import functools
@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from backend_bridge.core import current, internals
+from backend_bridge.core import internals
+from backend_bridge.core.native.library import native
 
 
 def _marked(tensor: Tensor) -> Tensor:
@@ -43,7 +44,7 @@ def _register_factories() -> list[torch.library.Library]:
 def in_backward() -> contextlib.AbstractContextManager[None]:
     """DistributedDataParallel asks for pinned memory from C++, to look for unused parameters."""
     is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    if current.has_native_guard() or not is_distributed:
+    if native or not is_distributed:
         return contextlib.nullcontext()
     _register_factories()
     return internals.with_spare_key(True)

@@ -66,9 +66,7 @@ class Bench:
         self.build(job.image)
         executable = self._executables[job.image]
         buffers = dict(enumerate(self._originals)) | {x: self._copies[x] for x in job.written}
-        arguments = [
-            buffers[x.number].memory if isinstance(x, BufferNumber) else x for x in job.arguments
-        ]
+        arguments = [buffers[x.number] if isinstance(x, BufferNumber) else x for x in job.arguments]
         return lambda: executable.enqueue(arguments, job.grid, job.per_launch)
 
     def _reset(self, job: Job, *, poison: bool) -> None:

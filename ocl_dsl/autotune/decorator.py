@@ -85,10 +85,7 @@ def autotune(
                 lambda x: all(test({**arguments, **x}) for test in tests),
             )
 
-        fixed = not (tests or prune_configs_by)
-        return Autotuner(
-            fn, space_for, names, check=check, listed=listed, hooks=hooks, fixed_space=fixed
-        )
+        return Autotuner(fn, space_for, names, check=check, listed=listed, hooks=hooks)
 
     return decorate
 

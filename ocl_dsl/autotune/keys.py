@@ -10,6 +10,7 @@ from ocl_dsl.codegen.profiles import normalised_name
 from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import next_power_of_2
+from ocl_dsl.runtime.commands.symbols import specialised
 from ocl_dsl.runtime.driver.device import Device
 from ocl_dsl.runtime.versions import compiler_version
 from tuning_db.database import Database
@@ -29,7 +30,7 @@ def bucketed(values: Mapping[str, Any], key: Sequence[str]) -> tuple[Any, ...]:
     """The key arguments, with integers rounded up to powers of two and arrays left out."""
     numbers = _flattened(tuple(values.get(name) for name in key))
     return tuple(
-        next_power_of_2(abs(x)) if type(x) is int else x
+        next_power_of_2(abs(x)) if isinstance(x, int) and type(x) is not bool else specialised(x)
         for x in numbers
         if isinstance(x, int | float)
     )

@@ -4,7 +4,8 @@ import itertools
 import math
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from ocl_dsl import settings
 from ocl_dsl.autotune import keys
@@ -17,12 +18,13 @@ from ocl_dsl.autotune.space import Config, Values
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, CompilationError, DeviceError, OutOfResources
 from ocl_dsl.frontend.source import WrapsFunction
-from ocl_dsl.runtime.jit import replays
+from ocl_dsl.runtime.commands import tracing
+from ocl_dsl.runtime.jit import launch_cache
 from ocl_dsl.runtime.jit.compiled import CompiledKernel
 from ocl_dsl.runtime.jit.heuristics import Heuristics
 from ocl_dsl.runtime.jit.launchable import Launchable
-from ocl_dsl.runtime.jit.launcher import Kernel
-from tuning_db.records import Trial
+from ocl_dsl.runtime.jit.launcher import Kernel, assume_current
+from tuning_db.records import Problem, Trial
 
 if TYPE_CHECKING:
     from ocl_dsl.autotune.sharing import Storage
@@ -32,20 +34,24 @@ _LAUNCH_BUDGET_SECONDS = 30.0
 _LAUNCH_TRIALS = 40
 _NO_DEVICE = DeviceSpec("the interpreter", kind="cpu")
 _FALLBACKS = 40
-_MOST_CALLS = 1024
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Choice:
     values: Values
     is_tuned: bool
     compiled: CompiledKernel
+    problem: Problem
+
+
+@dataclass(frozen=True)
+class _Picked:
+    values: Values
+    config: Config
 
 
 class Autotuner(WrapsFunction, Launchable):
     """Launch it as the kernel it wraps, leaving out the tuned arguments."""
-
-    searches_run = 0
-    """Goes up whenever winners may have changed."""
 
     def __init__(
         self,
@@ -57,52 +63,36 @@ class Autotuner(WrapsFunction, Launchable):
         library: bool = False,
         listed: ListedConfigs | None = None,
         hooks: Hooks | None = None,
-        fixed_space: bool = False,
     ) -> None:
-        """A `library` kernel does not search on a miss, and may use a near shape's winner.
-
-        A `fixed_space` is the same for all arguments.
-        """
+        """A `library` kernel does not search on a miss, and may use a near shape's winner."""
         self.fn, self.__name__, self.arg_names = fn, fn.__name__, fn.arg_names
         self.kernel: Kernel = self.function
         self.space_for, self.key, self.check = space_for, tuple(key), check
         self.hooks = hooks or Hooks()
         self._listed, self.is_library = listed or ListedConfigs((), (), {}), library
         self.configs = self._listed.configs
-        self._fixed_space = fixed_space
+        self.kernel.is_library = library
+        self._has_pre_hooks = any(x.pre_hook for x in self.configs)
         self.best_config: Config | None = None
         self._chosen: dict[Hashable, Choice] = {}
-        self._by_call: dict[Hashable, tuple[Choice, Config]] = {}
 
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """With arguments that it has met before, and no hook to run, it is a plain launch."""
-        try:
-            key = callable(grid), self._key_of(args, kwargs)
-        except replays.Unrepeatable:
+        """With no hook to run, it is a cached choice and then a plain launch."""
+        if self.hooks.zeroed or self.fn is not self.kernel or self._has_pre_hooks:
             return super().call(grid, *args, **kwargs)
-        if (known := self._by_call.get(key)) and known[0].compiled.is_current():
-            choice, self.best_config = known
-            return self.kernel.call(grid, *args, **kwargs, **choice.values)
-        if settings.interpret() or self.hooks.zeroed or self.fn is not self.kernel:
-            return super().call(grid, *args, **kwargs)
-        request = Request(self, grid, self.named(args, kwargs))
-        choice = self.choose(request)
-        if self.has_hook(choice.values):
-            return super().call(grid, *args, **kwargs)
-        if len(self._by_call) >= _MOST_CALLS:
-            self._by_call.clear()
-        self.best_config = config = self._listed.config(choice.values)
-        self._by_call[key] = choice, config
-        return self.kernel.call(grid, *args, **kwargs, **choice.values)
 
-    def _key_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
-        """A float that cannot bear on the choice, such as a learning rate, is left out."""
-        operands = replays.Operands([settings.snapshot()], args, kwargs, self._fixed_space)
-        if operands.numbers:
-            named = self.named(args, kwargs)
-            deciding = [named.get(x) for x in (*self.key, *self.kernel.constant_parameters)]
-            replays.Operands(operands.key, deciding, {}, False)
-        return tuple(operands.key)
+        def choose(*args: Any, **kwargs: Any) -> Any:
+            if not tracing.current():
+                return None  # Binding host arrays copies them, so it is done once, by the launch.
+            choice = self.choose(Request(self, grid, self.named(args, kwargs)))
+            assume_current(choice.compiled)
+            return _Picked(choice.values, self._listed.config(choice.values))
+
+        picked = launch_cache.call(choose, args, kwargs, (self, callable(grid)))
+        if picked is None:
+            return super().call(grid, *args, **kwargs)
+        self.best_config = picked.config
+        return self.kernel.call(grid, *args, **kwargs, **picked.values)
 
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
         if settings.interpret():
@@ -158,7 +148,7 @@ class Autotuner(WrapsFunction, Launchable):
                 continue
             how = "stored winner" if is_tuned else "not tuned; using"
             settings.debug(settings.COMPILES, f"{self.__name__}: {how} {values}")
-            return Choice(values, is_tuned, compiled)
+            return Choice(values, is_tuned, compiled, request.problem)
         raise errors[0]
 
     def _preferred(self, request: Request) -> Iterator[tuple[Values, bool]]:
@@ -207,6 +197,7 @@ class Autotuner(WrapsFunction, Launchable):
         storage: "Storage | None" = None,
     ) -> Outcome:
         """Search now, and store the winner."""
+        tracing.require_eager("Tuning a kernel")
         for array in request.arguments.pyopencl_arrays:
             array.finish()
         outcome = Search(request, storage).run(budget, max_trials)
@@ -214,9 +205,7 @@ class Autotuner(WrapsFunction, Launchable):
             named = self.completed(request.given, outcome.config, hooks=False)
             self.hooks.before_trial(named, reset_only=True)
         self._chosen.clear()
-        self._by_call.clear()
-        Autotuner.searches_run += 1
-        replays.forget()
+        launch_cache.forget()
         return outcome
 
 

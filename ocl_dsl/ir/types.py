@@ -54,6 +54,8 @@ class DType:
         return self.lowest <= number <= self.highest
 
     def wrap(self, number: int) -> int:
+        if self.holds(number):
+            return number
         return (number - self.lowest) % (1 << self.primitive_bitwidth) + self.lowest
 
     def is_floating(self) -> bool:

@@ -7,8 +7,9 @@ import numpy as np
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl.language import tensor
-from ocl_dsl.runtime import recording
 from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.commands import tracing
+from ocl_dsl.runtime.commands.lists import Counter
 from ocl_dsl.runtime.driver.device import Device
 from ops_library.core.iterator import Memory
 from ops_library.core.operands import Group
@@ -23,22 +24,25 @@ class Fault(enum.Enum):
 
 _MOST_NAMED = 8
 _FAULTS = list(Fault)
+
+
+class _Runs(Counter):
+    checked = 0
+
+
 _flags: dict[Device, Array] = {}
-_suspects: dict[Device, dict[tuple[Fault, str], None]] = {}
+_runs: dict[Device, dict[tuple[Fault, str], _Runs]] = {}
+"""Of each op that may raise a flag."""
 
 
 def flag(device: Device, fault: Fault, op: str) -> Memory:
     """The operand that a function passes to `note`."""
     if device not in _flags:
         # Each flag is aligned, so that a kernel is compiled once for all of them.
-        _flags[device] = Array.from_numpy(np.zeros((len(_FAULTS), 4), np.int32), device)
-    _suspect(device, fault, op)
-    recording.also(_suspect, device, fault, op)
+        zeros = np.zeros((len(_FAULTS), 4), np.int32)
+        _flags.setdefault(device, tracing.run_under(None, Array.from_numpy, zeros, device))
+    tracing.count(_runs.setdefault(device, {}).setdefault((fault, op), _Runs()))
     return Memory(Array(_flags[device].buffer, 4 * _FAULTS.index(fault), (), (), tl.int32))
-
-
-def _suspect(device: Device, fault: Fault, op: str) -> None:
-    _suspects.setdefault(device, {})[fault, op] = None
 
 
 @ocl_dsl.kernel
@@ -49,9 +53,12 @@ def note(flag: Group, failed: tensor) -> None:
 
 def collect(device: Device) -> tuple[Fault, str] | None:
     """Wait for the ops that may have failed, and describe a fault once."""
-    if not (suspects := _suspects.pop(device, None)):
+    listed = _runs.get(device, {}).copy().items()
+    if not (suspects := {key: (x, x.value) for key, x in listed if x.value != x.checked}):
         return None
     raised = _flags[device].numpy()
+    for runs, count in suspects.values():
+        runs.checked = count
     if not raised.any():
         return None
     device.upload(_flags[device].buffer, 0, np.zeros_like(raised))
@@ -61,4 +68,4 @@ def collect(device: Device) -> tuple[Fault, str] | None:
 
 
 def devices_in_doubt() -> list[Device]:
-    return list(_suspects)
+    return list(_runs)

@@ -8,6 +8,8 @@ import numpy as np
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.ir.types import DTYPES, DType
 from ocl_dsl.runtime.arrays.array import Array, reach
+from ocl_dsl.runtime.commands.symbols import example
+from ocl_dsl.runtime.commands.tracing import Placeholder
 from ocl_dsl.runtime.driver.device import Device
 from ocl_dsl.runtime.jit.binding import Scalar
 from ops_library.dispatch import generated, stored_names
@@ -38,9 +40,11 @@ def _function(path: str) -> Any:
 
 def _written(value: Any) -> Any:
     if isinstance(value, Array):
-        return {"array": value.dtype.name, "shape": value.shape, "strides": value.strides}
+        shape, strides = _written(value.shape), _written(value.strides)
+        return {"array": value.dtype.name, "shape": shape, "strides": strides}
     if isinstance(value, Scalar):
-        return {"scalar": value.dtype.name, "value": value.value if value.dtype.is_int() else 1}
+        is_known = value.dtype.is_int() and not isinstance(value.value, Placeholder)
+        return {"scalar": value.dtype.name, "value": _written(value.value) if is_known else 1}
     if isinstance(value, DType):
         return {"dtype": value.name}
     if isinstance(value, DslFunction):
@@ -50,7 +54,7 @@ def _written(value: Any) -> Any:
         return {"function": path}
     if isinstance(value, np.generic):
         return value.item()
-    return list(map(_written, value)) if isinstance(value, tuple) else value
+    return list(map(_written, value)) if isinstance(value, tuple) else example(value)
 
 
 def _made(written: Any, device: Device) -> Any:

@@ -6,11 +6,14 @@ import json
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ocl_dsl.autotune import keys
+from ocl_dsl.runtime.commands import symbols
+from ocl_dsl.runtime.commands.lists import Counter
 from ocl_dsl.runtime.driver.device import in_forked_child
+from ocl_dsl.runtime.jit import launch_cache
 from ops_library.dispatch import call_records
 from tuning_db.database import Database
 from tuning_db.records import Label, Miss, Problem
@@ -19,15 +22,11 @@ _OPERATIONS_PER_UNIT = {"GFLOP/s": 1, "GB/s": 10}
 """Moving a byte takes about as long as ten float operations."""
 _SAVE_SECONDS = 3
 """A notebook's kernel is still running when its user turns to `ocl-tune`."""
+_MOST_TALLIES = 8192
 
 
-@dataclass(eq=False)
-class Tally:
-    calls: int = 0
-    saved: int = 0
-
-    def count(self) -> None:
-        self.calls += 1
+class Tally(Counter):
+    saved = 0
 
 
 _tallies: dict[tuple[Database, str], tuple[Miss, Tally]] = {}
@@ -47,20 +46,25 @@ def tally(
     planner: Callable[..., Any],
     operands: Sequence[Any],
     settings: Sequence[Any],
-) -> Tally:
+) -> Tally | None:
     """A counter whose calls reach the database within seconds, and at exit."""
     if not _is_logging:
-        return Tally()
+        return None
+    bucket = json.dumps([problem.kernel, problem.variant, problem.sizes])
+    key = (keys.database(), f"{problem.device} {bucket} {label.shape}")
+    if known := _tallies.get(key):
+        return known[1]
     try:
         recipe = call_records.write(planner, operands, settings)
     except call_records.NotRecordable:
-        return Tally()
-    bucket = json.dumps([problem.kernel, problem.variant, problem.sizes])
-    cost = float(label.work * _OPERATIONS_PER_UNIT[label.unit])
-    miss = Miss(problem.device, bucket, label, recipe, cost)
+        return None
+    if len(_tallies) >= _MOST_TALLIES:
+        forget()
+    work = symbols.example(label.work)
+    cost = float(work * _OPERATIONS_PER_UNIT[label.unit])
+    miss = Miss(problem.device, bucket, replace(label, work=work), recipe, cost)
     with _lock:
         _start_saving()
-        key = (keys.database(), f"{problem.device} {bucket} {label.shape}")
         return _tallies.setdefault(key, (miss, Tally()))[1]
 
 
@@ -70,7 +74,7 @@ def save() -> None:
     with _lock:
         pending: dict[Database, list[Miss]] = {}
         for (database, _), (miss, count) in _tallies.items():
-            if new := count.calls - count.saved:
+            if new := count.value - count.saved:
                 count.saved += new
                 pending.setdefault(database, []).append(replace(miss, cost=miss.cost * new))
         for database, listed in pending.items():
@@ -78,7 +82,8 @@ def save() -> None:
 
 
 def forget() -> None:
-    """Save the counters and drop them, when the plans that hold them have gone."""
+    """Save the counters and drop them, with the command lists that add to them."""
+    launch_cache.forget()
     save()
     with _lock:
         _tallies.clear()

@@ -35,7 +35,8 @@ class Options(NamedTuple):
     scale: float
     causal: bool
     dropout: float
-    seed: int
+    seed: Array | None
+    """One integer, for dropout."""
 
 
 @ocl_dsl.kernel
@@ -77,7 +78,8 @@ def _dropped(
 ) -> tensor:
     if dropout is None:
         return x
-    chance, seed = dropout
+    chance, key = dropout
+    seed = tl.load(key).to(tl.uint64)
     lines = (tl.program_id(2) * sizes[2] + head).to(tl.int64) * sizes[0] + rows
     noise = tl.rand(seed, lines[:, None] * sizes[1] + columns[None, :])
     return tl.where(noise < chance, 0, x / (1 - chance))
@@ -213,6 +215,8 @@ _KERNELS = {
 def plan_attention(operands: Sequence[Any], name: str, causal: bool) -> plans.Call:
     """The operands are the kernel's arrays, then the scale and dropout's chance and seed."""
     *arrays, scale, chance, seed = operands
+    if isinstance(seed, Scalar):  # As format 1 of the tuning database has it in a miss.
+        seed = Array.from_numpy([seed.value], arrays[0].device, uint64)
     q, k, v, _ = arrays[-4:]
     (batch, heads, queries, width), (_, key_heads, keys, _) = q.shape, k.shape
     described = (None if x is None else (x, *x.strides) for x in arrays)
@@ -236,7 +240,7 @@ def _run(name: str, arrays: Sequence[Array], options: Options) -> None:
     mask = None if options.mask is None else options.mask.broadcast_to((*q.shape[:3], k.shape[2]))
     dropout: Any = (None, None)
     if options.dropout:
-        dropout = Scalar(options.dropout, float32), Scalar(options.seed, uint64)
+        dropout = Scalar(options.dropout, float32), options.seed
     scale = Scalar.of(options.scale, computed_as(q.dtype))
     plans.run(plan_attention, (*arrays, mask, scale, *dropout), name, options.causal)
 

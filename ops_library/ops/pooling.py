@@ -1,6 +1,5 @@
 """The largest element of each window, and where it is."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from ocl_dsl import kernel
 from ocl_dsl.ir.types import int32
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import Device
 from ops_library.core import views
 from ops_library.core.iterator import (
@@ -96,7 +96,7 @@ def max_pool(x: Array, windows: Sequence[Window], out: Array, positions: Array) 
     pointwise.apply_to(_max_pool, operands, [out, positions], x.dtype, out.shape)
 
 
-@functools.lru_cache(maxsize=256)
+@tracing.table
 def _bounds(size: int, count: int, device: Device) -> tuple[Array, Array, int]:
     starts, ends = resample_weights.adaptive_bounds(size, count)
     longest = int((ends - starts).max())

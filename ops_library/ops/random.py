@@ -114,7 +114,7 @@ def plan_random(operands: Sequence[Any], distribution: str, word: DType) -> plan
         "WIDE": word is tl.uint64,
         "INDEX": plans.index_type(operands),
     }
-    moved = float(out.size * out.dtype.itemsize)
+    moved = plans.bytes_moved([out])
     label = Label("random", f"{distribution} {out.size} {out.dtype}", moved, "GB/s")
     return plans.Call(_tuned, lambda meta: (cdiv(part, meta["BLOCK"]),), arguments, label)
 

@@ -4,7 +4,6 @@ Each is a small table of taps that the host works out from the sizes. The gradie
 transposed, so it needs no atomics.
 """
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +14,7 @@ from ocl_dsl import kernel
 from ocl_dsl.ir.types import DType, computed_as, int32, int64
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import Device
 from ops_library.core import views
 from ops_library.core.iterator import Exact, Memory, Positions, integer, read, spread, widened
@@ -55,7 +55,7 @@ def _sum_taps(
     return total
 
 
-@functools.lru_cache(maxsize=512)
+@tracing.table
 def _table(rule: Rule, transposed: bool, dtype: DType, device: Device) -> tuple[Array, Any]:
     """Indices and weights, a row for each tap. A plain choice of elements has no weights."""
     taps: Taps = rule[0](*rule[1:])

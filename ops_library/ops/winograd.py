@@ -25,6 +25,7 @@ from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import Shape
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import Device
 from ops_library.core import views
 from ops_library.core.operands import Group
@@ -166,7 +167,7 @@ def plan_winograd(
     return plans.Call(_tuned, lambda meta: (cdiv(count, meta["BLOCK"]),), arguments, label)
 
 
-@functools.cache
+@tracing.table
 def _matrix(side: int, device: Device) -> Array:
     """From a square's elements to the points. Its transpose leads back to the side's dual."""
     powers = np.vstack([np.vander(_PLACES, side, increasing=True), np.eye(side)[-1]])

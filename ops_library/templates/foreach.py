@@ -1,6 +1,5 @@
 """foreach: one launch that maps several arrays of different sizes, as an optimizer's step needs."""
 
-import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import DType, computed_as
 from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import Buffer, Device
 from ocl_dsl.runtime.jit.binding import ALIGNED_ELEMENTS
 from ops_library.core import iterator
@@ -168,6 +168,6 @@ def _empty_like(job: Job, place: int) -> Job:
     return Job(*(list(map(emptied, group)) for group in job))
 
 
-@functools.cache
+@tracing.table
 def _spare(device: Device, *place: int) -> Buffer:
     return device.allocate(0)

@@ -6,7 +6,7 @@ import pytest
 
 def pytest_configure(config):
     """Some modules import the bridge as they are collected, before any fixture has run."""
-    if config.getoption("no_guard"):
+    if config.getoption("no_executor"):
         os.environ["OCL_DSL_GUARD"] = "0"
 
 
@@ -24,5 +24,5 @@ def fallback(monkeypatch):
 
 
 @pytest.fixture
-def has_guard():
-    return importlib.import_module("backend_bridge.core.current").has_native_guard()
+def has_executor():
+    return importlib.import_module("torch").ocl.executor() == "native"

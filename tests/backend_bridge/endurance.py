@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import backend_bridge  # noqa: F401
-from ops_library.dispatch import plans
+from ocl_dsl.runtime.jit import launch_cache
 
 PATIENCE_SECONDS = 120
 
@@ -111,7 +111,7 @@ def leaks(count=20_000, largest_batch=200):
         most_plans = 0
         for _ in range(count // 4):
             step(sizes.randint(1, largest_batch))
-            most_plans = max(most_plans, len(plans._plans))
+            most_plans = max(most_plans, len(launch_cache._entries))
         device = torch.ocl.memory_allocated(), torch.ocl.max_memory_reserved()
         peaks.append((device[0] >> 10, device[1] >> 10, resident_bytes() >> 20, most_plans))
         print("{:7}{:13}{:14}{:10}{:7}".format(quarter * count // 4, *peaks[-1]), flush=True)

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from ocl_dsl.autotune import tuner
 from ocl_dsl.errors import FailedCheck
-from ops_library.dispatch import plans
+from ocl_dsl.runtime.jit import launch_cache
 from tests.kernels import add
 
 SETTINGS = [
@@ -32,7 +32,7 @@ def step(device):
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_ops_and_kernels_give_the_cpus_results(settings, monkeypatch, empty_cache):
     want = step("cpu")
-    monkeypatch.setattr(plans, "_plans", {})
+    launch_cache.forget()
     monkeypatch.setattr(tuner, "_LAUNCH_TRIALS", 1)
     for name, value in re.findall(r"(\w+)=(\w+)", settings):
         monkeypatch.setenv(f"OCL_DSL_{name}", value)
@@ -43,7 +43,7 @@ def test_ops_and_kernels_give_the_cpus_results(settings, monkeypatch, empty_cach
 @pytest.mark.parametrize("name", ["CHECK", "INTERPRET"])
 def test_a_users_kernel_is_still_checked_beside_the_ops(name, monkeypatch):
     monkeypatch.setenv(f"OCL_DSL_{name}", "1")
-    monkeypatch.setattr(plans, "_plans", {})
+    launch_cache.forget()
     x = torch.ones(4, device="ocl") + 1
     with pytest.raises(FailedCheck, match="out of bounds"):
         add[(1,)](x, x, x, 8, 8)

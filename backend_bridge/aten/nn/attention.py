@@ -11,8 +11,12 @@ from backend_bridge.aten import arrays
 from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import KERNELS, composite, implements, require
 from backend_bridge.core import generators, internals, tensors
-from backend_bridge.core.op_replays import repeatable
+from backend_bridge.core.cached_ops import Cached
+from ocl_dsl.integers import row_major_strides
+from ocl_dsl.ir.types import int64
+from ocl_dsl.runtime.jit.binding import Scalar
 from ops_library.ops import attention
+from ops_library.templates import pointwise
 
 _FUSED = "_scaled_dot_product_fused_attention_overrideable"
 _aten = torch.ops.aten
@@ -62,7 +66,7 @@ def _attend(
 
 def _options(q: Tensor, mask: Any, dropout: float, causal: bool, scale: Any, seed: Tensor) -> Any:
     factor = 1 / math.sqrt(q.shape[3]) if scale is None else scale
-    return attention.Options(array(mask), factor, causal, dropout, int(seed) if dropout else 0)
+    return attention.Options(array(mask), factor, causal, dropout, array(seed) if dropout else None)
 
 
 def _flash(
@@ -70,13 +74,17 @@ def _flash(
     causal: bool = False, debug: bool = False, scale: float | None = None,
 ) -> Any:  # fmt: skip
     batch, heads, length, _ = q.shape
-    out = arrays.new(q, (batch, heads, length, v.shape[3]))
+    width = v.shape[3]
+    strides = row_major_strides((batch, heads, length, width))
     if q.stride(1) < q.stride(2):  # Joining the heads again is then only a view.
-        out = arrays.new(q, (batch, length, heads, v.shape[3])).transpose_(1, 2)
+        strides = strides[0], width, heads * width, 1
+    out = tensors.empty((batch, heads, length, width), q.dtype, arrays.device_of(q), strides)
     log_norms = arrays.new(q, (batch, heads, length, 2), arrays.working(q.dtype))
     seed, offset = (arrays.new(q, [0], torch.int64) for _ in range(2))
     if dropout:
-        seed = torch.tensor(generators.next_key(None, q.get_device()), device="cpu")
+        # It is kept on the device, so that a graph's backward pass finds each replay's own.
+        seed = arrays.new(q, [], torch.int64)
+        pointwise.fill(array(seed), Scalar(generators.next_key(None, q.get_device()), int64))
     options = _options(q, mask, dropout, causal, scale, seed)
     attention.forward(array(out), array(log_norms), array(q), array(k), array(v), options)
     return out, log_norms, None, None, length, k.shape[2], seed, offset, None
@@ -95,7 +103,7 @@ def _flash_backward(
     return *results, None
 
 
-KERNELS.update({_FUSED: repeatable(_flash), f"{_FUSED}_backward": repeatable(_flash_backward)})
+KERNELS.update({_FUSED: Cached(_flash), f"{_FUSED}_backward": Cached(_flash_backward)})
 
 
 @implements("_native_multi_head_attention")

@@ -10,7 +10,7 @@ from backend_bridge.aten import arrays, fallback
 from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import KERNELS
 from backend_bridge.core import tensors
-from backend_bridge.core.op_replays import repeatable
+from backend_bridge.core.cached_ops import Cached
 from ocl_dsl.errors import ArgumentError
 from ops_library.ops.convolution import convolve, convolved_shape
 from ops_library.ops.convolution_backward import input_gradient, weight_gradient
@@ -78,5 +78,5 @@ def _backward(gradient: Tensor, x: Tensor, weight: Tensor, *geometry: Any) -> An
 
 
 # The CPU has no such ops to decline to.
-KERNELS["convolution_overrideable"] = repeatable(_forward)
-KERNELS["convolution_backward_overrideable"] = repeatable(_backward)
+KERNELS["convolution_overrideable"] = Cached(_forward)
+KERNELS["convolution_backward_overrideable"] = Cached(_backward)

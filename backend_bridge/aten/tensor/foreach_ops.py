@@ -13,7 +13,7 @@ from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import KERNELS, call_by_position, implement, implements, require
 from backend_bridge.aten.tensor import pointwise_ops
 from backend_bridge.core import internals, tensors
-from backend_bridge.core.op_replays import repeatable
+from backend_bridge.core.cached_ops import Cached
 from ocl_dsl.ir.types import computed_as
 from ocl_dsl.runtime.arrays.array import Array
 from ops_library.core.iterator import Constant, Exact, Memory
@@ -94,9 +94,9 @@ def _bumping_versions(kernel: Any, first: Tensors, *args: Any, **kwargs: Any) ->
 for _op, (_single, *_overloads) in _FOREACH.items():
     for _name in (f"_foreach_{_op}{end}.{x}".rstrip(".") for x in _overloads for end in ("", "_")):
         _each = functools.partial(_foreach, _name, pointwise_ops.RECIPES[_single])
-        KERNELS[_name] = repeatable(_each, floats_vary=True)
         if _name.partition(".")[0].endswith("_"):
-            KERNELS[_name] = functools.partial(_bumping_versions, KERNELS[_name])
+            _each = functools.partial(_bumping_versions, _each)
+        KERNELS[_name] = Cached(_each)
 
 
 def _scalar(x: Tensor) -> Array:

@@ -10,6 +10,7 @@ from torch import Tensor
 from backend_bridge.aten import factories, fallback
 from backend_bridge.aten.registry import KERNELS
 from backend_bridge.core import current, generators, internals, tensors
+from backend_bridge.core.cached_ops import Cached
 from ocl_dsl.ir.types import DType, computed_as, float32, float64, int64, uint32, uint64
 from ocl_dsl.runtime.jit.binding import Scalar
 from ops_library.ops import random
@@ -114,9 +115,9 @@ def _dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
 
 
 KERNELS |= {
-    **{name: functools.partial(_fill, name) for name in _DRAWS},
-    "bernoulli_.Tensor": _bernoulli_by_tensor,
+    **{name: Cached(functools.partial(_fill, name)) for name in _DRAWS},
+    "bernoulli_.Tensor": Cached(_bernoulli_by_tensor),
     "bernoulli.out": _bernoulli_out,
-    "native_dropout": _dropout,
-    "native_dropout_backward": _masked_and_scaled,
+    "native_dropout": Cached(_dropout),
+    "native_dropout_backward": Cached(_masked_and_scaled),
 }

@@ -12,7 +12,6 @@ from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import implement, implements, require
 from backend_bridge.core import fallback_log
 from ocl_dsl.integers import row_major_strides
-from ocl_dsl.runtime import recording
 from ops_library.core import views
 from ops_library.core.iterator import Constant, Positions
 from ops_library.scalar import basic, statistics
@@ -137,7 +136,6 @@ def _spread(name: str, x: Tensor, dims: Dims, correction: Any, keepdim: bool) ->
     count = math.prod(x.shape[axis] for axis in axes)
     freedom = count - (1 if correction is None else correction)
     if freedom <= 0:
-        recording.spoil()
         fallback_log.warn(f"{name}(): degrees of freedom is <= 0, so the result is not finite")
     passes = [Pass(statistics.shrunk_and_size, "mean", 2), Pass(statistics.deviations, "mean", 2)]
     operands = [x, count / freedom if freedom > 0 else math.inf, Constant(name.startswith("std"))]

@@ -11,7 +11,7 @@ from backend_bridge.aten import arrays, factories
 from backend_bridge.aten.arrays import array
 from backend_bridge.aten.overflows import fits
 from backend_bridge.aten.registry import implement, implements, require
-from backend_bridge.core import tensors
+from backend_bridge.core import current, tensors
 from ocl_dsl.ir.types import uint64
 from ocl_dsl.runtime.jit.binding import Scalar
 from ops_library.core import views
@@ -53,17 +53,25 @@ def _fill(out: Tensor, count: int, function: Any, *operands: Any, common: torch.
     return arrays.fill(_vector(out, count), function, _positions(out), *operands, common=common)
 
 
+def _range_length(inclusive: bool, start: Any, end: Any, step: Any) -> Any:
+    numbers = start, end, step
+    require(all(isinstance(x, int) or (isinstance(x, float) and math.isfinite(x)) for x in numbers))
+    require(step and (end - start) * step >= 0)
+    if inclusive:
+        return int((end - start) / step + 1)
+    is_whole = all(isinstance(x, int) for x in numbers)
+    return -((start - end) // step) if is_whole else math.ceil((end - start) / step)
+
+
 def _range(inclusive: bool, start: Any, end: Any, step: Any, out: Tensor) -> Tensor:
-    require(all(isinstance(x, int | float) and math.isfinite(x) for x in (start, end, step)))
-    require(step and (end - start) * step >= 0 and out.dtype != torch.bool)
+    count = _range_length(inclusive, start, end, step)
+    require(out.dtype != torch.bool)
     is_whole = all(isinstance(x, int) for x in (start, end, step))
     require(
         is_whole or out.is_floating_point() or (start % 1 == 0 and step % 1 == 0 and end % 1 == 0)
     )
     limit = arrays.working(out.dtype) if out.is_floating_point() else torch.int64
     require(all(fits(x, limit) for x in (start, end, step)))
-    count = -((start - end) // step) if is_whole else math.ceil((end - start) / step)
-    count = int((end - start) / step + 1) if inclusive else count
     if is_whole or not out.is_floating_point():
         return _fill(out, count, basic.ramp, start, step, common=torch.int64)
     if _has_float64(out):
@@ -72,6 +80,18 @@ def _range(inclusive: bool, start: Any, end: Any, step: Any, out: Tensor) -> Ten
     return _fill(out, count, doubles.ramp, *_pair(start), *_pair(step), common=torch.float32)
 
 
+@implements("arange.start_step")
+def _arange(start: Any, end: Any, step: Any, dtype: Any, _: Any, device: Any, pin: Any) -> Tensor:
+    """torch's own would resize an empty tensor, which no command list can do."""
+    is_whole = all(isinstance(x, int) for x in (start, end, step))
+    dtype = dtype or (torch.int64 if is_whole else torch.get_default_dtype())
+    require(not pin and tensors.computes(dtype, place := current.device_of(device)))
+    out = tensors.empty([_range_length(False, start, end, step)], dtype, place)
+    return _range(False, start, end, step, out)
+
+
+implement("arange.start", lambda start, end, *options: _arange(start, end, 1, *options))
+implement("arange", lambda end, *options: _arange(0, end, 1, *options))
 implement("arange.start_out", _range, False)
 implement("range.out", _range, True)
 

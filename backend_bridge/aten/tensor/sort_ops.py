@@ -10,8 +10,11 @@ from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import implement, implements, require
 from backend_bridge.aten.tensor.reduce_ops import extreme_and_position
 from backend_bridge.core import current, tensors
+from ocl_dsl.ir.types import int32
 from ops_library.core import views
 from ops_library.ops import sorting
+from ops_library.scalar import basic
+from ops_library.templates.reductions import Pass, Results, reduce
 
 Pair = tuple[Tensor, ...]
 _FEW_TESTED = 64
@@ -90,6 +93,8 @@ def _mode(x: Tensor, dim: int, keepdim: bool) -> Pair:
 def _as_tensor(value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
     require(tensors.computes(dtype, current.device_of(device)))
     require(isinstance(value, Tensor) or dtype.is_floating_point or overflows.fits(value, dtype))
+    if isinstance(value, Tensor) and (value.dtype, value.device) == (dtype, device):
+        return value
     return torch.as_tensor(value, dtype=dtype, device=device)
 
 
@@ -123,11 +128,18 @@ def _isin(x: Any, tested: Any, unique: bool, invert: bool) -> Tensor:
     dtype, device = torch.result_type(x, tested), (x if tensors.is_ocl(x) else tested).device
     require(dtype != torch.bool)
     x, tested = (_as_tensor(each, dtype, device) for each in (x, tested))
+    if not tested.numel():
+        return torch.full(x.shape, invert, device=device)
     if tested.numel() <= _FEW_TESTED:
-        found: Tensor = (x[..., None] == tested.flatten()).any(-1)
-    else:
-        ordered = tested.flatten().sort().values
-        found = ordered[torch.searchsorted(ordered, x).clamp_max_(len(ordered) - 1)] == x
+        out, listed, rank = arrays.new(x, x.shape, torch.bool), arrays.at_least_1d(tested), x.dim()
+        source, target = (views.expanded(array(each), rank, listed.ndim) for each in (x, out))
+        test = Pass(basic.not_equal, "min") if invert else Pass(basic.equal, "max")
+        shape, axes = (*x.shape, *listed.shape), range(rank, source.ndim)
+        totals = Results([target])
+        reduce([test], [source, listed], shape, axes, source.dtype, totals, total_type=int32)
+        return out
+    ordered = tested.flatten().sort().values
+    found: Tensor = ordered[torch.searchsorted(ordered, x).clamp_max_(len(ordered) - 1)] == x
     return found.logical_not_() if invert else found
 
 

@@ -35,7 +35,7 @@ _COMPARES_IN_HALF = {
 def _kind(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.dtype, value.dim() > 0
-    return value if value is None or isinstance(value, str) else type(value)
+    return value if value is None or isinstance(value, str) else value.__class__
 
 
 def _sample(kind: Any) -> Any:
@@ -106,7 +106,7 @@ def _result_strides(shape: tuple[int, ...], operands: Sequence[Tensor]) -> Seque
     like = next((x for x in operands if x.shape == shape and 0 not in x.stride()), None)
     if like is None or like.is_contiguous():
         return row_major_strides(shape)
-    return torch.empty_like(like, device="meta").stride()
+    return tensors.strides_like(like)
 
 
 def _run(name: str, count: int, *given: Any) -> Tensor:

@@ -36,6 +36,16 @@ def reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
     return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + 1
 
 
+def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether the elements fill their stretch of memory exactly, in any order of axes."""
+    expected = 1
+    for stride, extent in sorted(zip(strides, shape, strict=True)):
+        if extent > 1 and stride != expected:
+            return False
+        expected *= extent
+    return True
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Array:
     """An array on a device. `offset` and `strides` count elements."""
@@ -171,13 +181,8 @@ class Array:
 
     @property
     def is_dense(self) -> bool:
-        """Whether the elements fill their stretch of memory exactly, in any order of axes."""
-        expected = 1
-        for stride, extent in sorted(zip(self.strides, self.shape, strict=True)):
-            if extent > 1 and stride != expected:
-                return False
-            expected *= extent
-        return True
+        """Whether the elements fill their stretch of memory exactly."""
+        return is_dense(self.shape, self.strides)
 
     def view(self, shape: Sequence[int], strides: Sequence[int]) -> Array:
         return Array(self.buffer, self.offset, tuple(shape), tuple(strides), self.dtype)

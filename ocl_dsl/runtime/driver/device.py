@@ -3,6 +3,7 @@
 import atexit
 import os
 import threading
+import weakref
 from collections import deque
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from ocl_dsl import settings
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import DeviceError
-from ocl_dsl.runtime import recording
+from ocl_dsl.runtime.commands import lists, tracing
 from ocl_dsl.runtime.driver import discovery, queries, self_test, timeline
 from ocl_dsl.runtime.driver.in_flight import InFlight, is_complete
 from ocl_dsl.runtime.driver.pool import Pool
@@ -29,7 +30,9 @@ class Buffer:
     The queue is in order, so the next user may have it while earlier work is still pending.
     """
 
-    __slots__ = ("__weakref__", "device", "memory", "nbytes")
+    __slots__ = ("__weakref__", "device", "memory", "nbytes", "owner")
+    owner: Any
+    """Whatever must be found from the buffer, or live as long. The bridge alone sets it."""
 
     def __init__(self, device: "Device", memory: Any, nbytes: int) -> None:
         self.device, self.memory, self.nbytes = device, memory, nbytes
@@ -75,6 +78,8 @@ class Device:
 
     @property
     def queue(self) -> Any:
+        if tracing.active:
+            tracing.require_eager("Waiting for a device, or copying between it and the host,")
         if _forked or self._queue is None:
             _refuse_forked_child()
             with self.lock:
@@ -101,7 +106,17 @@ class Device:
         return self._pool
 
     def allocate(self, nbytes: int) -> Buffer:
-        return Buffer(self, self.pool.allocate(nbytes), nbytes)
+        if tracing.active and (trace := tracing.current()):
+            buffer = Buffer(self, trace.placeholder(), nbytes)
+            trace.commands.append(lists.Allocate(buffer.memory.slot, self, nbytes))
+            trace.made.append(weakref.ref(buffer))
+            return buffer
+        pool = self.pool
+        return (
+            pool.front.allocate(nbytes)
+            if pool.front
+            else Buffer(self, pool.allocate(nbytes), nbytes)
+        )
 
     def empty_cache(self) -> None:
         if self._pool is not None:
@@ -109,7 +124,6 @@ class Device:
 
     def upload(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
         """Copy contiguous host data to a byte offset. The caller may change it afterwards."""
-        recording.spoil()
         if not data.nbytes:
             return
         staged = data.nbytes <= _STAGED_UPLOAD_LIMIT
@@ -125,7 +139,6 @@ class Device:
 
     def download(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
         """Fill contiguous host memory from a byte offset, once all earlier work is done."""
-        recording.spoil()
         if data.nbytes:
             target = data.reshape(-1).view(np.uint8)
             copy = partial(cl.enqueue_copy, self.queue, target, buffer.memory, src_offset=start)
@@ -133,13 +146,14 @@ class Device:
 
     def copy(self, source: Buffer, start: int, target: Buffer, place: int, nbytes: int) -> None:
         """Copy between byte ranges that do not overlap."""
-        if nbytes:
-            self._copy(source.memory, start, target.memory, place, nbytes)
-
-    def _copy(self, source: Any, start: int, target: Any, place: int, nbytes: int) -> None:
-        recording.also(self._copy, source, start, target, place, nbytes)
+        if not nbytes:
+            return
+        if trace := tracing.current():
+            first, second = trace.slot_of(source), trace.slot_of(target)
+            trace.commands.append(lists.Copy(self, first, start, second, place, nbytes))
+            return
         offsets: dict[str, Any] = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
-        copy = partial(cl.enqueue_copy, self.queue, target, source, **offsets)
+        copy = partial(cl.enqueue_copy, self.queue, target.memory, source.memory, **offsets)
         with self.lock:
             self.launched(self.in_flight.wait(copy, 0), "copy")
 
@@ -162,8 +176,7 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait until all work on this device is done."""
-        recording.spoil()
-        if self._queue is not None:
+        if self._queue is not None or tracing.current():
             self.in_flight.wait(self.queue.finish)
 
     def seconds_between(self, first: Any, last: Any) -> float:

@@ -11,9 +11,11 @@ from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.errors import DeviceError, OutOfResources
 from ocl_dsl.ir.nodes import Root
 from ocl_dsl.ir.types import computed_as, int1
-from ocl_dsl.runtime import recording
+from ocl_dsl.runtime.commands import tracing
+from ocl_dsl.runtime.commands.lists import Enqueue
+from ocl_dsl.runtime.commands.tracing import Placeholder
 from ocl_dsl.runtime.driver import binaries, waves
-from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.driver.device import Buffer, Device
 
 Grid = tuple[int, int, int]
 _SCRATCH_PROGRAMS_PER_UNIT = 8
@@ -63,15 +65,18 @@ class KernelImage:
         )
 
 
-def _zeroed_counter(device: Device) -> Any:
+def _zeroed_counter(device: Device) -> Buffer:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    return cl.Buffer(device.queue.context, flags, hostbuf=np.zeros(1, np.uint32))
+    return Buffer(device, cl.Buffer(device.queue.context, flags, hostbuf=np.zeros(1, np.uint32)), 4)
 
 
 class Executable:
     def __init__(self, image: KernelImage, device: Device) -> None:
         self.device = device
-        self._name, self._image = image.name, image
+        self._name, self.image = image.name, image
+        self._pointers = [i for i, x in enumerate(image.argument_types) if x is None]
+        self._last: Enqueue | None = None
+        """The command whose numbers the kernel has been given."""
         self._group = image.resources.group_size
         self._shape = image.group_shape
         self._scratch = image.resources.scratch_bytes
@@ -109,12 +114,12 @@ class Executable:
     ) -> list[Any]:
         """Run the grid, `per_launch` programs at a time at the most, and return the events."""
         device, group, total = self.device, self._shape, grid[0] * grid[1] * grid[2]
-        image, wave = self._image, min(per_launch, self._most_programs, total)
+        image, wave = self.image, min(per_launch, self._most_programs, total)
         if image.runs_alone or (image.waits and total > min(wave, device.spec.resident_programs)):
             wave = 1
-        stalled = _zeroed_counter(device) if image.waits else None
+        stalled = tracing.run_under(None, _zeroed_counter, device) if image.waits else None
         scratch = [device.allocate(wave * self._scratch)] if self._scratch else []
-        tail = [int(wave == 1), stalled] * image.waits + [buffer.memory for buffer in scratch]
+        tail = [int(wave == 1), stalled] * image.waits + scratch
         is_paced = image.is_open_ended and device.spec.watchdog and wave > 1
         events = []
         for first, programs in (
@@ -126,25 +131,22 @@ class Executable:
                 groups = min(programs, device.spec.compute_units)
                 place += programs, self._tickets
             size = (groups * group[0], group[1])
-            launch: list[Any] = [title or self._name, wait_for, size, *arguments, *place, *tail]
-            events.append(self._start(*launch))
-            recording.also(self._start, *launch)
-            if programs < total:
-                recording.spoil()
-                device.queue.flush()
-                wait_for = events[-1:]
+            given = (*arguments, *place, *tail)
+            events += self._issue(title or self._name, size, given, programs < total, wait_for)
+            wait_for = events[-1:]
             # Reading waits for the device, so it is done ever more rarely.
             if image.waits and wave == 1 and (first & (first + 1) == 0 or first + 1 == total):
-                self._refuse_if_stalled(stalled, events[-1], total)
+                self._refuse_if_stalled(stalled, events[-1:], total)
         return events
 
-    def _refuse_if_stalled(self, stalled: Any, event: Any, total: int) -> None:
-        recording.spoil()
+    def _refuse_if_stalled(self, stalled: Any, events: Any, total: int) -> None:
         found = np.zeros(1, np.int32)
         queue = self.device.queue
-        self.device.in_flight.wait(lambda: cl.enqueue_copy(queue, found, stalled, wait_for=[event]))
+        self.device.in_flight.wait(
+            lambda: cl.enqueue_copy(queue, found, stalled.memory, wait_for=events)
+        )
         if found[0]:
-            at_once = 1 if self._image.runs_alone else self.device.spec.resident_programs
+            at_once = 1 if self.image.runs_alone else self.device.spec.resident_programs
             raise DeviceError(
                 f"program {found[0] - 1} of {total} in {self._name} waits for what no earlier "
                 f"program did, and {self.device.name} is sure to run only {at_once} at once; "
@@ -152,15 +154,44 @@ class Executable:
                 "do the rest in a second launch"
             )
 
-    def _start(self, title: str, wait_for: Any, size: tuple[int, int], *arguments: Any) -> Any:
-        device = self.device
+    def _issue(
+        self, title: str, size: Any, given: Sequence[Any], flushes: bool, wait_for: Any
+    ) -> list[Any]:
+        """Start one wave and give its event, or else add it to the thread's trace."""
+        trace = tracing.current()
+        buffers = tuple((i, trace.slot_of(given[i]) if trace else i) for i in self._pointers)
+        keys = tuple((i, x.slot) for i, x in enumerate(given) if type(x) is Placeholder)
+        numbers = tuple(None if isinstance(x, Buffer | Placeholder) else x for x in given)
+        command = Enqueue(self, title, size, numbers, buffers, keys, flushes)
+        if trace is None:
+            return [self.start(command, given, wait_for)]
+        trace.commands.append(command)
+        return []
+
+    def start(self, command: Enqueue, slots: Sequence[Any], wait_for: Any = None) -> Any:
+        device, kernel = self.device, self._kernel
+        _, title, size, numbers, buffers, keys, flushes = command
+        queue = device.queue
         # A kernel's arguments are state that threads share.
         with device.lock:
             try:
-                event = self._kernel(device.queue, size, self._shape, *arguments, wait_for=wait_for)
+                if command is self._last and not keys:
+                    for position, slot in buffers:
+                        kernel.set_arg(position, slots[slot].memory)
+                else:
+                    self._last, arguments = None, [*numbers]
+                    for position, slot in buffers:
+                        arguments[position] = slots[slot].memory
+                    for position, slot in keys:
+                        arguments[position] = slots[slot]
+                    kernel.set_args(*arguments)
+                    self._last = command
+                event = cl.enqueue_nd_range_kernel(queue, kernel, size, self._shape, None, wait_for)
             except cl.Error as error:
                 raise DeviceError(f"{device.name} could not run {self._name}: {error}") from error
             if self._runs_alone:
-                cl.enqueue_barrier(device.queue)
+                cl.enqueue_barrier(queue)
+            if flushes:
+                queue.flush()
             device.launched(event, title)
         return event

@@ -2,14 +2,13 @@
 
 import gc
 import weakref
-from typing import Any
+from typing import Any, Protocol
 
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import OutOfResources
-from ocl_dsl.runtime import recording
 from ocl_dsl.runtime.driver.in_flight import InFlight
 from ocl_dsl.runtime.pocl import processors
 
@@ -22,6 +21,21 @@ class _Unpooled(cl.Buffer):
     """A block that the pool would round up past the device's largest."""
 
 
+class Front(Protocol):
+    """A faster allocator, which takes blocks from the pool and keeps them for reuse."""
+
+    def allocate(self, nbytes: int) -> Any:
+        """A buffer."""
+
+    def figures(self) -> tuple[int, int, int]:
+        """The bytes in use, their peak, and the idle bytes."""
+
+    def reset_peak(self) -> None: ...
+
+    def release(self) -> None:
+        """Give the idle blocks back."""
+
+
 class Pool:
     """Hands out blocks, each of which returns here when its last reference is dropped."""
 
@@ -32,21 +46,31 @@ class Pool:
         self.capacity: int = queue.device.global_mem_size
         self.limit = self.capacity
         """Drivers overcommit, and then fail in a later launch, so the pool keeps count itself."""
-        self.peak_allocated = self.peak_reserved = self._most_needed = 0
+        self._peak = self.peak_reserved = self._most_needed = 0
+        self.front: Front | None = None
 
     @property
     def allocated(self) -> int:
-        pooled: int = self._blocks.active_bytes
+        pooled: int = self._blocks.active_bytes - (self.front.figures()[2] if self.front else 0)
         return pooled + sum(self._unpooled.values()) if self._unpooled else pooled
+
+    @property
+    def peak_allocated(self) -> int:
+        in_use, peak, _ = self.front.figures() if self.front else (0, 0, 0)
+        return max(self._peak, self.allocated - in_use + peak)
 
     @property
     def reserved(self) -> int:
         return int(self._blocks.managed_bytes + sum(self._unpooled.values()))
 
     def reset_peaks(self) -> None:
-        self.peak_allocated, self.peak_reserved = self.allocated, self.reserved
+        if self.front:
+            self.front.reset_peak()
+        self._peak, self.peak_reserved = self.allocated, self.reserved
 
     def empty_cache(self) -> None:
+        if self.front:
+            self.front.release()
         self._blocks.free_held()
 
     def allocate(self, nbytes: int) -> Any:
@@ -66,10 +90,8 @@ class Pool:
         if block is None:
             free = max(self.limit - self.allocated, 0)
             raise OutOfResources(nbytes, free, f"bytes of memory on {self._spec.name}")
-        if (allocated := self.allocated) > self.peak_allocated:
-            self.peak_allocated = allocated
-        if recording.active:
-            recording.also(self.allocate, nbytes, block=block)
+        if (allocated := self.allocated) > self._peak:
+            self._peak = allocated
         return block
 
     def _try(self, size: int) -> Any:

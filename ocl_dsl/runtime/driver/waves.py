@@ -12,7 +12,10 @@ _GROWTH = 4
 
 
 def even(total: int, size: int) -> Waves:
-    return ((first, min(size, total - first)) for first in range(0, total, size or 1))
+    first = 0
+    while first < total:  # `range` would specialise a trace on the total.
+        yield first, min(size, total - first)
+        first += size
 
 
 def paced(total: int, most: int, device: Device) -> Waves:

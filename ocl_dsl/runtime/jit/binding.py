@@ -19,6 +19,7 @@ from ocl_dsl.runtime.arrays import adapters, host
 from ocl_dsl.runtime.arrays.array import Array, reach
 from ocl_dsl.runtime.arrays.descriptors import TensorDescriptor
 from ocl_dsl.runtime.arrays.host import HostArray
+from ocl_dsl.runtime.commands.symbols import as_float, as_int, specialised
 from ocl_dsl.runtime.driver.device import Device, get_device
 
 ALIGNED_ELEMENTS = 4
@@ -41,8 +42,9 @@ class Scalar:
     def of(number: Any, dtype: DType) -> "Scalar":
         """Convert as a cast in a kernel would."""
         if dtype.is_floating():
-            return Scalar(_narrowed(float(number)) if dtype.itemsize < 8 else float(number), dtype)
-        return Scalar(bool(number) if dtype is types.int1 else dtype.wrap(int(number)), dtype)
+            number = as_float(number)
+            return Scalar(_narrowed(number) if dtype.itemsize < 8 else number, dtype)
+        return Scalar(bool(number) if dtype is types.int1 else dtype.wrap(as_int(number)), dtype)
 
 
 def number_of(value: Any) -> Any:
@@ -51,7 +53,7 @@ def number_of(value: Any) -> Any:
 
 def _narrowed(number: float) -> float:
     """Packing a number that is too large for float32 would raise."""
-    return number * math.inf if abs(number) >= _FLOAT32_OVERFLOW else number
+    return number * math.inf if not -_FLOAT32_OVERFLOW < number < _FLOAT32_OVERFLOW else number
 
 
 class _Pointer(NamedTuple):
@@ -90,7 +92,7 @@ class Arguments:
 
     def given_for(self, written: Sequence[Array]) -> list[Any]:
         """The caller's own objects that start where one of these arrays does."""
-        addresses = set(map(_address, written))
+        addresses = list(map(_address, written))
         return [x.given for x in self._arrays if _address(self._placed(x.array)) in addresses]
 
     def host_outputs(self, written: Sequence[Array]) -> dict[HostArray, Array]:
@@ -167,10 +169,11 @@ class Signature:
         self.runtime: list[Any] = []
         self.wide = False
         self._aligns = aligns
-        self._pointers: dict[Hashable, PointerArgument] = {}
+        self._pointers: dict[Hashable, list[tuple[Array, PointerArgument]]] = {}
+        self._pointer_count = 0
         self._buffers: dict[Hashable, int] = {}
         self.types = {
-            name: from_python(x)
+            name: specialised(from_python(x))
             if name in constants
             else self._type(name, x, name not in unspecialised)
             for name, x in values.items()
@@ -194,9 +197,9 @@ class Signature:
         elif isinstance(value, bool | float):
             scalar = ScalarArgument(types.int1 if isinstance(value, bool) else types.float32)
         elif not isinstance(value, int):
-            return from_python(value)
+            return specialised(from_python(value))
         elif specialise and value in (0, 1):
-            return ScalarArgument(types.int32, fixed=value)
+            return ScalarArgument(types.int32, fixed=int(value))
         else:
             aligned = specialise and self._aligns and value % ALIGNED_ELEMENTS == 0
             scalar = ScalarArgument(_integer_type(name, value), ALIGNED_ELEMENTS if aligned else 1)
@@ -204,19 +207,20 @@ class Signature:
         return scalar
 
     def _pointer(self, array: Array) -> PointerArgument:
-        address = _address(array)
+        memory = _address(array)[0]
         self._views.append(array)
-        if address not in self._pointers:
-            buffer = self._buffers.setdefault(address[0], len(self._buffers))
-            divisor = (
-                ALIGNED_ELEMENTS if self._aligns and array.offset % ALIGNED_ELEMENTS == 0 else 1
-            )
-            self._pointers[address] = PointerArgument(
-                array.dtype, len(self._pointers), buffer, divisor
-            )
-            self.wide |= array.buffer.nbytes >= WIDE_ELEMENTS * array.dtype.itemsize
-            self.runtime.append(array)
-        return self._pointers[address]
+        # Offsets are compared, as hashing one would specialise a trace on it.
+        for other, pointer in self._pointers.setdefault(memory, []):
+            if other.dtype is array.dtype and other.offset == array.offset:
+                return pointer
+        buffer = self._buffers.setdefault(memory, len(self._buffers))
+        divisor = ALIGNED_ELEMENTS if self._aligns and array.offset % ALIGNED_ELEMENTS == 0 else 1
+        pointer = PointerArgument(array.dtype, self._pointer_count, buffer, divisor)
+        self._pointers[memory].append((array, pointer))
+        self._pointer_count += 1
+        self.wide |= array.buffer.nbytes >= WIDE_ELEMENTS * array.dtype.itemsize
+        self.runtime.append(array)
+        return pointer
 
 
 def _address(array: Array) -> tuple[Hashable, int, DType]:

@@ -12,12 +12,14 @@ from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import Resources
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.frontend.source import DslFunction
+from ocl_dsl.integers import next_power_of_2
 from ocl_dsl.ir.nodes import Function
 from ocl_dsl.ir.printer import format_function
 from ocl_dsl.passes import checks
 from ocl_dsl.passes.work import estimate_operations
 from ocl_dsl.runtime.arrays.array import Array
-from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.commands import tracing
+from ocl_dsl.runtime.driver.device import Buffer, Device
 from ocl_dsl.runtime.driver.executable import Executable, Grid, KernelImage
 from ocl_dsl.runtime.jit.binding import Signature, number_of
 from ocl_dsl.runtime.jit.lowered import LoweredKernel, lower_kernel, room_to_recurse
@@ -56,7 +58,8 @@ class CompiledKernel(LoweredKernel):
 
     def executable(self, device: Device) -> Executable:
         if device not in self._executables:
-            self._executables[device] = _executable(KernelImage.of(self.program), device)
+            image = KernelImage.of(self.program)
+            self._executables[device] = tracing.run_under(None, _executable, image, device)
         return self._executables[device]
 
 
@@ -89,7 +92,13 @@ class Launch:
     """A compiled kernel with its device and grid. It can run again on arguments of one kind."""
 
     def __init__(
-        self, compiled: CompiledKernel, device: Device, grid: Grid, runtime: Sequence[Any]
+        self,
+        compiled: CompiledKernel,
+        device: Device,
+        grid: Grid,
+        runtime: Sequence[Any],
+        *,
+        is_library: bool = False,
     ) -> None:
         self.compiled, self.device, self.grid = compiled, device, grid
         self.title = compiled.function.name
@@ -98,7 +107,13 @@ class Launch:
         self._timed = settings.debug_level() >= settings.LAUNCHES
         if device.spec.watchdog and self.per_launch > device.spec.compute_units:
             scalars = tuple(None if isinstance(x, Array) else number_of(x) for x in runtime)
-            self.per_launch = _programs_per_launch(compiled, device.spec, grid, scalars)
+            scalars = tuple(1 if isinstance(x, tracing.Placeholder) else x for x in scalars)
+            # The library's work grows with its integers alone, so one estimate serves a range.
+            rounded = (tuple(map(_rounded_up, x)) for x in (grid, scalars))
+            if not is_library or self.per_launch > _programs_per_launch(
+                compiled, device.spec, *rounded
+            ):
+                self.per_launch = _programs_per_launch(compiled, device.spec, grid, scalars)
 
     def enqueue(self, arguments: Sequence[Any], wait_for: Any = None) -> list[Any]:
         """Start the kernel on arguments in the form that `driver_arguments` gives."""
@@ -126,10 +141,18 @@ def driver_arguments(runtime: Sequence[Any]) -> list[Any]:
     return flat
 
 
-def pointer_arguments(array: Array) -> tuple[Any, int, int]:
+def pointer_arguments(array: Array) -> tuple[Buffer, int, int]:
     length = array.buffer.nbytes // array.dtype.itemsize
     # Masked lanes may read the first element, and an empty view can lie past the end.
-    return array.buffer.memory, array.offset if array.offset < length else 0, length
+    return array.buffer, array.offset if array.offset < length else 0, length
+
+
+def _rounded_up(number: Any) -> Any:
+    if not isinstance(number, int):
+        return number if number is None else 1
+    if isinstance(number, bool) or not -(1 << 30) <= number <= 1 << 30:
+        return number
+    return next_power_of_2(number) if number >= 0 else -next_power_of_2(-number)
 
 
 @functools.lru_cache(maxsize=1024)

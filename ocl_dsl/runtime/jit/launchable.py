@@ -61,18 +61,25 @@ class Launchable(ABC):
         return f"{self.__name__} has no parameter {name}; {cure}"
 
 
+def _whole(extent: Any) -> int:
+    """`operator.index` would specialise a trace on a symbol."""
+    return (
+        extent if isinstance(extent, int) and type(extent) is not bool else operator.index(extent)
+    )
+
+
 def resolve_grid(grid: Any, named: Mapping[str, Any]) -> Grid:
     extents = grid(named) if callable(grid) else grid
     try:
-        x, y, z = (*map(operator.index, extents), *(1,) * (3 - len(extents)))
+        x, y, z = (*map(_whole, extents), *(1,) * (3 - len(extents)))
     except (TypeError, ValueError):
         x = y = z = -1
-    if min(x, y, z) < 0 or not len(extents):
+    if x < 0 or y < 0 or z < 0 or not len(extents):
         cure = f"; write ({extents},)" if isinstance(extents, numbers.Integral) else ""
         raise ArgumentError(
             f"a grid is a tuple of 1 to 3 integers, none negative, not {extents!r}{cure}"
         )
-    if max(x, y, z, x * y * z) > _MAX_PROGRAMS:
+    if any(n > _MAX_PROGRAMS for n in (x, y, z, x * y * z)):
         raise ArgumentError(
             f"a grid may have {_MAX_PROGRAMS} programs at the most, not {extents!r}"
         )

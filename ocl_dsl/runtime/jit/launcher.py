@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, overload
@@ -16,12 +15,12 @@ from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import previous_power_of_2
 from ocl_dsl.ir.types import DType
 from ocl_dsl.language import constexpr
-from ocl_dsl.runtime import progress, recording
+from ocl_dsl.runtime import progress
 from ocl_dsl.runtime.arrays import autograd, host
-from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import Device
 from ocl_dsl.runtime.driver.executable import Grid
-from ocl_dsl.runtime.jit import debugging, replays
+from ocl_dsl.runtime.jit import calls, debugging, launch_cache
 from ocl_dsl.runtime.jit.binding import Arguments, Signature
 from ocl_dsl.runtime.jit.compiled import CompiledKernel, Launch, compile_kernel, driver_arguments
 from ocl_dsl.runtime.jit.launchable import Launchable, resolve_grid
@@ -40,6 +39,8 @@ _PLAIN_DEFAULTS = (int, float, str, type(None), DType, DslFunction, constexpr)
 
 class Kernel(DslFunction, Launchable):
     """Launch it as `kernel[grid](*arguments)`, or call it from another kernel."""
+
+    is_library = False
 
     def __init__(
         self,
@@ -75,16 +76,16 @@ class Kernel(DslFunction, Launchable):
         return Arguments(values, self.constant_parameters, interpreted=settings.interpret())
 
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-        try:
-            given = grid(self.with_defaults(self.named(args, kwargs))) if callable(grid) else grid
-            extents = tuple(map(operator.index, given[:]))
-        except Exception:
-            return super().call(grid, *args, **kwargs)  # It says what is wrong.
+        if callable(grid):
+            grid = grid(self.with_defaults(self.named(args, kwargs)))
+        if self._may_default_to_arrays:  # The cache must see whether they alias the others.
+            return launch_cache.call(
+                self._call, (grid,), self.with_defaults(self.named(args, kwargs)), self
+            )
+        return launch_cache.call(self._call, (grid, *args), kwargs, self)
 
-        def launch(*args: Any, **kwargs: Any) -> LoweredKernel:
-            return self.launch(extents, self.named(args, kwargs))
-
-        return replays.call(launch, args, kwargs, (self, extents), _outcome, True)
+    def _call(self, grid: Any, /, *args: Any, **kwargs: Any) -> LoweredKernel:
+        return self.launch(grid, self.named(args, kwargs))
 
     def launch(
         self,
@@ -109,20 +110,13 @@ class Kernel(DslFunction, Launchable):
         cleared = arguments.arrays_in(zeroed)
         written = [*cleared, *(signature.runtime[i] for i in kernel.written if 0 not in extents)]
         outputs = arguments.host_outputs(written)
-        tensors = autograd.tensors_behind(arguments.given_for(written))
-        autograd.mark_overwritten(tensors)
-        recording.overwrote(tensors)
+        autograd.mark_overwritten(autograd.tensors_behind(arguments.given_for(written)))
         for array in cleared:
             array.zero()
-        if not any(isinstance(x, Array) for x in signature.runtime):
-            recording.spoil()  # Its device is whichever is the default.
-        if self._may_default_to_arrays:
-            recording.spoil()  # A replay knows only the arrays that were passed.
         if launch and not checked:
-            recording.also(_require_current, kernel)
+            assume_current(kernel)
             _enqueue(launch, arguments, signature)
         else:
-            recording.spoil()
             for array in arguments.pyopencl_arrays:
                 array.finish()
             if launch:
@@ -172,7 +166,9 @@ class Kernel(DslFunction, Launchable):
                 )
             knobs = {name: named[name] for name in (named.keys() - values.keys()) & OPTION_NAMES}
             compiled.launcher = lambda grid: functools.partial(self[grid], **knobs)
-        return Launch(compiled, device, grid, signature.runtime), signature
+        return Launch(
+            compiled, device, grid, signature.runtime, is_library=self.is_library
+        ), signature
 
     def _fitted(
         self,
@@ -224,24 +220,13 @@ class Kernel(DslFunction, Launchable):
 
 
 _options = functools.lru_cache(maxsize=1024)(ScheduleOptions)
-replays.constants.add(Kernel)
+calls.constants.add(Kernel)
 
 
-def _require_current(kernel: LoweredKernel) -> None:
-    if not kernel.is_current():
-        raise replays.Stale
-
-
-def _outcome(
-    kernel: LoweredKernel, operands: replays.Operands, recorded: recording.Recording
-) -> tuple[replays.Results, set[int]]:
-    places = [i for i, x in enumerate(operands.arrays) if id(x) in recorded.overwritten]
-
-    def results(given: replays.Operands, _: Any) -> LoweredKernel:
-        autograd.mark_overwritten([given.arrays[i] for i in places])
-        return kernel
-
-    return results if places else lambda *_: kernel, set()
+def assume_current(kernel: LoweredKernel) -> None:
+    """The thread's trace is to hold only while the globals that the kernel read are unchanged."""
+    if trace := tracing.current():
+        trace.assumptions |= dict.fromkeys(kernel.guards)
 
 
 def _enqueue(launch: Launch, arguments: Arguments, signature: Signature) -> None:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from ocl_dsl.runtime.driver.device import get_device
-from ops_library.dispatch import plans
+from ocl_dsl.runtime.jit import launch_cache
 from ops_library.templates import reductions
 from tests.backend_bridge.cases import CASES, evaluate
 
@@ -34,7 +34,7 @@ def test_64_bit_indices(one_schedule, expression, monkeypatch):
     for module in ("dispatch.plans", "core.iterator", "ops.sorting"):
         monkeypatch.setattr(f"ops_library.{module}.WIDE_ELEMENTS", 8)
     monkeypatch.setattr("ocl_dsl.runtime.jit.binding.WIDE_ELEMENTS", 8)
-    monkeypatch.setattr(plans, "_plans", {})
+    launch_cache.forget()
     assert_close(evaluate(expression, "ocl"), evaluate(expression, "cpu"), **CLOSE)
 
 
@@ -85,7 +85,7 @@ def test_deterministic_algorithms_take_duplicates_in_order(one_schedule):
 @pytest.mark.parametrize("vector_width", [4, 8, 16])
 def test_long_sums_are_accurate(monkeypatch, vector_width):
     monkeypatch.setattr(get_device(), "spec", replace(get_device().spec, vector_width=vector_width))
-    monkeypatch.setattr(plans, "_plans", {})
+    launch_cache.forget()
     monkeypatch.setattr(reductions._tuned, "_chosen", {})
     tenths = torch.full((), 0.1, device="ocl").expand(1 << 24).contiguous()
     assert tenths.sum().item() == pytest.approx(0.1 * len(tenths), rel=1e-5)

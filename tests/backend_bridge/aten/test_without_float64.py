@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from ocl_dsl.runtime.driver.device import get_device
-from ops_library.dispatch import plans
+from ocl_dsl.runtime.jit import launch_cache
 from tests.backend_bridge.agreement import agree
 
 
@@ -16,7 +16,7 @@ def without_float64(monkeypatch):
     device = get_device()
     extensions = frozenset(x for x in device.spec.extensions if "fp64" not in x)
     monkeypatch.setattr(device, "spec", replace(device.spec, extensions=extensions))
-    monkeypatch.setattr(plans, "_plans", {})
+    launch_cache.forget()
     assert not device.spec.has_float64
 
 

@@ -165,8 +165,8 @@ def test_pinned_memory():
     assert_close(x.to("cpu", non_blocking=True), host)
 
 
-def test_factories_pin_with_the_guard_and_raise_without(has_guard):
-    with nullcontext() if has_guard else pytest.raises(RuntimeError):
+def test_factories_pin_with_the_guard_and_raise_without(has_executor):
+    with nullcontext() if has_executor else pytest.raises(RuntimeError):
         assert torch.ones(3, pin_memory=True).is_pinned()
 
 

@@ -48,8 +48,8 @@ def test_events_refuse_to_time_what_they_cannot():
         torch.ocl.Event(True).elapsed_time(torch.ocl.Event(True))
 
 
-def test_generic_events_time_with_the_guard_and_raise_without(has_guard):
-    with nullcontext() if has_guard else pytest.raises(RuntimeError):
+def test_generic_events_time_with_the_guard_and_raise_without(has_executor):
+    with nullcontext() if has_executor else pytest.raises(RuntimeError):
         start, end = (torch.Event("ocl", enable_timing=True) for _ in range(2))
         start.record()
         torch.ones(9, device="ocl")

@@ -139,9 +139,9 @@ def imports_with_a_guard(tmp_path, **environment):
     return run_python(tmp_path, source, OCL_DSL_GUARD="1", **environment).stdout == "True\n"
 
 
-def test_these_tests_have_the_guard_that_they_were_asked_for(has_guard, pytestconfig):
+def test_these_tests_have_the_guard_that_they_were_asked_for(has_executor, pytestconfig):
     can_build = os.name != "nt" and bool(shutil.which(os.environ.get("CXX", "c++")))
-    assert has_guard == (can_build and not pytestconfig.getoption("no_guard"))
+    assert has_executor == (can_build and not pytestconfig.getoption("no_executor"))
 
 
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false", "true", "'unbalanced"])

@@ -1,24 +1,22 @@
-// What torch accepts only from C++: a device guard that Python's errors cannot reach, and
-// allocators. Every device has one in-order queue, so streams need no ordering.
+// A device guard that Python's errors cannot reach. Every device has one in-order queue, so
+// streams need no ordering.
+#pragma once
+
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
-#include <c10/core/impl/alloc_cpu.h>
 
 #include <chrono>
-#include <map>
-#include <mutex>
 
-namespace {
+#include "allocator.h"
+
+namespace ocl {
 using c10::Device;
 using c10::DeviceIndex;
 using c10::Stream;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kOcl = c10::DeviceType::PrivateUse1;
-DeviceIndex default_index = 0;
-thread_local DeviceIndex chosen_index = -1;
-std::atomic<DeviceIndex> device_count{0};
-void (*synchronize)(int) = nullptr;
+inline std::atomic<DeviceIndex> device_count{0};
+inline void (*synchronize)(int) = nullptr;
 
 struct Event {
   DeviceIndex index;
@@ -28,9 +26,7 @@ struct Event {
 struct Guard final : c10::impl::DeviceGuardImplInterface {
   c10::DeviceType type() const override { return kOcl; }
   DeviceIndex deviceCount() const noexcept override { return device_count; }
-  Device getDevice() const override {
-    return Device(kOcl, chosen_index < 0 ? default_index : chosen_index);
-  }
+  Device getDevice() const override { return Device(kOcl, current_index()); }
   Device exchangeDevice(Device device) const override {
     Device before = getDevice();
     setDevice(device);
@@ -79,63 +75,12 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
 };
 
-// Ordinary host memory, which is remembered as pinned.
-struct PinnedAllocator final : c10::Allocator {
-  static PinnedAllocator& instance() {
-    static auto* only = new PinnedAllocator;  // Tensors may outlive static objects.
-    return *only;
-  }
-  c10::DataPtr allocate(size_t nbytes) override {
-    auto* start = static_cast<char*>(c10::alloc_cpu(nbytes));
-    std::lock_guard<std::mutex> lock(mutex);
-    if (start) starts_by_end[start + nbytes] = start;
-    return {start, start ? start + nbytes : nullptr, release, Device(c10::kCPU)};
-  }
-  static void release(void* end) {
-    std::lock_guard<std::mutex> lock(instance().mutex);
-    c10::free_cpu(instance().starts_by_end.extract(static_cast<char*>(end)).mapped());
-  }
-  bool holds(const char* address) {
-    std::lock_guard<std::mutex> lock(mutex);
-    auto block = starts_by_end.upper_bound(address);
-    return block != starts_by_end.end() && block->second <= address;
-  }
-  void copy_data(void* to, const void* from, size_t nbytes) const override {
-    default_copy_data(to, from, nbytes);
-  }
-  std::mutex mutex;
-  std::map<const char*, char*> starts_by_end;
-};
-
-// Device memory comes from Python. With no allocator at all, torch would follow a null pointer.
-struct RefusingAllocator final : c10::Allocator {
-  c10::DataPtr allocate(size_t) override {
-    TORCH_CHECK(false, "ocl memory cannot be allocated this way; use torch.empty");
-  }
-  void copy_data(void*, const void*, size_t) const override {}
-};
-
 struct Hooks final : at::PrivateUse1HooksInterface {
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return true; }
   // Or autograd would end a pass by ordering our streams after another accelerator's, and fail.
   bool hasPrimaryContext(DeviceIndex) const override { return false; }
-  bool isPinnedPtr(const void* data) const override {
-    return PinnedAllocator::instance().holds(static_cast<const char*>(data));
-  }
-  c10::Allocator* getPinnedMemoryAllocator() const override { return &PinnedAllocator::instance(); }
+  bool isPinnedPtr(const void* data) const override { return blocks.is_pinned(data); }
+  c10::Allocator* getPinnedMemoryAllocator() const override { return &pinned_allocator; }
 };
-}  // namespace
-
-extern "C" {
-void ocl_install(int index, void (*wait)(int)) {
-  default_index = index;
-  synchronize = wait;
-  c10::impl::registerDeviceGuard(kOcl, new Guard);
-  c10::SetAllocator(kOcl, new RefusingAllocator);
-  if (!at::isPrivateUse1HooksRegistered()) at::RegisterPrivateUse1HooksInterface(new Hooks);
-}
-void ocl_set_device_count(int count) { device_count = count; }
-int ocl_current_device() { return Guard().getDevice().index(); }
-void ocl_set_device(int index) { chosen_index = index; }
-}
+}  // namespace ocl

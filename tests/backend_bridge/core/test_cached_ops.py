@@ -4,7 +4,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from ocl_dsl.runtime.jit import replays
 from ops_library.dispatch import plans
 from tests.backend_bridge.agreement import agree
 

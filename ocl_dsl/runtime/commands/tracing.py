@@ -1,0 +1,132 @@
+"""Runs code dry, to learn its commands.
+
+A thread that traces has no queue, and its new buffers have no memory. So code that reads or writes
+data from the host, or waits for a device, cannot finish a trace, whoever wrote it.
+"""
+
+import functools
+import threading
+import weakref
+from collections.abc import Callable, Set
+from typing import Any, NamedTuple, TypeVar
+
+from ocl_dsl.errors import OclDslError
+from ocl_dsl.runtime.commands.lists import (
+    Allocate,
+    Command,
+    CommandList,
+    Copy,
+    Count,
+    Counter,
+    Enqueue,
+    Free,
+)
+
+T = TypeVar("T")
+
+
+class NotTraceable(OclDslError, RuntimeError):
+    pass
+
+
+class Placeholder(NamedTuple):
+    """It stands for a buffer's memory, or for a random key."""
+
+    trace: "Trace"
+    slot: int
+
+
+class Trace:
+    def __init__(self) -> None:
+        self.commands: list[Command] = []
+        self.slots: list[Any] = []
+        self.assumptions: dict[Callable[[], bool], None] = {}
+        self.made: list[weakref.ref[Any]] = []
+        """The buffers that it has handed out."""
+        self._outside: dict[Any, int] = {}
+
+    def placeholder(self) -> Placeholder:
+        self.slots.append(None)
+        return Placeholder(self, len(self.slots) - 1)
+
+    def slot_of(self, buffer: Any) -> int:
+        if type(memory := buffer.memory) is Placeholder:
+            if memory.trace is not self:
+                raise NotTraceable("a tensor cannot be used while another graph captures it")
+            return memory.slot
+        if buffer not in self._outside:
+            self._outside[buffer] = len(self.slots)
+            self.slots.append(buffer)
+        return self._outside[buffer]
+
+    def finished(self, kept: Set[int]) -> CommandList:
+        """Each buffer that is not `kept` is freed after its last use, or never allocated."""
+        allocated = {x.slot for x in self.commands if type(x) is Allocate}
+        commands, needed = list[Command](), set(kept)
+        for command in reversed(self.commands):
+            used = _slots_used(command) & allocated
+            commands += map(Free, sorted(used - needed))
+            needed |= used
+            if type(command) is not Allocate or (
+                command.slot in needed and self.slots[command.slot] is None
+            ):
+                commands.append(command)
+        return CommandList(
+            tuple(reversed(commands)), tuple(self.slots), assumptions=tuple(self.assumptions)
+        )
+
+
+def _slots_used(command: Command) -> set[int]:
+    if type(command) is Enqueue:
+        return {slot for _, slot in command.buffers}
+    return {command.source, command.target} if type(command) is Copy else set()
+
+
+active: dict[int, Trace] = {}
+"""By thread. It is nearly always empty, which is quick to test."""
+observers: list[Callable[[bool], object]] = []
+"""Each is told, on the thread, whether that now traces."""
+
+
+def current() -> Trace | None:
+    return active.get(threading.get_ident())
+
+
+def switch_to(trace: Trace | None) -> None:
+    if trace is None:
+        active.pop(threading.get_ident(), None)
+    else:
+        active[threading.get_ident()] = trace
+    for observer in observers:
+        observer(trace is not None)
+
+
+def run_under(trace: Trace | None, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    before = current()
+    try:
+        switch_to(trace)
+        return function(*args, **kwargs)
+    finally:
+        try:
+            switch_to(before)
+        except KeyboardInterrupt:  # Left tracing, the thread would skip all its later work.
+            switch_to(before)
+            raise
+
+
+def require_eager(action: str) -> None:
+    """For the ways to the host's state: a queue, a generator, a warning."""
+    if active and current():
+        raise NotTraceable(f"{action} is not possible while a graph is being captured")
+
+
+def table(function: Callable[..., T]) -> Callable[..., T]:
+    """Caches a function that makes constant arrays. They are real, even during a trace."""
+    return functools.lru_cache(maxsize=512)(functools.partial(run_under, None, function))
+
+
+def count(counter: Counter) -> None:
+    if trace := current():
+        trace.commands.append(Count(counter))
+    else:
+        counter.value += 1
