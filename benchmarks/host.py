@@ -41,17 +41,17 @@ def _seconds(calls: list[Call], count: int, rounds: int, clock: Callable[[], flo
     return [*np.median(np.reshape(times, (rounds, -1)), 0)]
 
 
+def _report(title: str, ours: float, theirs: float, verdict: str) -> None:
+    click.echo(f"{title:42}{ours * 1e6:10.1f} us{theirs * 1e6:10.1f} us  {verdict}")
+
+
 def _host(title: str, calls: list[Call], count: int = 400, rounds: int = 41) -> None:
     ours, theirs = _seconds(calls, count, rounds, time.thread_time)
-    click.echo(
-        f"Host   {title:34}{ours * 1e6:10.1f} us{theirs * 1e6:10.1f} us{ours / theirs:7.2f}x as long"
-    )
+    _report(f"Host: {title}", ours, theirs, f"{ours / theirs:.2f} times as long")
 
 
 def _speed(title: str, ours: float, theirs: float) -> None:
-    click.echo(
-        f"Speed  {title:34}{ours * 1e6:10.1f} us{theirs * 1e6:10.1f} us{theirs / ours:7.2f}x as fast"
-    )
+    _report(f"Speed: {title}", ours, theirs, f"{theirs / ours:.2f} times as fast")
 
 
 def small_ops() -> None:

@@ -36,6 +36,11 @@ def poisoned(shape, dtype=np.float32):
     return np.full(shape, np.nan if dtype.kind == "f" else 0x55, dtype)
 
 
+needs_the_cache = pytest.mark.skipif(
+    "config.getoption('no_launch_cache')", reason="it shows what the launch cache saves"
+)
+
+
 def fill_new_memory(patch, byte=255):
     """Fill each small new block, by default with NaN, so that reading what is unwritten shows."""
     allocate = Pool.allocate

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from backend_bridge.core import current, device_errors, fallback_log, internals, tensors
 from backend_bridge.core.cached_ops import Cached
+from backend_bridge.core.native.library import native
 from backend_bridge.core.symbolic import SymbolicTensor
 from ocl_dsl.ir.types import float32, int64, integer_type, uint64
 from ocl_dsl.runtime.arrays.array import Array, reach
@@ -57,19 +58,23 @@ def to_host(source: Tensor, destination: Tensor | None = None) -> Tensor:
     return internals.with_lazy_bits(host, source)
 
 
-def _from_host(source: Tensor, target: Tensor) -> None:
+def _from_host(source: Tensor, target: Tensor, non_blocking: bool = False) -> None:
     bits = _bits(target)
     if not bits.is_dense:
         staging = tensors.empty(target.shape, target.dtype, bits.device)
-        _from_host(source, internals.with_lazy_bits(staging, target))
+        _from_host(source, internals.with_lazy_bits(staging, target), non_blocking)
         pointwise.copy(_bits(staging), bits)
         return
     host = source
-    if not (source.is_cpu and _same_layout(source, target)):
-        host = torch.empty_strided(target.shape, target.stride(), dtype=target.dtype, device="cpu")
+    if non_blocking or not (source.is_cpu and _same_layout(source, target)):
+        # The device reads a copy, so the caller may change its own tensor at once.
+        is_pinned = non_blocking and bool(native) and source.is_pinned()
+        options: Any = {"dtype": target.dtype, "device": "cpu", "pin_memory": is_pinned}
+        host = torch.empty_strided(target.shape, target.stride(), **options)
         internals.with_lazy_bits(host, target).copy_(source)
     start, length = _span(bits)
-    bits.device.upload(bits.buffer, start, bytes_at(host, host.data_ptr(), length))
+    data = bytes_at(host, host.data_ptr(), length)
+    bits.device.upload(bits.buffer, start, data, is_private=host is not source)
 
 
 def _within_device(source: Tensor, target: Tensor) -> None:
@@ -136,7 +141,7 @@ def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Ten
     if source.device == target.device:
         _within_device(source, target)
     else:
-        _from_host(to_host(source) if tensors.is_ocl(source) else source, target)
+        _from_host(to_host(source) if tensors.is_ocl(source) else source, target, non_blocking)
     return target
 
 
@@ -147,7 +152,7 @@ def _to_copy(source: Tensor, non_blocking: bool = False, **options: Any) -> Tens
         return copy_from(source, torch.empty_like(source, **options))
     # A lazy parameter refuses nearly every function.
     with internals.without_subclasses():
-        return torch.empty_like(source, **options).copy_(source)
+        return torch.empty_like(source, **options).copy_(source, non_blocking)
 
 
 def _fill(target: Tensor, value: Any) -> Tensor:

@@ -51,12 +51,8 @@ def _empty_like(x: Tensor, *, dtype: Any = None, **options: Any) -> Any:
     if options.pop("device", x.device) != x.device or options.pop("layout", x.layout) != x.layout:
         return NotImplemented
     form = options.pop("memory_format", torch.preserve_format)
-    if (
-        options
-        or x.is_neg()
-        or x.is_conj()
-        or form not in (torch.preserve_format, torch.contiguous_format)
-    ):
+    is_lazy = x.is_neg() or x.is_conj()
+    if options or is_lazy or form not in (torch.preserve_format, torch.contiguous_format):
         return NotImplemented
     strides = tensors.strides_like(x) if form == torch.preserve_format else None
     return tensors.empty(x.shape, dtype or x.dtype, device_of(x.device), strides)

@@ -47,10 +47,10 @@ def any_were_made() -> bool:
 
 
 def new_storage(nbytes: int, device: Device) -> torch.UntypedStorage:
-    return _storage_over(_allocated(nbytes, device))
+    return _storage_over(allocated(nbytes, device))
 
 
-def _allocated(nbytes: int, device: Device) -> Buffer:
+def allocated(nbytes: int, device: Device) -> Buffer:
     if native:
         blocks.opened(device)
     try:
@@ -101,7 +101,7 @@ def buffer_of(storage: Any) -> Buffer:
             raise RuntimeError(
                 "a slice of an ocl storage needs the native executor; slice a tensor instead"
             )
-        buffer = storage._ocl_buffer = buffer or tracing.run_under(None, _allocated, 0, device)
+        buffer = storage._ocl_buffer = buffer or tracing.run_under(None, allocated, 0, device)
     return buffer
 
 
@@ -113,7 +113,7 @@ def start_of(storage: Any) -> int:
 def resize_storage(storage: Any, nbytes: int) -> None:
     """Move a storage to a buffer of another size. Its views follow."""
     old = buffer_of(storage)
-    resized = _allocated(nbytes, old.device)
+    resized = allocated(nbytes, old.device)
     old.device.copy(old, start_of(storage), resized, 0, min(nbytes, storage.nbytes()))
     move_storage(storage, resized)
 
@@ -150,7 +150,7 @@ def empty(
 ) -> Tensor:
     stride = row_major_strides(tuple(size)) if stride is None else stride
     return over(
-        _allocated(bytes_needed(size, stride, 0, dtype.itemsize), device), size, stride, dtype
+        allocated(bytes_needed(size, stride, 0, dtype.itemsize), device), size, stride, dtype
     )
 
 

@@ -19,6 +19,12 @@ from backend_bridge.device_module.devices import (
     set_device,
     synchronize,
 )
+from backend_bridge.device_module.graphs import (
+    OCLGraph,
+    graph,
+    graph_pool_handle,
+    is_current_stream_capturing,
+)
 from backend_bridge.device_module.memory import (
     empty_cache,
     max_memory_allocated,
@@ -75,6 +81,7 @@ __all__ = [
     "HalfTensor",
     "IntTensor",
     "LongTensor",
+    "OCLGraph",
     "OutOfMemoryError",
     "ShortTensor",
     "Stream",
@@ -92,10 +99,13 @@ __all__ = [
     "get_device_properties",
     "get_rng_state",
     "get_rng_state_all",
+    "graph",
+    "graph_pool_handle",
     "init",
     "initial_seed",
     "is_available",
     "is_bf16_supported",
+    "is_current_stream_capturing",
     "is_initialized",
     "manual_seed",
     "manual_seed_all",

@@ -6,7 +6,7 @@ from typing import Any, Self
 import torch
 
 from backend_bridge.core import device_errors, internals
-from backend_bridge.device_module import devices
+from backend_bridge.device_module import devices, graphs
 from ocl_dsl.runtime.driver.device import Device
 from ocl_dsl.runtime.driver.in_flight import is_complete
 
@@ -77,6 +77,10 @@ class Stream(torch.Stream):
         """Wait for all work on the device, and say that it is done."""
         self.synchronize()
         return True
+
+    def is_capturing(self) -> bool:
+        """Whether this thread is capturing a graph."""
+        return graphs.is_current_stream_capturing()
 
     def record_event(self, event: Any = None) -> Any:
         """Record an event, by default a new one, and return it."""

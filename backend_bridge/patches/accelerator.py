@@ -12,6 +12,7 @@ import torch
 
 from backend_bridge import device_module as ocl
 from backend_bridge.core import current, generators
+from backend_bridge.core.native import blocks
 from backend_bridge.device_module import memory
 
 
@@ -68,6 +69,9 @@ def install() -> None:
         module: Any = torch._C
         module._accelerator_getAccelerator = _accelerator
         module._get_accelerator = lambda check=False: _accelerator() or torch.device("cpu")
+    if graphs := sys.modules.get("torch.accelerator.graphs"):
+        for module in (graphs, torch.accelerator):
+            vars(module)["Graph"] = ocl.OCLGraph
     _answer(
         getDefaultGenerator=generators.default,
         getDeviceIndex=ocl.current_device,
@@ -80,7 +84,7 @@ def install() -> None:
         setStream=ocl.set_stream,
         isAllocatorInitialized=ocl.is_initialized,
         emptyCache=ocl.empty_cache,
-        emptyHostCache=lambda: None,
+        emptyHostCache=blocks.empty_pinned_cache,
         getDeviceStats=memory.memory_stats,
         getMemoryInfo=ocl.mem_get_info,
         resetPeakStats=ocl.reset_peak_memory_stats,

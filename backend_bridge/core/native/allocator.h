@@ -22,7 +22,7 @@ struct Block {
 class Blocks {
  public:
   struct Figures {
-    int64_t in_use, peak, idle;
+    int64_t in_use, peak;  // In the bytes that were asked for.
   };
 
   Block* take(int pool, int64_t nbytes) {
@@ -31,7 +31,6 @@ class Blocks {
     if (is_forked || idle.empty() || idle.back()->size < nbytes) return nullptr;
     Block* block = idle.back();
     idle.pop_back();
-    pools_[pool].figures.idle -= block->size;
     return use(block, nbytes);
   }
 
@@ -61,8 +60,7 @@ class Blocks {
     if (--block->users) return;
     Pool& pool = pools_[block->pool];
     pool.idle[bin(block->nbytes)].push_back(block);
-    pool.figures.in_use -= block->size;
-    pool.figures.idle += block->size;
+    pool.figures.in_use -= padded(block->nbytes);
   }
 
   // Forgets one idle block, and gives its address, or 0 if there is none.
@@ -73,7 +71,6 @@ class Blocks {
       if (bin->second.empty()) continue;
       Block* block = unused_.emplace_back(bin->second.back());
       bin->second.pop_back();
-      pool.figures.idle -= block->size;
       if (index == kPinned) pinned_.erase(static_cast<char*>(block->memory) + block->size);
       return block->address;
     }
@@ -101,9 +98,11 @@ class Blocks {
     Figures figures{};
   };
 
+  static int64_t padded(int64_t nbytes) { return std::max<int64_t>((nbytes + 3) & ~3, 64); }
+
   // pyopencl's pool rounds sizes likewise: those with the same five leading bits share a bin.
   static int64_t bin(int64_t nbytes) {
-    uint64_t size = std::max<int64_t>(nbytes + 3 & ~3, 64);
+    uint64_t size = padded(nbytes);
     int shift = std::bit_width(size) - 5;
     return size >> shift << shift;
   }
@@ -111,7 +110,7 @@ class Blocks {
   Block* use(Block* block, int64_t nbytes) {
     block->nbytes = nbytes, block->users = 1;
     Figures& figures = pools_[block->pool].figures;
-    figures.peak = std::max(figures.peak, figures.in_use += block->size);
+    figures.peak = std::max(figures.peak, figures.in_use += padded(nbytes));
     return block;
   }
 

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import threading
 import weakref
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ocl_dsl.errors import DeviceError, OutOfResources
 from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver import in_flight
 from ocl_dsl.runtime.driver.device import Buffer, Device, devices, get_device
+from ocl_dsl.runtime.driver.pool import padded
 
 PINNED = 128
 """The number of the pool of pinned memory. Each other pool has its device's."""
@@ -26,6 +28,9 @@ _IDLE_PINNED_FLOOR = 256 << 20
 
 memories: dict[int, Any] = {}
 """Of each block, by its address."""
+_first_sizes: dict[int, int] = {}
+_taken: Counter[int] = Counter()
+"""What each pool counts our blocks as: the sizes that they were first asked for."""
 _buffers: dict[int, weakref.ref["Block"]] = {}
 _fronts: dict[Device, Any] = {}
 _lock = threading.RLock()
@@ -55,21 +60,23 @@ def block_at(address: int, device: Device) -> Block | None:
 
 
 def _figures(pool: int, *, reset_peak: bool = False) -> tuple[int, int, int]:
-    found = (ctypes.c_int64 * 3)()
+    found = (ctypes.c_int64 * 2)()
     native.figures(pool, reset_peak, found)
-    return found[0], found[1], found[2]
+    return found[0], found[1], _taken[pool] - found[0]
 
 
 def _give_up_idle(pool: int) -> None:
     with _lock:
         while address := native.give_up(pool):
             del memories[address]
+            _taken[pool] -= _first_sizes.pop(address)
 
 
 def _adopted(pool: int, memory: Any, handle: int, size: int, nbytes: int) -> int:
     with _lock:
         address: int = native.adopt(pool, handle, size, nbytes)
-        memories[address] = memory
+        memories[address], _first_sizes[address] = memory, padded(nbytes)
+        _taken[pool] += padded(nbytes)
     return address
 
 
@@ -147,7 +154,7 @@ def _pinned_block(nbytes: int) -> int:
     _, peak, idle = _figures(PINNED)
     if idle > 2 * peak + _IDLE_PINNED_FLOOR:
         empty_pinned_cache()
-    device, size = get_device(native.current_device()), max(nbytes + 3, 64)
+    device, size = get_device(native.current_device()), padded(nbytes)
     size |= (1 << size.bit_length() - 5) - 1
     if size > device.spec.max_allocation:
         # The driver has no buffer this large, so it is ordinary memory.

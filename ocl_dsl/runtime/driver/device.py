@@ -22,6 +22,7 @@ from ocl_dsl.runtime.driver.pool import Pool
 from ocl_dsl.runtime.pocl import processors
 
 _STAGED_UPLOAD_LIMIT = 1 << 20
+_MOST_UPLOADS, _MOST_UPLOADING_BYTES = 64, 256 << 20
 
 
 class Buffer:
@@ -122,20 +123,35 @@ class Device:
         if self._pool is not None:
             self.pool.empty_cache()
 
-    def upload(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
-        """Copy contiguous host data to a byte offset. The caller may change it afterwards."""
+    def upload(
+        self, buffer: Buffer, start: int, data: NDArray[Any], *, is_private: bool = False
+    ) -> None:
+        """Copy contiguous host data to a byte offset.
+
+        The caller may change it afterwards, unless it `is_private`. Then the host does not wait.
+        """
         if not data.nbytes:
             return
-        staged = data.nbytes <= _STAGED_UPLOAD_LIMIT
-        source = (data.copy() if staged else data).reshape(-1).view(np.uint8)
+        if not is_private and data.nbytes <= _STAGED_UPLOAD_LIMIT:
+            data, is_private = data.copy(), True
+        source = data.reshape(-1).view(np.uint8)
         copy = partial(cl.enqueue_copy, self.queue, buffer.memory, source, dst_offset=start)
-        event = self.in_flight.wait(partial(copy, is_blocking=not staged), 0)
+        event = self.in_flight.wait(partial(copy, is_blocking=not is_private), 0)
         self._record(event, "copy from the host")
         with self.lock:
-            # The event owns the staged copy, and dropping it early would block until it is done.
-            self._uploads.append(event)
-            while self._uploads and (len(self._uploads) > 64 or is_complete(self._uploads[0])):
-                self.in_flight.wait(self._uploads.popleft().wait, 0)
+            # The event owns the data, and dropping it early would block until it is done.
+            self._uploads.append((event, data.nbytes))
+            self._drop_uploads()
+
+    def _drop_uploads(self) -> None:
+        """Those that are done, and any beyond the limits."""
+        uploads = self._uploads
+        while uploads and (
+            is_complete(uploads[0][0])
+            or len(uploads) > _MOST_UPLOADS
+            or sum(nbytes for _, nbytes in uploads) > _MOST_UPLOADING_BYTES
+        ):
+            self.in_flight.wait(uploads.popleft()[0].wait, 0)
 
     def download(self, buffer: Buffer, start: int, data: NDArray[Any]) -> None:
         """Fill contiguous host memory from a byte offset, once all earlier work is done."""
@@ -178,6 +194,8 @@ class Device:
         """Wait until all work on this device is done."""
         if self._queue is not None or tracing.current():
             self.in_flight.wait(self.queue.finish)
+            with self.lock:
+                self._drop_uploads()
 
     def seconds_between(self, first: Any, last: Any) -> float:
         """Device time from the start of one finished event to the end of another."""

@@ -17,6 +17,11 @@ _CACHE_FACTOR, _CACHE_FLOOR = 3, 256 << 20
 """Sizes that never come back would otherwise fill a memory that the host may share."""
 
 
+def padded(nbytes: int) -> int:
+    """An atomic on a half float touches the whole word around it."""
+    return max((nbytes + 3) & ~3, _SMALLEST_BLOCK)
+
+
 class _Unpooled(cl.Buffer):
     """A block that the pool would round up past the device's largest."""
 
@@ -74,8 +79,7 @@ class Pool:
         self._blocks.free_held()
 
     def allocate(self, nbytes: int) -> Any:
-        # An atomic on a half float touches the whole word around it.
-        size = (nbytes + 3) & ~3 if nbytes > _SMALLEST_BLOCK else _SMALLEST_BLOCK
+        size = padded(nbytes)
         if size > self._spec.max_allocation:
             size = self._spec.max_allocation
             if nbytes > size:

@@ -61,11 +61,10 @@ class Launchable(ABC):
         return f"{self.__name__} has no parameter {name}; {cure}"
 
 
-def _whole(extent: Any) -> int:
+def _whole(extent: Any) -> Any:
     """`operator.index` would specialise a trace on a symbol."""
-    return (
-        extent if isinstance(extent, int) and type(extent) is not bool else operator.index(extent)
-    )
+    is_plain = isinstance(extent, int) and type(extent) is not bool
+    return extent if is_plain else operator.index(extent)
 
 
 def resolve_grid(grid: Any, named: Mapping[str, Any]) -> Grid:

@@ -1,15 +1,22 @@
-"""A call that comes a third time is replayed, and must still see all that has changed."""
+"""A repeated op runs from its command list, and must still see all that has changed."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.testing import assert_close
 
+from backend_bridge.core.cached_ops import cached
+from ocl_dsl.runtime.jit import launch_cache
 from ops_library.dispatch import plans
 from tests.backend_bridge.agreement import agree
+from tests.support import needs_the_cache
 
 TURNS = range(4)
 
 
+@needs_the_cache
 def test_a_repeat_is_not_planned_again(monkeypatch):
     x = torch.arange(5.0).ocl()
     for turn in TURNS:
@@ -104,13 +111,13 @@ def test_the_default_type_and_the_schedule_may_change(monkeypatch):
         x / 2
 
 
-def test_random_and_data_dependent_ops_are_not_replayed():
+def test_random_and_data_dependent_ops_give_new_results():
     x = torch.ones(64).ocl()
     assert len({tuple(torch.dropout(x, 0.5, True).tolist()) for _ in TURNS}) == 4
     assert [len((torch.arange(9) < n).ocl().nonzero()) for n in TURNS] == list(TURNS)
 
 
-def test_a_replay_still_reports_faults_warnings_and_fallbacks(fallback):
+def test_a_repeat_still_reports_faults_warnings_and_fallbacks(fallback):
     x = torch.ones(3).ocl()
     for index in (0, 1, 2):
         assert x[torch.tensor([index]).ocl()].item() == 1
@@ -126,11 +133,95 @@ def test_a_replay_still_reports_faults_warnings_and_fallbacks(fallback):
     assert sum(torch.ocl.fallback_counts().values()) == 4
 
 
-def test_replays_hold_no_memory_and_their_number_is_bounded(monkeypatch):
-    monkeypatch.setattr(replays, "_MOST_REPLAYS", 5)
+def test_command_lists_hold_no_memory():
     before = torch.ocl.memory_allocated()
     for size in range(2000, 2020):
-        for _ in TURNS:
-            torch.ones(size, device="ocl").neg()
+        torch.ones(size, device="ocl").neg()
     assert torch.ocl.memory_allocated() <= before
-    assert 0 < len(replays._replays) <= 5
+
+
+@needs_the_cache
+def test_the_native_executor_repeats_an_op_without_python(has_executor, monkeypatch):
+    x, entered, call = torch.arange(5.0).ocl(), [], launch_cache.call
+    x.softmax(0) + x
+    monkeypatch.setattr(launch_cache, "call", lambda *args: entered.append(args) or call(*args))
+    y = x.softmax(0) + x
+    assert len(entered) == (0 if has_executor else 2)
+    assert_close(y.cpu(), x.cpu().softmax(0) + x.cpu())
+
+
+def _attend(x):
+    keys = torch.cat([x, x[:1] * 2]).view(1, -1, 2, 12).transpose(1, 2)
+    return F.scaled_dot_product_attention(keys[:, :, -1:], keys, keys.neg())
+
+
+BY_LENGTH = {
+    "attention": _attend,
+    "linear": lambda x: F.linear(x, x[:7], x[:7, 0]),
+    "softmax": lambda x: (x.T.contiguous() * (1 / len(x))).softmax(-1),
+    "positions": lambda x: torch.arange(3, 3 + len(x), device=x.device).cumsum(0) + len(x),
+    "last row": lambda x: x[-1].half() + x.mean(0),
+    "tokens": lambda x: torch.isin((x[:, 0] > 0).long(), torch.arange(1, 3, device=x.device)),
+}
+
+
+@needs_the_cache
+@pytest.mark.parametrize("name", BY_LENGTH)
+def test_a_new_length_is_not_planned(name, monkeypatch):
+    for length in range(66, 84):
+        if length == 76:
+            monkeypatch.delattr(plans, "run")
+        agree(BY_LENGTH[name], torch.randn(length, 24))
+
+
+@pytest.mark.parametrize("name", ["softmax", "last row"])
+def test_lengths_may_cross_every_threshold(name):
+    for length in (40, 41, 42, 43, 1, 2, 44, 300, 301, 5000, 5001, 3, 41):
+        agree(BY_LENGTH[name], torch.randn(length, 24))
+
+
+def test_a_number_that_was_free_to_vary_is_still_checked(fallback):
+    x = torch.ones(3, dtype=torch.half).ocl()
+    for alpha in (2.0, 3.0, 4.0):
+        assert x.add(x, alpha=alpha)[0].item() == 1 + alpha
+    with pytest.raises(RuntimeError, match="overflow"):
+        x.add(x, alpha=1e5)
+
+
+@pytest.mark.parametrize(
+    "touch",
+    [
+        lambda x: x.sum().item(),
+        lambda x: x.copy_(torch.ones(3)),
+        lambda x: torch.ocl.synchronize(),
+        lambda x: torch.ocl.get_rng_state(),
+    ],
+)
+def test_a_function_that_touches_the_host_always_runs(touch):
+    finished, x = [], torch.ones(3).ocl()
+    function = cached(lambda x: (touch(x), finished.append(True), (x + 1,))[2])
+    assert [function(x)[0].tolist() for _ in TURNS] == [[2] * 3] * 4
+    assert len(finished) == 4
+
+
+def test_random_ops_draw_the_same_with_the_cache_off(monkeypatch):
+    def drawn():
+        torch.manual_seed(3)
+        return [torch.rand(50 + n // 2, device="ocl").tolist() for n in range(6)]
+
+    with_cache = drawn()
+    monkeypatch.setenv("OCL_DSL_LAUNCH_CACHE", "0")
+    assert drawn() == with_cache
+
+
+def test_eight_threads_launch_at_once():
+    def work(number):
+        x = torch.zeros(2000 + number % 2, device="ocl")
+        for step in range(300):
+            x = torch.add(x, torch.ones_like(x), alpha=number + step % 3 + 2.0)
+            if step % 100 == number:
+                launch_cache.forget()
+        return set(x.tolist())
+
+    with ThreadPoolExecutor(8) as threads:
+        assert [*threads.map(work, range(8))] == [{300 * (n + 3)} for n in range(8)]
