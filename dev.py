@@ -209,14 +209,14 @@ def pack(arguments: list[str]) -> None:
 
 @task
 def torch(arguments: list[str]) -> None:
-    """test the ocl device, with and without its guard, on the torch version that is named first"""
+    """test the ocl device, with each executor and with no cache, on the torch version named first"""
     if not arguments:
         raise SystemExit("Name a version of torch, such as 2.14.1")
     version, *options = arguments
     others = [line for line in pinned("dev") if not line.startswith("torch==")]
     interpreter = environment_with(f"torch-{version}", *others, f"torch=={version}", "-e", ".")
-    for guard in ((), ("--no-executor",)):
-        run(interpreter, *_PYTEST, "tests/backend_bridge", *guard, *options)
+    for manner in ((), ("--no-executor",), ("--no-launch-cache",)):
+        run(interpreter, *_PYTEST, "tests/backend_bridge", *manner, *options)
 
 
 @task
@@ -224,6 +224,18 @@ def endure(arguments: list[str]) -> None:
     """press Ctrl-C 200 times, exit 100 times, and look for leaks over 20,000 training steps"""
     check = ("-m", "tests.backend_bridge.endurance", *arguments)
     run(python_with_a_driver(), *check, OCL_DSL_FALLBACK="silent")
+
+
+@task
+def asan(arguments: list[str]) -> None:
+    """run the native executor's tests with it built under GCC's AddressSanitizer"""
+    names = ("libasan.so", "libstdc++.so")  # It needs the second in order to follow exceptions.
+    asked = (subprocess.check_output(["g++", f"-print-file-name={x}"], text=True) for x in names)
+    tests = [f"tests/backend_bridge/{x}" for x in ("core", "device_module", "test_training.py")]
+    environment = {"LD_PRELOAD": " ".join(map(str.strip, asked)), "ASAN_OPTIONS": "detect_leaks=0"}
+    with tempfile.TemporaryDirectory() as cache:
+        environment |= {"CXX": "g++ -fsanitize=address -g", "OCL_DSL_CACHE_DIR": cache}
+        run(python(), *_PYTEST, *tests, *arguments, **environment)
 
 
 @task

@@ -56,10 +56,10 @@ class SymbolicTensor(Tensor):
     def shape(self) -> Any:  # type: ignore[override]
         return self.numbers[2] if self.numbers else self.real_tensor.shape
 
-    def size(self, dim: int | None = None) -> Any:  # type: ignore[override]
+    def size(self, dim: int | None = None) -> Any:
         return self.shape if dim is None else self.shape[dim]
 
-    def stride(self, dim: int | None = None) -> Any:  # type: ignore[override]
+    def stride(self, dim: int | None = None) -> Any:
         strides = self.numbers[3] if self.numbers else self.real_tensor.stride()
         return strides if dim is None else strides[dim]
 
@@ -67,7 +67,7 @@ class SymbolicTensor(Tensor):
         return self.numbers[1] if self.numbers else self.real_tensor.storage_offset()
 
     def numel(self) -> int:
-        return math.prod(self.shape)  # type: ignore[no-any-return]
+        return math.prod(self.shape)
 
     def is_contiguous(self, memory_format: Any = torch.contiguous_format) -> bool:
         if memory_format != torch.contiguous_format:

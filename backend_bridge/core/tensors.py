@@ -186,7 +186,7 @@ def over(
     template = _template(buffer.device.index, dtype, torch.is_inference_mode_enabled())
     tensor, storage = template.data, _storage_over(buffer) if storage is None else storage
     if type(buffer.memory) is Placeholder:
-        numbers = buffer.nbytes, offset, *size, *stride
+        numbers: Any = buffer.nbytes, offset, *size, *stride
         if any(type(x) is symbols.Symbol for x in numbers):
             examples = ([*map(symbols.example, x)] for x in (size, stride))
             place(tensor, storage, symbols.example(offset), *examples)

@@ -13,6 +13,7 @@ from backend_bridge.aten.overflows import fits
 from backend_bridge.aten.registry import implement, implements, require
 from backend_bridge.core import current, tensors
 from ocl_dsl.ir.types import uint64
+from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.jit.binding import Scalar
 from ops_library.core import views
 from ops_library.core.iterator import Positions, integer
@@ -21,6 +22,7 @@ from ops_library.scalar import basic, doubles
 from ops_library.templates import pointwise
 
 _EXACT_IN_FLOAT64 = 1 << 52
+_SMALL_CAT = 1 << 14
 
 
 def _vector(out: Tensor, count: int) -> Tensor:
@@ -190,13 +192,20 @@ def _cat(given: Sequence[Tensor], dim: int) -> Tensor:
     shape = views.replaced(first.shape, axis, sum(x.shape[axis] for x in pieces))
     make = arrays.new_image if all(map(arrays.is_channels_last, pieces)) else arrays.new
     out, start = make(first, shape, dtype), 0
+    sources, targets = list[Array](), list[Array]()
     for x in pieces:
         if x.dtype == dtype and dtype in tensors.ELEMENT_TYPES and not x.is_neg():
-            target = views.sliced(array(out), axis, start, x.shape[axis])
-            pointwise.copy(indexing.as_bits(array(x)), indexing.as_bits(target))
+            sources.append(indexing.as_bits(array(x)))
+            targets.append(indexing.as_bits(views.sliced(array(out), axis, start, x.shape[axis])))
         else:
             out.narrow(axis, start, x.shape[axis]).copy_(x)
         start += x.shape[axis]
+    # Two small halves, as a rotary embedding joins, take less time to copy than a second launch.
+    if len(sources) == 2 and sources[0].shape == sources[1].shape and out.numel() <= _SMALL_CAT:
+        pointwise.apply_to(basic.identities, sources, targets, sources[0].dtype, sources[0].shape)
+    else:
+        for source, target in zip(sources, targets, strict=True):
+            pointwise.copy(source, target)
     return out
 
 

@@ -105,7 +105,7 @@ class _Front:
     def settle(self) -> tuple[int, str] | None:
         status = ctypes.c_int()
         title = native.settle(self._index, ctypes.byref(status))
-        return title and (status.value, title.decode())  # type: ignore[no-any-return]
+        return title and (status.value, title.decode())
 
 
 @functools.cache
@@ -160,11 +160,11 @@ def _pinned_block(nbytes: int) -> int:
         # The driver has no buffer this large, so it is ordinary memory.
         data = np.empty(size + 63, np.uint8)
         return _adopted(PINNED, data, data.ctypes.data + 63 & ~63, size, nbytes)
-    flags, access = cl.mem_flags.ALLOC_HOST_PTR, cl.map_flags.READ | cl.map_flags.WRITE
+    access: Any = cl.map_flags.READ | cl.map_flags.WRITE
     try:
         # Mapping on the device's own queue would wait for all its work.
         queue = _mapping_queue(device)
-        memory = cl.Buffer(queue.context, flags, size)
+        memory = cl.Buffer(queue.context, cl.mem_flags.ALLOC_HOST_PTR, size)
         mapped: Any = cl.enqueue_map_buffer(queue, memory, access, 0, (size,), np.dtype("uint8"))[0]
     except cl.Error as error:
         raise OutOfResources(nbytes, 0, f"bytes of pinned memory ({error})") from None

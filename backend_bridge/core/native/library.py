@@ -8,7 +8,7 @@ from backend_bridge.core.native import building
 
 PYTHON_KEY = "PrivateUse2"
 """The library takes over some ops, and finds their Python kernels under this dispatch key."""
-_SIGNATURES = {
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
     "install": (None, c_int, c_void_p, c_size_t, c_size_t),
     "take_op": (None, c_char_p, c_char_p, c_char_p),
     "open": (None, c_int, c_void_p, c_void_p, c_size_t, c_size_t),

@@ -109,7 +109,7 @@ def specialised(x: Any) -> Any:
 
 def as_float(x: Any) -> Any:
     """`float`, which keeps a symbol one."""
-    return x * 1.0 if type(x) is Symbol else float(x)
+    return _apply("mul", x, 1.0) if type(x) is Symbol else float(x)
 
 
 def as_int(x: Any) -> Any:
@@ -117,7 +117,7 @@ def as_int(x: Any) -> Any:
 
 
 def _apply(name: str, a: Any, b: Any) -> Any:
-    if not (isinstance(a, int | float) and isinstance(b, int | float)):
+    if not all(isinstance(x, int | float) for x in (a, b)):
         return NotImplemented
     left, right = example(a), example(b)
     value, is_whole = OPERATIONS[name](left, right), type(left) is type(right) is int

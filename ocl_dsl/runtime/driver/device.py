@@ -5,7 +5,7 @@ import os
 import threading
 import weakref
 from collections import deque
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ class Device:
     def schedule(self) -> str:
         return settings.schedule() or self.spec.kind
 
-    @property
+    @cached_property
     def fault(self) -> str:
         """Why it failed its self-test, or "" if it passed."""
         return self_test.fault_of(self.handle)

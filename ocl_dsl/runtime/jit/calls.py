@@ -74,20 +74,21 @@ def describe(
             raise NotTraceable
 
 
-class _StandIns:
+class _DryRun:
     """A call's arguments again, over placeholders, and with other objects for their numbers."""
 
-    def __init__(self, trace: Trace, numbers: Iterator[Any]) -> None:
-        self._trace, self._numbers = trace, numbers
+    def __init__(self, numbers: Iterator[Any]) -> None:
+        self.trace, self._numbers = Trace(), numbers
         self._placed: dict[Buffer, tuple[Buffer, Any]] = {}
-        self.arrays: list[Any] = []
+        self._arrays: list[Any] = []
+        self.returned_slots: set[int] = set()
 
-    def of(self, value: Any) -> Any:
+    def stand_in(self, value: Any) -> Any:
         own = type(value)
         if own is tuple or own is list:
-            return own(map(self.of, value))
+            return own(map(self.stand_in, value))
         if own is Scalar:
-            return Scalar(self.of(value.value), value.dtype)
+            return Scalar(self.stand_in(value.value), value.dtype)
         if own in array_types:
             return self._array(array_types[own], value)
         return next(self._numbers) if own is int or own is float else value
@@ -96,13 +97,35 @@ class _StandIns:
         real, dtype, _, shape, _ = array_type.layout(value)
         nbytes, offset = next(self._numbers), next(self._numbers)
         shape, strides = (tuple(next(self._numbers) for _ in shape) for _ in range(2))
-        buffer, sibling = self._placed.get(real) or (
-            Buffer(real.device, self._trace.placeholder(), nbytes),
-            None,
-        )
-        self.arrays.append(array_type.stand_in(buffer, dtype, offset, shape, strides, sibling))
-        self._placed.setdefault(real, (buffer, self.arrays[-1]))
-        return self.arrays[-1]
+        buffer, other = self._placed.get(real, (None, None))
+        buffer = buffer or Buffer(real.device, self.trace.placeholder(), nbytes)
+        self._arrays.append(array_type.stand_in(buffer, dtype, offset, shape, strides, other))
+        self._placed.setdefault(real, (buffer, self._arrays[-1]))
+        return self._arrays[-1]
+
+    def layouts(self) -> list[Any]:
+        found = (_type_of(x).layout(x) for x in self._arrays)
+        return [(x[0], *map(symbols.example, (x[2], *x[3], *x[4]))) for x in found]
+
+    def versions(self) -> list[int]:
+        return [_type_of(x).version(x) for x in self._arrays]
+
+    def result(self, value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return (list if isinstance(value, list) else tuple)(map(self.result, value))
+        if not isinstance(value, tuple(array_types)):
+            return value
+        if places := [i for i, x in enumerate(self._arrays) if x is value]:
+            return Argument(places[0])
+        buffer, dtype, offset, shape, strides = _type_of(value).layout(value)
+        if type(buffer.memory) is not Placeholder:
+            raise NotTraceable
+        self.returned_slots.add(slot := self.trace.slot_of(buffer))
+        return View(_type_of(value).make, slot, dtype, offset, tuple(shape), tuple(strides))
+
+
+def _type_of(array: Any) -> ArrayType:
+    return next(x for own, x in array_types.items() if isinstance(array, own))
 
 
 def traced(
@@ -114,57 +137,25 @@ def traced(
     steps: Steps,
 ) -> CommandList:
     """The numbers at the `varying` positions become symbols of `steps`."""
-    trace, kept = Trace(), set[int]()
-    given = _StandIns(
-        trace, (steps.symbol(i, x) if i in varying else x for i, x in enumerate(numbers))
-    )
-
-    def layouts() -> list[Any]:
-        return [_examples(_type_of(x).layout(x)) for x in given.arrays]
-
-    def versions() -> list[int]:
-        return [_type_of(x).version(x) for x in given.arrays]
-
-    def result(value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            return (list if isinstance(value, list) else tuple)(map(result, value))
-        if not isinstance(value, tuple(array_types)):
-            return value
-        array_type = _type_of(value)
-        if places := [i for i, x in enumerate(given.arrays) if x is value]:
-            return Argument(places[0])
-        buffer, *layout = array_type.layout(value)
-        if type(buffer.memory) is not Placeholder:
-            raise NotTraceable
-        kept.add(slot := trace.slot_of(buffer))
-        return View(array_type.make, slot, *layout[:2], *map(tuple, layout[2:]))
+    run = _DryRun(steps.symbol(i, x) if i in varying else x for i, x in enumerate(numbers))
 
     def value_of(symbol: Any) -> Any:
         is_free = symbols.is_symbolic(symbol)
         return Value(steps.index_of(symbol)) if is_free else symbols.example(symbol)
 
     try:
-        args, kwargs = given.of(tuple(args)), {name: given.of(x) for name, x in kwargs.items()}
-        before, old_versions = layouts(), versions()
-        results = result(tracing.run_under(trace, function, *args, **kwargs))
-        if layouts() != before:
-            raise NotTraceable
-        found = trace.finished(kept)
+        args, kwargs = run.stand_in(tuple(args)), {x: run.stand_in(kwargs[x]) for x in kwargs}
+        layouts, versions = run.layouts(), run.versions()
+        results = run.result(tracing.run_under(run.trace, function, *args, **kwargs))
+        if run.layouts() != layouts:
+            raise NotTraceable  # It resized an argument.
+        found = run.trace.finished(run.returned_slots)
         commands = found.commands
         if varying:
             commands, results = lists.replaced((commands, results), Symbol, value_of)
     finally:
         steps.is_open = False
-    overwritten = tuple(i for i, x in enumerate(versions()) if x != old_versions[i])
+    overwritten = tuple(i for i, x in enumerate(run.versions()) if x != versions[i])
     return found._replace(
         commands=commands, results=results, overwritten=overwritten, steps=tuple(steps.listed)
     )
-
-
-def _type_of(array: Any) -> ArrayType:
-    return next(x for own, x in array_types.items() if isinstance(array, own))
-
-
-def _examples(layout: Layout) -> Any:
-    buffer, _, offset, shape, strides = layout
-    return buffer, *map(symbols.example, (offset, *shape, *strides))

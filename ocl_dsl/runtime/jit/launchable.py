@@ -70,7 +70,7 @@ def _whole(extent: Any) -> Any:
 def resolve_grid(grid: Any, named: Mapping[str, Any]) -> Grid:
     extents = grid(named) if callable(grid) else grid
     try:
-        x, y, z = (*map(_whole, extents), *(1,) * (3 - len(extents)))
+        x, y, z = [_whole(n) for n in extents] + [1] * (3 - len(extents))
     except (TypeError, ValueError):
         x = y = z = -1
     if x < 0 or y < 0 or z < 0 or not len(extents):
