@@ -132,25 +132,32 @@ class Fused:
         return outs
 
 
+def _reshaped(x: Array, shape: Shape) -> Array:
+    try:
+        viewed = torch.empty_strided(x.shape, x.strides, device="meta").view(shape)
+    except RuntimeError:
+        raise Declined from None
+    return x.view(shape, viewed.stride())
+
+
 class _Product:
     def __init__(self, *arguments: Any) -> None:
-        operands = arrays.converted(arguments[:3])
-        self._a, self._b = operands[-2:]
-        self._bias = operands[0] if len(operands) > 2 else None
-        self.shape: Shape = self._a.shape[0], self._b.shape[1]
+        *addend, self._a, self._b = arrays.converted(arguments[:3])
+        self._beta, self._alpha = arguments[3:] or (0, 1)
+        self._addend = addend[0] if self._beta else None
+        self.shape: Shape = *self._a.shape[:-1], self._b.shape[-1]
 
     def run(self, out: Array, epilogue: Epilogue) -> None:
-        addends = None, None if self._bias is None else self._bias.broadcast_to(self.shape)
-        multiply(
-            self._matrix(out), self._a, self._b, addends, (1, 1), epilogue.viewed(self._matrix)
-        )
-
-    def _matrix(self, x: Array) -> Array:
-        try:
-            matrix = torch.empty_strided(x.shape, x.strides, device="meta").view(self.shape)
-        except RuntimeError:
-            raise Declined from None
-        return x.view(self.shape, matrix.stride())
+        a, b, shape = self._a, self._b, self.shape
+        if len(shape) > 2 and out.shape[-2:] == shape[-2:]:
+            # A batch can always be split, but a mask's broadcast axes cannot be joined.
+            shape = out.shape
+            a, b = (_reshaped(x, shape[:-2] + x.shape[-2:]) for x in (a, b))
+        addend = self._addend
+        addend = None if addend is None else _reshaped(addend.broadcast_to(self.shape), shape)
+        addends = (None, addend) if self._beta == 1 else (addend, None)
+        epilogue = epilogue.viewed(lambda x: _reshaped(x, shape))
+        multiply(_reshaped(out, shape), a, b, addends, (self._alpha, self._beta), epilogue)
 
 
 class _Convolution:

@@ -112,27 +112,25 @@ def _dropout_backward(node: Node, *operands: Any) -> Lifted:
     return _elementwise(node, basic.scaled_product, operands, traced(node).dtype)
 
 
-def _product(node: Node) -> Lifted:
+def _product(node: Node, takes_reshape: bool) -> Lifted:
     dtype, nodes = traced(node).dtype, [node]
     require(dtype.is_floating_point and all(map(is_tensor, node.all_input_nodes)))
-    if len(shape_of(node)) == 2 and [x.target for x in node.users] == [
-        torch.ops.aten.reshape.default
-    ]:
+    if takes_reshape and [x.target for x in node.users] == [torch.ops.aten.reshape.default]:
         nodes += node.users
     term = Term(basic.identity, [PRODUCT], dtype, dtype)
     return Lifted(nodes, {nodes[-1]: term}, shape_of(nodes[-1]), is_product=True)
 
 
-@_lifts("mm", "addmm")
+@_lifts("mm", "addmm", "bmm", "baddbmm")
 def _matrix_product(node: Node, *args: Any) -> Lifted:
-    require(args[3:] in ((), (1, 1)))
-    return _product(node)
+    require(all(isinstance(x, Real) for x in args[3:]) and args[4:] != (0,))
+    return _product(node, takes_reshape=True)
 
 
 @_lifts("convolution")
 def _convolution(node: Node, x: Node, weight: Node, bias: Any, *geometry: Any) -> Lifted:
     require(not geometry[3] and all(len(each) == traced(x).dim() - 2 for each in geometry[:3]))
-    return _product(node)
+    return _product(node, takes_reshape=False)
 
 
 class _Layer:

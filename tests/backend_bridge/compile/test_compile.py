@@ -104,6 +104,48 @@ def test_plain_compile_makes_one_kernel(function, shapes):
     assert kernels_run(function, *shapes) == 1
 
 
+BATCHED = {
+    "bmm": (lambda a, b, c: torch.bmm(a, b).relu() + c, [(3, 17, 5), (3, 5, 19), (17, 1)]),
+    "baddbmm": (
+        lambda a, b, c: torch.baddbmm(c, a, b, beta=0.5, alpha=-2).relu(),
+        [(3, 17, 5), (3, 5, 19), (3, 1, 19)],
+    ),
+    "ignored_addend": (
+        lambda a, b, c: torch.baddbmm(c, a, b, beta=0).relu(),
+        [(3, 1, 5), (3, 5, 19), torch.full([19], torch.nan)],
+    ),
+    "masked_heads": (
+        lambda q, k, mask: (q @ k.mT / 3 + mask).tanh(),
+        [(2, 3, 17, 5), (2, 3, 19, 5), (2, 1, 1, 19)],
+    ),
+    "flattened": (lambda a, b, c: a.bmm(b).view(51, 19) * c, [(3, 17, 5), (3, 5, 19), (19,)]),
+}
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", BATCHED)
+def test_a_batched_product_takes_an_epilogue(name):
+    function, shapes = BATCHED[name]
+    inputs = [torch.randn(x) if isinstance(x, tuple) else x for x in shapes]
+    got = torch.compile(function)(*(x.ocl() for x in inputs))
+    assert_close(got.cpu(), function(*inputs))
+    assert kernels_run(function, *(x.shape for x in inputs)) == 1
+
+
+@pytest.mark.large
+@pytest.mark.thorough
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_batched_product_that_is_saved_for_the_gradient(one_schedule, dynamic):
+    def function(q, k):
+        return (q @ k).sin()
+
+    agree(function, [(2, 3, 17, 5), (2, 3, 5, 19)], dynamic=dynamic)
+    q, k = (torch.ones(x).ocl().requires_grad_() for x in [(2, 3, 17, 5), (2, 3, 5, 19)])
+    with torch.ocl.profile() as profile:
+        torch.compile(function, backend="ocl", dynamic=dynamic)(q, k)
+    assert profile.table().split()[-1] == "1"
+
+
 @pytest.mark.large
 def test_sizes_may_change(one_schedule):
     def function(x, weight):
