@@ -11,16 +11,16 @@ from torch.fx import Graph, GraphModule, Node
 
 from backend_bridge.compile import internals
 from backend_bridge.compile.grouping import grouped
+from backend_bridge.compile.kernels import in_place, op
 from backend_bridge.compile.launching import Fused
-from backend_bridge.compile.terms import axis_order, is_tensor, shape_of, traced
+from backend_bridge.compile.terms import VIEWS, axis_order, is_tensor, is_view, shape_of, traced
 from backend_bridge.core import tensors
 from backend_bridge.core.internals import leaves
 from backend_bridge.core.op_replays import repeatable
 from ocl_dsl.errors import ArgumentError
 
 _aten = torch.ops.aten
-_VIEWS = (_aten.view.default, internals.UNSAFE_VIEW)
-_PRODUCTS = (_aten.mm.default, _aten.addmm.default)
+_PRODUCTS = (_aten.mm.default, _aten.addmm.default, _aten.bmm.default, _aten.baddbmm.default)
 _READ_STRIDES = (
     *(_aten.as_strided.default, _aten.as_strided_scatter.default),
     *(_aten.view_as_complex.default, _aten.view.dtype),
@@ -39,14 +39,20 @@ def compile_graph(
 
 
 def _compile(prints: bool, module: GraphModule) -> Callable[..., Any]:
+    in_place.drop_copies(module.graph)
     exposed = _exposed(module.graph)
     _free_from_strides(module.graph)
     internals.keep_random_states(module.graph)
     _save_products_reshaped(module.graph)
     graph, copies, printed = Graph(), dict[Node, Node](), set()
-    for step in grouped(module.graph):
+    steps = list(grouped(module.graph))
+    turns = {x: i for i, y in enumerate(steps) for x in ([y] if isinstance(y, Node) else y.nodes)}
+    for step in steps:
         if isinstance(step, Node):
             copies[step] = graph.node_copy(step, copies.__getitem__)
+            if step.target is op.LAUNCH:
+                copies[step].target = op.run
+                copies[step].update_kwarg("spare", in_place.spare_bases(step, turns))
             if step in exposed:
                 copies[step] = graph.call_function(_in_order, (copies[step], axis_order(step)))
             continue
@@ -69,22 +75,16 @@ def _exposed(graph: Graph) -> set[Node]:
     seen: set[Node] = set()
     for node in reversed(graph.nodes):
         is_ours = internals.is_aten(node.target) or internals.is_plain_python(node)
-        if not is_ours or node.target in _READ_STRIDES or (node in seen and _is_view(node)):
+        if not is_ours or node.target in _READ_STRIDES or (node in seen and is_view(node)):
             seen.update(node.all_input_nodes)
-    results = (x for x in seen if x.op == "call_function" and is_tensor(x) and not _is_view(x))
+    results = (x for x in seen if x.op == "call_function" and is_tensor(x) and not is_view(x))
     return {x for x in results if traced(x).layout == torch.strided and traced(x).dim() > 1}
-
-
-def _is_view(node: Node) -> bool:
-    if node.target is operator.getitem:
-        return _is_view(node.all_input_nodes[0])
-    return node.target in _VIEWS or (internals.is_aten(node.target) and node.target.is_view)  # type: ignore[union-attr]
 
 
 def _free_from_strides(graph: Graph) -> None:
     """An eager op may lay its result out otherwise than torch's tracing expects."""
     for node in graph.nodes:
-        if node.target in _VIEWS:
+        if node.target in VIEWS:
             node.target = _aten.reshape.default
 
 
@@ -97,10 +97,11 @@ def _save_products_reshaped(graph: Graph) -> None:
     for node in output.all_input_nodes:
         users = [x for x in node.users if x is not output]
         if node.target in _PRODUCTS and [x.target for x in users] == [_aten.reshape.default]:
-            shape = shape_of(users[0])
-            if len(shape) > 1 and shape[-1] == shape_of(node)[-1]:
+            shape, kept = shape_of(users[0]), shape_of(node)[1:]
+            if len(shape) > len(kept) and shape[-len(kept) :] == kept:
                 with graph.inserting_before(output):
-                    matrix = graph.call_function(_aten.flatten.using_ints, (users[0], 0, -2))
+                    arguments = users[0], 0, -1 - len(kept)
+                    matrix = graph.call_function(_aten.flatten.using_ints, arguments)
                 matrix.meta["val"] = traced(node)
                 output.replace_input_with(node, matrix)
 

@@ -1,9 +1,11 @@
 """The private names of torch's compiler that the backend uses."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch._dynamo.comptime import comptime
 
 from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.core.internals import leaves
@@ -11,6 +13,8 @@ from backend_bridge.core.internals import leaves
 _ON_SIZES = (torch.sym_float, torch.sym_int, torch.sym_max, torch.sym_min, torch.sym_sum)
 
 UNSAFE_VIEW = torch.ops.aten._unsafe_view.default
+break_graph = torch._dynamo.graph_break
+while_tracing = comptime
 
 
 def keep_random_states(graph: Any) -> None:
@@ -47,6 +51,35 @@ def through_autograd(compiler: Callable[..., Any], graph: Any, inputs: Any) -> A
 
     partition = min_cut_rematerialization_partition
     return aot_autograd(fw_compiler=boxed, partition_fn=partition)(graph, inputs)
+
+
+def local_object(frame: Any, name: str) -> Any:
+    """For a function given to `while_tracing`: the real object in a traced variable."""
+    return frame.get_local(name)._i_will_not_complain_if_bc_breaks_VariableTracker().value
+
+
+def never_drop(custom_op: Any) -> None:
+    from torch._library.effects import EffectType
+
+    custom_op.register_effect(EffectType.ORDERED)
+
+
+@contextlib.contextmanager
+def outside_tracing() -> Iterator[None]:
+    from torch.utils._python_dispatch import _disable_current_modes
+
+    with _disable_current_modes(), torch.inference_mode(False):
+        yield
+
+
+def base_of(x: torch.Tensor) -> torch.Tensor:
+    """The tensor of which `as_strided` could give this one."""
+    base = x._base
+    return x if base is None or base.dtype != x.dtype or base.is_neg() != x.is_neg() else base
+
+
+def version(x: torch.Tensor) -> int:
+    return 0 if x.is_inference() else x._version
 
 
 def expression(size: Any) -> Any:

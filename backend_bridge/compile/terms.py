@@ -1,5 +1,6 @@
 """What a traced op computes for each element, in terms of the library's scalar functions."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ from ocl_dsl.frontend.source import DslFunction
 
 Sizes = tuple[Any, ...]
 """Integers, and expressions for the sizes that may change."""
+
+VIEWS = (torch.ops.aten.view.default, internals.UNSAFE_VIEW)
 
 PRODUCT = object()
 """As an operand: an element of the product or the convolution that a fused kernel starts with."""
@@ -73,6 +76,12 @@ def shape_of(node: Node) -> Sizes:
 
 def is_tensor(value: Any) -> bool:
     return isinstance(value, Node) and isinstance(traced(value), Tensor)
+
+
+def is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return is_view(node.all_input_nodes[0])
+    return node.target in VIEWS or (internals.is_aten(node.target) and node.target.is_view)  # type: ignore[union-attr]
 
 
 def axis_order(node: Node) -> list[int]:

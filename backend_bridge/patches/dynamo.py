@@ -1,9 +1,12 @@
-"""Registers the backend, and patches Inductor's entry and the fake convolutions for it.
+"""Registers the backend, and patches Inductor's entry, fake convolutions and launches for it.
 
 This waits until the program imports torch's compiler, which takes too long to do at once.
 """
 
 import functools
+import importlib
+import pkgutil
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -13,8 +16,10 @@ from backend_bridge.aten.arrays import is_channels_last
 from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.core.internals import leaves
 from backend_bridge.patches.importing import after_import
+from ocl_dsl.runtime.jit.launchable import Launchable
 
 _PACKAGES = ("backend_bridge", "ocl_dsl", "ops_library", "tuning_db", "pyopencl")
+_TRACED = "backend_bridge.compile.kernels.tracing"
 
 
 def _backend(*args: Any, **kwargs: Any) -> Any:
@@ -29,11 +34,37 @@ def _register(dynamo: ModuleType) -> None:
     from torch._dynamo.backends.registry import register_backend
 
     register_backend(_backend, name=DEVICE_TYPE)
-    for package in _PACKAGES:
-        trace_rules.add(package)
+    for name in _all_but_traced(_PACKAGES):
+        trace_rules.add(name)
     trace_rules.clear_lru_cache()  # Its rules may still name functions that we have replaced.
     _stand_in_for_inductor()
     _trace_channels_last()
+    _trace_launches()
+
+
+def _all_but_traced(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        if _TRACED.startswith(f"{name}."):
+            inside = pkgutil.iter_modules(importlib.import_module(name).__path__, f"{name}.")
+            yield from _all_but_traced(x.name for x in inside)
+        elif name != _TRACED:
+            yield name
+
+
+def _trace_launches() -> None:
+    from backend_bridge.compile.kernels import op, tracing
+
+    original = Launchable.__getitem__
+
+    def subscript(self: Any, grid: Any) -> Any:
+        """Some versions of Dynamo trace a subscript's own code, even if it has a substitute."""
+        if torch.compiler.is_dynamo_compiling():
+            return functools.partial(op.outside_graph, self, grid)
+        return original(self, grid)
+
+    for function, substitute in {subscript: tracing.subscript, **tracing.SUBSTITUTES}.items():
+        torch.compiler.substitute_in_graph(function)(substitute)
+    Launchable.__getitem__ = subscript  # type: ignore[method-assign]
 
 
 def _trace_channels_last() -> None:

@@ -1,0 +1,3 @@
+"""Puts a direct launch, `kernel[grid](...)`, into a compiled graph."""
+
+__all__: list[str] = []
