@@ -209,7 +209,7 @@ def pack(arguments: list[str]) -> None:
 
 @task
 def torch(arguments: list[str]) -> None:
-    """test the ocl device, with each executor and with no cache, on the torch version named first"""
+    """test the ocl device, with each executor and with no cache, on the torch named first"""
     if not arguments:
         raise SystemExit("Name a version of torch, such as 2.14.1")
     version, *options = arguments

@@ -117,6 +117,8 @@ def thin_decoder() -> None:
     calls, (ours, theirs) = _generators(model, prompts)
     _seconds(calls, 1, 2, time.thread_time)
     _host(f"generate {_NEW_TOKENS} tokens, 24 thin layers", calls, 1, 5)
+    prompts += prompts[2:]
+    _host("the same lengths again", calls, 1, 5)
     assert ours == theirs
 
 

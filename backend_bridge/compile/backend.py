@@ -30,7 +30,7 @@ _READ_STRIDES = (
 def compile_graph(
     graph: GraphModule, inputs: Any, mode: str = "", options: Mapping[str, Any] | None = None
 ) -> Any:
-    """Every `mode` is the same here."""
+    """Every `mode` captures the graph, as "reduce-overhead" asks, since here that costs nothing."""
     options = dict(options or {})
     prints = options.pop("print_source", False)
     if options:

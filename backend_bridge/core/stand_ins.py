@@ -40,6 +40,11 @@ def _stand_in(buffer: Buffer, dtype: Any, offset: int, shape: Any, strides: Any,
         return tensors.over(buffer, shape, strides, dtype, offset, storage)
 
 
+def with_a_version(x: Tensor) -> Any:
+    """An alias of an inference tensor, on which a kernel's write shows."""
+    return _stand_in(*_layout(x), x)
+
+
 def _version(x: Tensor) -> int:
     if not isinstance(x, SymbolicTensor):
         return internals.version(x)

@@ -10,7 +10,7 @@ from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.remote import RemoteBench
 from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.driver.executable import Executable
-from tests.support import kernel_from, poisoned
+from tests.support import kernel_from, needs_the_cache, poisoned
 from tuning_db.database import Database
 from tuning_db.records import Winner
 
@@ -198,15 +198,24 @@ def scale(x, factor, SHIFT: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @pytest.mark.parametrize(("key", "searches"), [([], 2), (["factor"], 3)])
-def test_a_float_matters_only_in_the_key_or_as_a_constant(tried, monkeypatch, key, searches):
+def test_a_float_matters_only_in_the_key_or_as_a_constant(tried, key, searches):
     tuned = ocl_dsl.autotune(space={"BLOCK": [1, 2]}, key=key)(scale)
-    choose, choices = tuned.choose, []
-    monkeypatch.setattr(tuned, "choose", lambda request: choices.append(1) or choose(request))
     for factor, shift in [(0.5, 0.25), (0.5, 0.25), (3.0, 0.25), (3.0, 0.75)]:
         x = Array.from_numpy(np.ones(4, np.float32))
         tuned[(1,)](x, factor, shift)
         assert x.numpy().tolist() == [factor + shift] * 4
-    assert len(choices) == len(keys.database().entries()) == searches
+    assert len(keys.database().entries()) == searches
+
+
+@needs_the_cache
+def test_a_float_that_keeps_changing_needs_no_new_choice(tried, monkeypatch):
+    tuned = ocl_dsl.autotune(space={"BLOCK": [1, 2]}, key=[])(scale)
+    for factor in range(2, 12):
+        if factor == 6:
+            monkeypatch.setattr(tuned, "choose", None)
+        x = Array.from_numpy(np.ones(4, np.float32))
+        tuned[(1,)](x, float(factor), 0.25)
+        assert x.numpy().tolist() == [factor + 0.25] * 4
 
 
 def test_another_type_or_source_gets_a_search_of_its_own(tried):

@@ -24,16 +24,16 @@ def launch_sizes(monkeypatch, statement, seconds_each, total=300, n=3):
             {statement}
             tl.store(x + i, total + 1)
     """)
-    sizes, start = [], Executable._start
+    sizes, start = [], Executable.start
 
-    def noted(self, title, wait_for, size, *arguments):
-        sizes.append(size[0] // self._shape[0])
-        return start(self, title, wait_for, size, *arguments)
+    def noted(self, command, *arguments):
+        sizes.append(command.size[0] // self._shape[0])
+        return start(self, command, *arguments)
 
     device = pretend(watchdog=True, family="generic", compute_units=2)
     x = Array.from_numpy(np.full(total + 1, 3, np.int32), device)
     with monkeypatch.context() as patch:
-        patch.setattr(Executable, "_start", noted)
+        patch.setattr(Executable, "start", noted)
         patch.setattr(waves, "perf_counter", lambda: sum(sizes) * seconds_each)
         kernel[(total,)](x, n)
     assert (x.numpy()[:total] == 4).all()

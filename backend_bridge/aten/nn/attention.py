@@ -10,7 +10,7 @@ from torch import Tensor
 from backend_bridge.aten import arrays
 from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import KERNELS, composite, implements, require
-from backend_bridge.core import generators, internals, tensors
+from backend_bridge.core import current, generators, internals, tensors
 from backend_bridge.core.cached_ops import Cached
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir.types import int64
@@ -23,24 +23,30 @@ _aten = torch.ops.aten
 
 
 def _suits_flash(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, shares_heads: bool) -> bool:
-    present = [x for x in (q, k, v, mask) if x is not None]
-    if not all(x.device == q.device and not x.is_nested and x.numel() for x in present):
+    """It runs at every call, so it asks each tensor as little as it can."""
+    device, dtype = q.device, q.dtype
+    if q.is_nested or k.is_nested or v.is_nested or not q.dim() == k.dim() == v.dim() == 4:
         return False
-    if not (q.dim() == k.dim() == v.dim() == 4 and q.dtype == k.dtype == v.dtype):
+    if not (device == k.device == v.device and dtype == k.dtype == v.dtype):
         return False
-    heads_fit = q.shape[1] % k.shape[1] == 0 if shares_heads else q.shape[1] == k.shape[1]
-    shapes_fit = k.shape[:3] == v.shape[:3] and (len(q), q.shape[3]) == (len(k), k.shape[3])
+    (batch, heads, queries, width), keyed, valued = q.shape, k.shape, v.shape
+    if 0 in (batch, heads, queries, width, *keyed, *valued):
+        return False
+    heads_fit = heads % keyed[1] == 0 if shares_heads else heads == keyed[1]
+    shapes_fit = keyed[:3] == valued[:3] and (batch, width) == (keyed[0], keyed[3])
     # A mask's gradient is as large as the scores, so nothing would be saved.
     mask_fits = mask is None or (
-        mask.dtype in (torch.bool, torch.float32, q.dtype)
+        mask.device == device
+        and not mask.is_nested
+        and mask.dtype in (torch.bool, torch.float32, dtype)
         and not (mask.requires_grad and torch.is_grad_enabled())
-        and arrays.broadcasts_to(mask, (*q.shape[:3], k.shape[2]))
+        and arrays.broadcasts_to(mask, (batch, heads, queries, keyed[2]))
     )
     is_allowed = (
         torch.backends.cuda.flash_sdp_enabled() or torch.backends.cuda.mem_efficient_sdp_enabled()
     )
-    is_ours = q.is_floating_point() and tensors.computes(q.dtype, arrays.device_of(q))
-    is_short = max(q.shape[3], v.shape[3]) <= attention.LONGEST_HEAD
+    is_ours = dtype.is_floating_point and tensors.computes(dtype, current.device_of(device))
+    is_short = max(width, valued[3]) <= attention.LONGEST_HEAD
     return heads_fit and shapes_fit and mask_fits and is_allowed and is_ours and is_short
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from backend_bridge.compile import internals
 from backend_bridge.compile.kernels import forms, layers, writes
+from backend_bridge.core import stand_ins
 from backend_bridge.core.current import device_of
 from ocl_dsl.errors import OclDslError
 
@@ -43,6 +44,8 @@ def run(
     for i, strides in enumerate(forms.built(layouts, sizes)):
         if (i in written and i not in spare) or not _has_strides(bases[i], strides):
             bases[i] = _copy(bases[i], strides)
+        if i not in written and bases[i].is_inference() and not bases[i].is_cpu:
+            bases[i] = stand_ins.with_a_version(bases[i])
     named = {name: forms.built(x, sizes, bases) for name, x in given.items()}
 
     def grid(meta: Any) -> Any:

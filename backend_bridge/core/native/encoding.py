@@ -130,9 +130,9 @@ def offer(found: CommandList, arguments: Sequence[tuple[int, Any]], returns: int
         return None
     numbers, arrays, buffers, places = list[Any](), list[Any](), dict[Any, int](), list[Any]()
     for index, argument in arguments:
-        start = len(numbers)
-        calls.describe([argument], [], numbers, arrays, buffers)
-        places += ((index, i) for i in range(len(numbers) - start))
+        calls.describe([argument], key := list[Any](), arrays, buffers)
+        numbers += (own := calls.split(key)[1])
+        places += ((index, i) for i in range(len(own)))
     writer = _Writer(found, numbers)
     try:
         results = [found.results] if returns == 1 else found.results or ()

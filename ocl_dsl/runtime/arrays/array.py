@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -166,6 +167,11 @@ class Array:
             steps = [stride * size for stride in self.strides]
             np.lib.stride_tricks.as_strided(flat[-low:], self.shape, steps)[...] = 0
         self.device.upload(self.buffer, start, flat)
+
+    @functools.cached_property
+    def placement(self) -> tuple[Any, ...]:
+        """All about it but the identity of its buffer."""
+        return self.device, self.buffer.nbytes, self.dtype, self.offset, self.shape, self.strides
 
     @property
     def device(self) -> Device:

@@ -43,35 +43,54 @@ constants: set[type] = {bool, str, type(None), DType}
 """The types whose values say all about them."""
 
 
-def describe(
-    values: Iterable[Any], kind: list[Any], numbers: list[Any], arrays: list[Any], buffers: Any
-) -> None:
-    """Append to the lists, and give each new buffer its slot in the dict."""
+def describe(values: Iterable[Any], key: list[Any], arrays: list[Any], buffers: Any) -> None:
+    """Append to the key and the arrays, and give each new buffer its slot in the dict.
+
+    In the key, anything but an integer comes after its type.
+    """
     for value in values:
         own = type(value)
         if own is int:
-            kind.append(own)
-            numbers.append(value)
-        elif own in array_types:
-            buffer, dtype, offset, shape, strides = array_types[own].layout(value)
-            kind += own, dtype, buffer.device, len(shape), buffers.setdefault(buffer, len(buffers))
-            numbers += buffer.nbytes, offset
-            numbers += shape
-            numbers += strides
+            key.append(value)
+        elif own is Array:
+            key += Array, value.placement, buffers.setdefault(value.buffer, len(buffers))
             arrays.append(value)
         elif own is tuple or own is list:
-            kind += own, len(value)
-            describe(value, kind, numbers, arrays, buffers)
+            key += own, len(value)
+            describe(value, key, arrays, buffers)
+        elif own in array_types:
+            buffer, *layout = array_types[own].layout(value)
+            placement = array_types[own].make, buffer.device, buffer.nbytes, *layout
+            key += Array, placement, buffers.setdefault(buffer, len(buffers))
+            arrays.append(value)
         elif own in constants:
-            kind.append(value)
+            key += own, value
         elif own is float and value == value:
-            kind += own, None if value else str(value)
-            numbers.append(value)
+            key += own, value or str(value)
         elif own is Scalar:
-            kind += own, value.dtype
-            describe([value.value], kind, numbers, arrays, buffers)
+            key += own, value.dtype
+            describe([value.value], key, arrays, buffers)
         else:
             raise NotTraceable
+
+
+def split(key: Iterable[Any]) -> tuple[tuple[Any, ...], list[Any]]:
+    """What `describe` has appended, as a kind and numbers."""
+    kind, numbers, rest = list[Any](), list[Any](), iter(key)
+    for item in rest:
+        if type(item) is int:
+            kind.append(int)
+            numbers.append(item)
+        elif item is float:
+            kind.append(float)
+            numbers.append(float(next(rest)))
+        elif item is Array:
+            *constant, nbytes, dtype, offset, shape, strides = next(rest)
+            kind += Array, *constant, dtype, len(shape), next(rest)
+            numbers += nbytes, offset, *shape, *strides
+        else:
+            kind += item, next(rest)
+    return tuple(kind), numbers
 
 
 class _DryRun:

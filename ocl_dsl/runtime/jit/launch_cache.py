@@ -28,6 +28,7 @@ class _Entry:
     commands: CommandList | None
     general: CommandList | None = None
     """The list for many sizes that it was bound from."""
+    assumptions: tuple[Callable[[], bool], ...] = ()
     used: int = 0
 
 
@@ -42,7 +43,7 @@ class _Family:
     seen: set[int] = field(default_factory=set)
     """Hashes of what they have been. A list for many sizes pays only where these come again."""
     general: list[tuple[CommandList, dict[int, Any]]] = field(default_factory=list)
-    """Each with the numbers that it is fixed to."""
+    """Each with the numbers that it is fixed to, as text, which tells 0.0 from -0.0."""
     used: int = 0
 
 
@@ -75,23 +76,25 @@ def call(
     """
     if tracing.active and tracing.current():
         return function(*args, **kwargs)
-    kind = [context, not timeline.listeners, *kwargs]
-    numbers: list[Any] = []
+    key = [context, not timeline.listeners, *kwargs]
     arrays: list[Any] = []
     buffers: dict[Any, int] = {}
     try:
-        calls.describe((*args, *kwargs.values()), kind, numbers, arrays, buffers)
+        calls.describe((*args, *kwargs.values()), key, arrays, buffers)
     except NotTraceable:
         entry: _Entry | None = _EAGER
     else:
-        entry = _entries.get(key := tuple(kind + numbers))
-    if entry is None or (entry.commands and not all(map(_holds, entry.commands.assumptions))):
-        entries, entry = _entries, _planned(function, args, kwargs, tuple(kind), numbers)
+        entry = _entries.get(tuple(key))
+    if entry is None or not all(map(_holds, entry.assumptions)):
+        entries, start = _entries, 2 + len(kwargs)
+        kind, numbers = calls.split(key[start:])
+        entry = _planned(function, args, kwargs, (*key[:start], *kind), numbers)
         if entry.commands is None:
             results = function(*args, **kwargs)  # If it raises, the cause may well pass.
-            _keep(entries, key, entry)
+            _keep(entries, tuple(key), entry)
             return results
-        _keep(entries, key, entry)
+        entry.assumptions = entry.commands.assumptions
+        _keep(entries, tuple(key), entry)
     entry.used = next(_clock)
     if (found := entry.commands) is None:
         return function(*args, **kwargs)
@@ -149,7 +152,7 @@ def _planned(
         _keep(_families, kind, family := _Family(numbers))
     family.used = next(_clock)
     for general, fixed in family.general:
-        if all(numbers[i] == x for i, x in fixed.items()):
+        if all(repr(numbers[i]) == x for i, x in fixed.items()):
             values = symbols.evaluate(general.steps, numbers)
             if values is not None and all(map(_holds, general.assumptions)):
                 return _Entry(general.bound(values), general)
@@ -172,7 +175,7 @@ def _planned(
     family.specialised |= steps.specialised if agrees else varying
     if not agrees:
         return _Entry(exact)
-    fixed = {i: x for i, x in enumerate(numbers) if i not in varying}
+    fixed = {i: repr(x) for i, x in enumerate(numbers) if i not in varying}
     family.general = [(general, fixed), *family.general[: GENERAL_LISTS_PER_KIND - 1]]
     return _Entry(exact, general)
 

@@ -77,7 +77,10 @@ class Kernel(DslFunction, Launchable):
 
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         if callable(grid):
-            grid = grid(self.with_defaults(self.named(args, kwargs)))
+            try:
+                grid = grid(self.with_defaults(self.named(args, kwargs)))
+            except Exception:
+                return super().call(grid, *args, **kwargs)  # It says what is wrong.
         if self._may_default_to_arrays:  # The cache must see whether they alias the others.
             return launch_cache.call(
                 self._call, (grid,), self.with_defaults(self.named(args, kwargs)), self

@@ -270,6 +270,10 @@ def test_a_store_that_only_other_sizes_make():
     assert by_number(torch.zeros(3).ocl()).tolist() == [1, 1, 1]
     with pytest.raises(ocl_dsl.OclDslError, match="wrote a tensor that it did not when traced"):
         by_number(torch.zeros(5).ocl())
+    with torch.inference_mode():
+        assert by_number(torch.zeros(3).ocl()).tolist() == [1, 1, 1]
+        with pytest.raises(ocl_dsl.OclDslError, match="did not when traced"):
+            by_number(torch.zeros(5).ocl())
 
 
 @ocl_dsl.kernel(debug=True)

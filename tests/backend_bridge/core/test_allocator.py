@@ -68,6 +68,12 @@ def test_an_absurd_size_raises():
         torch.empty(2**50, device="ocl")
 
 
+def test_many_sizes_are_counted_exactly(baseline):
+    kept = [torch.empty(n, device="ocl") for n in range(1000, 1100)][::2]
+    kept += (torch.empty(n, device="ocl") for n in range(1020, 1040))
+    assert torch.ocl.memory_allocated() - baseline == sum(x.nbytes for x in kept)
+
+
 def test_a_loop_that_never_waits_stays_near_the_device(monkeypatch):
     spin = kernel_from(
         """

@@ -165,7 +165,38 @@ def test_pinned_memory():
     assert_close(x.to("cpu", non_blocking=True), host)
 
 
-def test_factories_pin_with_the_guard_and_raise_without(has_executor):
+@pytest.mark.parametrize("pins", [False, True])
+def test_a_large_upload_that_does_not_block_lets_go_of_its_source(pins):
+    host = torch.randn(1 << 20)
+    source, busy = host.pin_memory() if pins else host.clone(), torch.ones(1 << 22).ocl()
+    for _ in range(20):
+        busy.neg_()
+    x = source.to("ocl", non_blocking=True)
+    source.zero_()
+    del source
+    torch.zeros(1 << 20).pin_memory()
+    assert_close(x.cpu(), host)
+
+
+def test_a_slice_of_a_storage_shares_its_memory(has_executor):
+    x = torch.arange(8.0).ocl()
+    part = x.untyped_storage()[8:20]
+    if not has_executor:
+        with pytest.raises(RuntimeError, match="needs the native executor"):
+            part.cpu()
+        return
+    y = x.new_empty(0).set_(part)
+    for _ in range(3):
+        y.mul_(2)
+    assert x.tolist() == [0, 1, 16, 24, 32, 5, 6, 7]
+    with pytest.raises(RuntimeError, match="not aligned"):
+        x.new_empty(0).set_(x.untyped_storage()[2:10]).neg()
+    del x
+    torch.zeros(8).ocl()
+    assert y[1:].tolist() == [24, 32]
+
+
+def test_factories_pin_with_the_executor_and_raise_without(has_executor):
     with nullcontext() if has_executor else pytest.raises(RuntimeError):
         assert torch.ones(3, pin_memory=True).is_pinned()
 
@@ -187,7 +218,6 @@ def test_a_number_in_a_comparison_is_not_rounded():
     [
         lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
         lambda x: torch.nested.nested_tensor([x[0], x[1, :1]]) * 2,
-        lambda x: x.untyped_storage()[4:].cpu(),
         lambda x: x.numpy(),
         lambda x: torch.from_dlpack(x),
         lambda x: x._lazy_clone().add_(1),

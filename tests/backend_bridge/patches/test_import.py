@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -130,30 +131,35 @@ def test_an_unsuitable_torch_is_named(tmp_path, change, message):
     run_python(tmp_path, source)
 
 
-def imports_with_a_guard(tmp_path, **environment):
+def import_with(tmp_path, compiler):
+    """Which executor a new process gets, and whether it says that it builds one."""
     source = """
         import torch, backend_bridge
         assert torch.arange(2).ocl().tolist() == [0, 1]
-        print(backend_bridge.core.current.has_native_guard())
+        print(torch.ocl.executor())
     """
-    return run_python(tmp_path, source, OCL_DSL_GUARD="1", **environment).stdout == "True\n"
+    result = run_python(tmp_path, source, OCL_DSL_GUARD="1", CXX=compiler)
+    return result.stdout.strip(), "building the native executor" in result.stderr
 
 
-def test_these_tests_have_the_guard_that_they_were_asked_for(has_executor, pytestconfig):
+def test_these_tests_have_the_executor_that_they_were_asked_for(has_executor, pytestconfig):
     can_build = os.name != "nt" and bool(shutil.which(os.environ.get("CXX", "c++")))
     assert has_executor == (can_build and not pytestconfig.getoption("no_executor"))
 
 
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false", "true", "'unbalanced"])
 def test_the_import_survives_any_compiler(tmp_path, empty_cache, compiler):
-    assert not imports_with_a_guard(tmp_path, CXX=compiler)
+    assert import_with(tmp_path, compiler)[0] == "python"
 
 
-def test_the_guard_is_cached_and_a_damaged_one_is_not_loaded(tmp_path, empty_cache):
+def test_the_executor_is_built_once_and_a_damaged_one_is_not_loaded(tmp_path, empty_cache):
     if not shutil.which("c++"):
         pytest.skip("there is no C++ compiler")
-    assert imports_with_a_guard(tmp_path, CXX="c++")
-    assert imports_with_a_guard(tmp_path, CXX="false")
-    (library,) = empty_cache.glob("guards/*/*.so")
+    folders = [tmp_path / name for name in "ab"]
+    with ThreadPoolExecutor(2) as threads:
+        both = threads.map(lambda x: x.mkdir() or import_with(x, "c++"), folders)
+    assert sorted(both) == [("native", False), ("native", True)]
+    assert import_with(tmp_path, "false") == ("native", False)
+    (library,) = empty_cache.glob("native/*/*.so")
     library.write_bytes(library.read_bytes()[:5000])
-    assert not imports_with_a_guard(tmp_path, CXX="false")
+    assert import_with(tmp_path, "false")[0] == "python"
