@@ -179,7 +179,8 @@ def judge(name, dtype, most_samples, errors=False):
     torch.manual_seed(0)
     samples = list(itertools.islice(op.sample_inputs("cpu", dtype), 200))
     samples = random.Random(0).sample(samples, min(most_samples, len(samples)))
-    for sample, form in itertools.product(samples, FORMS):
+    # The second time, the ops run from the launch cache.
+    for sample, form, _ in itertools.product(samples, FORMS, range(2)):
         torch.ocl.reset_fallback_counts()
         try:
             compare(form, op, sample, dtype)
