@@ -33,7 +33,8 @@ class Cached:
         """It is set once the native executor stands before this."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        context = self, torch.get_default_dtype(), internals.is_deterministic(), current.index()
+        index = current.index() if "device" in kwargs else None
+        context = self, torch.get_default_dtype(), internals.is_deterministic(), index
         try:
             return launch_cache.call(self._plan, args, kwargs, context, self.schema and self._offer)
         except OutOfResources as error:

@@ -56,6 +56,7 @@ DEVICE_NUMBER = int(DEVICE_KIND)
 
 current_node = _C._current_autograd_node
 is_deterministic = _C._get_deterministic_algorithms
+storage_at = _C._construct_storage_from_data_pointer
 map_leaves = torch.utils._pytree.tree_map
 leaves = torch.utils._pytree.tree_leaves
 
@@ -151,11 +152,6 @@ def aten_op(name: str) -> Any:
 def run_composite(op: Any, *args: Any, **kwargs: Any) -> Any:
     """torch's own implementation of an op in terms of others."""
     return op._op_dk(_C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-
-
-def storage_at(address: int, device: torch.device, nbytes: int) -> torch.UntypedStorage:
-    storage: torch.UntypedStorage = _C._construct_storage_from_data_pointer(address, device, nbytes)
-    return storage
 
 
 def swap_memory(a: Any, b: Any) -> None:

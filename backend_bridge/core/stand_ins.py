@@ -19,7 +19,7 @@ def _layout(x: Any) -> Layout:
         storage = x.untyped_storage()
         if not (buffer := getattr(storage, "_ocl_buffer", None)) and x.device.type == DEVICE_TYPE:
             buffer = tensors.buffer_of(storage)
-        if buffer and not (x.is_neg() or x.is_conj() or tensors.start_of(storage)):
+        if buffer and not (x.is_neg() or x.is_conj() or getattr(storage, "_ocl_start", 0)):
             return buffer, x.dtype, x.storage_offset(), x.shape, x.stride()
     except RuntimeError:
         pass

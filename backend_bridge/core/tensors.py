@@ -46,7 +46,7 @@ def any_were_made() -> bool:
     return _next_address > _FIRST_ADDRESS or blocks.any_were_made()
 
 
-def new_storage(nbytes: int, device: Device) -> torch.UntypedStorage:
+def new_storage(nbytes: int, device: Device) -> Any:
     return _storage_over(allocated(nbytes, device))
 
 
@@ -59,29 +59,22 @@ def allocated(nbytes: int, device: Device) -> Buffer:
         raise torch.OutOfMemoryError(str(error)) from None
 
 
-def _address_for(buffer: Buffer, nbytes: int) -> int:
+def _storage_over(buffer: Buffer) -> Any:
     global _next_address
+    is_traced = type(buffer.memory) is Placeholder
+    nbytes = symbols.example(buffer.nbytes) if is_traced else buffer.nbytes
     if type(buffer) is blocks.Block:
-        return buffer.address
-    with _address_lock:
-        address = _next_address
-        _next_address += (nbytes | 511) + 1
-    # A callback written in Python would swallow a Ctrl-C that arrived while it ran.
-    _by_address[address] = weakref.ref(buffer, functools.partial(_by_address.pop, address))
-    return address
-
-
-def _storage_over(buffer: Buffer) -> torch.UntypedStorage:
-    nbytes, device = symbols.example(buffer.nbytes), _torch_device(buffer.device.index)
-    storage = internals.storage_at(_address_for(buffer, nbytes), device, nbytes)
-    _attach(storage, buffer)
-    return storage
-
-
-def _attach(storage: Any, buffer: Buffer) -> None:
+        address = buffer.address
+    else:
+        with _address_lock:
+            address, _next_address = _next_address, _next_address + (nbytes | 511) + 1
+        # A callback written in Python would swallow a Ctrl-C that arrived while it ran.
+        _by_address[address] = weakref.ref(buffer, functools.partial(_by_address.pop, address))
+    storage = internals.storage_at(address, _torch_device(buffer.device.index), nbytes)
     storage._ocl_buffer = buffer
-    if type(buffer.memory) is Placeholder:
+    if is_traced:
         buffer.owner = weakref.ref(storage)
+    return storage
 
 
 @functools.cache
@@ -122,8 +115,9 @@ def move_storage(storage: Any, buffer: Buffer) -> None:
     # torch swaps only between equal sizes, or with an empty storage.
     internals.swap_memory(storage, internals.storage_at(0, storage.device, 0))
     internals.swap_memory(storage, _storage_over(buffer))
-    _attach(storage, buffer)
-    storage._ocl_start = 0
+    storage._ocl_buffer, storage._ocl_start = buffer, 0
+    if type(buffer.memory) is Placeholder:
+        buffer.owner = weakref.ref(storage)
 
 
 def bytes_needed(size: Sequence[int], stride: Sequence[int], offset: int, itemsize: int) -> int:

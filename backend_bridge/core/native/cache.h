@@ -21,11 +21,14 @@ inline bool describe(const c10::IValue& value, Call& call) {
       }
     }
     if (!impl->has_storage() || tensor.device().type() != kOcl) return false;
-    if (impl->is_python_dispatch() || impl->is_nested() || impl->is_neg() || impl->is_conj()) return false;
-    auto address = int64_t(impl->unsafe_storage().unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get());
+    if (impl->is_python_dispatch() || impl->is_nested() || impl->is_neg() || impl->is_conj())
+      return false;
+    auto address =
+        int64_t(impl->unsafe_storage().unsafeGetStorageImpl()->_mutable_data_ptr_no_checks().get());
     Block* block = blocks.at(address);
     if (!block || block->address != address) return false;
-    int64_t slot = std::find(call.buffers.begin(), call.buffers.end(), block) - call.buffers.begin();
+    int64_t slot =
+        std::find(call.buffers.begin(), call.buffers.end(), block) - call.buffers.begin();
     if (slot == int64_t(call.buffers.size())) {
       call.buffers.push_back(block);
       call.owners.push_back(call.tensors.size());
@@ -33,7 +36,8 @@ inline bool describe(const c10::IValue& value, Call& call) {
     call.tensors.push_back(tensor);
     call.kind.append({kTensor, int(tensor.scalar_type()), block->pool, tensor.dim(), slot});
     call.numbers.append({block->nbytes, tensor.storage_offset()});
-    for (auto numbers : {tensor.sizes(), tensor.strides()}) call.numbers.append(numbers.begin(), numbers.end());
+    for (auto numbers : {tensor.sizes(), tensor.strides()})
+      call.numbers.append(numbers.begin(), numbers.end());
   } else if (value.isInt() || value.isDouble()) {
     call.kind.push_back(value.isInt() ? kInt : kFloat);
     call.numbers.push_back(value.isInt() ? value.toInt() : Number::of(value.toDouble()).bits);
@@ -45,7 +49,8 @@ inline bool describe(const c10::IValue& value, Call& call) {
     c10::ArrayRef<c10::IValue> items =
         value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef();
     call.kind.append({kList, int64_t(items.size())});
-    return std::all_of(items.begin(), items.end(), [&](auto& item) { return describe(item, call); });
+    return std::all_of(items.begin(), items.end(),
+                       [&](auto& item) { return describe(item, call); });
   } else if (value.isString()) {
     const std::string& text = value.toStringRef();
     call.kind.append({kText, int64_t(text.size())});
@@ -145,7 +150,8 @@ class Cache {
   std::atomic<int> pauses = 0;
 
  private:
-  std::shared_ptr<const Bound> bind(const std::shared_ptr<const CommandList>& list, const Call& call) {
+  std::shared_ptr<const Bound> bind(const std::shared_ptr<const CommandList>& list,
+                                    const Call& call) {
     auto values = list->bind(call.numbers);
     if (!values) return nullptr;
     auto bound = std::make_shared<const Bound>(Bound{list, std::move(*values)});
@@ -167,7 +173,8 @@ inline void run_op(const c10::OperatorHandle& op, c10::Stack* stack) {
   call.kind.append({int64_t(&schema), int(c10::get_default_dtype_as_scalartype()),
                     at::globalContext().deterministicAlgorithms(), current_index()});
   bool is_plain = !(is_tracing || is_forked || cache.pauses);
-  for (auto value = stack->end() - schema.arguments().size(); is_plain && value != stack->end(); ++value) {
+  for (auto value = stack->end() - schema.arguments().size(); is_plain && value != stack->end();
+       ++value) {
     call.starts.push_back(call.numbers.size());
     is_plain = describe(*value, call);
   }
@@ -187,10 +194,12 @@ inline void keep(int64_t number, Reader read, const char* const* titles) {
   list->number = number;
   size_t tensors = read(), buffers = read();
   if (!missed || tensors != missed->tensors.size() || buffers != missed->buffers.size()) return;
-  for (auto* part : {&list->steps, &list->slots, &list->commands, &list->overwritten, &list->results}) {
+  for (auto* part :
+       {&list->steps, &list->slots, &list->commands, &list->overwritten, &list->results}) {
     *part = read.list();
   }
-  for (int64_t i = read(); i > 0; --i) list->titles.push_back(std::make_shared<std::string>(*titles++));
+  for (int64_t i = read(); i > 0; --i)
+    list->titles.push_back(std::make_shared<std::string>(*titles++));
   std::vector<bool> varies(missed->numbers.size());
   for (int64_t i = read(); i > 0; --i) {
     size_t step = read(), argument = read(), position = missed->starts[argument] + read();

@@ -60,7 +60,9 @@ struct Reader {
   const int64_t* at;
   int64_t operator()() { return *at++; }
   template <typename T>
-  T* pointer() { return reinterpret_cast<T*>(*at++); }
+  T* pointer() {
+    return reinterpret_cast<T*>(*at++);
+  }
   std::vector<int64_t> list() {
     int64_t count = *at++;
     at += count;
@@ -86,7 +88,8 @@ struct CommandList {
     Values values;
     values.reserve(steps.size() / 4);
     for (size_t i = 0; i < steps.size(); i += 4) {
-      int64_t operation = steps[i], left = steps[i + 1], right = steps[i + 2], outcome = steps[i + 3];
+      int64_t operation = steps[i], left = steps[i + 1], right = steps[i + 2],
+              outcome = steps[i + 3];
       std::optional<Number> value = Number{operation == kInput ? numbers[left] : left, right != 0};
       if (operation >= 0) value = apply(operation, values[left], values[right]);
       if (!value || (outcome >= 0 && value->bits != outcome)) return {};
@@ -137,7 +140,8 @@ class Run {
   void command() {
     int64_t command = read_();
     if (command == kEnqueue || command == kCopy) return launch(command == kCopy);
-    if (command == kCount) return void(__atomic_fetch_add(read_.pointer<int64_t>(), 1, __ATOMIC_RELAXED));
+    if (command == kCount)
+      return void(__atomic_fetch_add(read_.pointer<int64_t>(), 1, __ATOMIC_RELAXED));
     Slot& slot = slots_[read_()];
     if (command == kAllocate) {
       int device = read_();
@@ -179,7 +183,8 @@ class Run {
     Handle kernel = read_.pointer<void>();
     // Whether the kernel has its numbers, and then each of them. Most stay the same.
     int64_t* given = read_.pointer<int64_t>();
-    size_t size[] = {size_t(value()), size_t(value())}, group[] = {size_t(read_()), size_t(read_())};
+    size_t size[] = {size_t(value()), size_t(value())},
+           group[] = {size_t(read_()), size_t(read_())};
     bool has_numbers = std::exchange(given[0], 0);
     for (int64_t i = 0, count = read_(); i < count; ++i) {
       int64_t type = read_(), index = read_();
@@ -223,14 +228,16 @@ class Run {
       for (int64_t& number : *numbers) number = value();
     }
     Slot& slot = slots_[index];
-    const at::Tensor& owner = index < call_.owners.size() ? call_.tensors[call_.owners[index]] : slot.tensor;
+    const at::Tensor& owner =
+        index < call_.owners.size() ? call_.tensors[call_.owners[index]] : slot.tensor;
     if (owner.defined() && owner.dtype() == dtype) return owner.as_strided(shape, strides, offset);
     c10::Storage storage;
     if (owner.defined()) {
       storage = owner.storage();
     } else {
       size_t nbytes = static_cast<Block*>(slot.data.get_context())->nbytes;
-      storage = {c10::Storage::use_byte_size_t(), nbytes, std::move(slot.data), &device_allocator, true};
+      storage = {c10::Storage::use_byte_size_t(), nbytes, std::move(slot.data), &device_allocator,
+                 true};
     }
     at::Tensor made = at::detail::make_tensor<c10::TensorImpl>(
         std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), dtype);

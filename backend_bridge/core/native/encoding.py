@@ -107,7 +107,7 @@ class _Writer:
     def result(self, result: Any) -> list[int]:
         kind = type(result)
         if kind is lists.View:
-            _, slot, dtype, offset, shape, strides = result
+            _, slot, _, dtype, offset, shape, strides = result
             layout = self.value(offset), len(shape), *map(self.value, (*shape, *strides))
             return [_VIEW, slot, internals.dtype_number(dtype), *layout]
         if kind is lists.Argument:

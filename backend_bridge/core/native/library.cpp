@@ -23,24 +23,30 @@ struct OnDevice {
 };
 
 // A trace's tensors have no memory, and Python makes them.
-at::Tensor empty(c10::IntArrayRef size, optional<c10::ScalarType> dtype, optional<c10::Layout> layout,
-                 optional<c10::Device> device, optional<bool> pin, optional<c10::MemoryFormat> format) {
+at::Tensor empty(c10::IntArrayRef size, optional<c10::ScalarType> dtype,
+                 optional<c10::Layout> layout, optional<c10::Device> device, optional<bool> pin,
+                 optional<c10::MemoryFormat> format) {
   if (is_tracing) {
-    return ask_python("aten::empty", {size, dtype, layout, device, pin, format}, "memory_format")[0].toTensor();
+    return ask_python("aten::empty", {size, dtype, layout, device, pin, format}, "memory_format")[0]
+        .toTensor();
   }
   OnDevice guard(device);
-  return at::detail::empty_generic(size, &device_allocator, kKeys, c10::dtype_or_default(dtype), format);
+  return at::detail::empty_generic(size, &device_allocator, kKeys, c10::dtype_or_default(dtype),
+                                   format);
 }
 
-at::Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride, optional<c10::ScalarType> dtype,
-                         optional<c10::Layout> layout, optional<c10::Device> device, optional<bool> pin) {
+at::Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride,
+                         optional<c10::ScalarType> dtype, optional<c10::Layout> layout,
+                         optional<c10::Device> device, optional<bool> pin) {
   if (is_tracing) {
-    return ask_python("aten::empty_strided", {size, stride, dtype, layout, device, pin})[0].toTensor();
+    return ask_python("aten::empty_strided", {size, stride, dtype, layout, device, pin})[0]
+        .toTensor();
   }
   TORCH_CHECK(std::ranges::all_of(stride, [](int64_t x) { return x >= 0; }), "the strides ", stride,
               " do not suit the size ", size);
   OnDevice guard(device);
-  return at::detail::empty_strided_generic(size, stride, &device_allocator, kKeys, c10::dtype_or_default(dtype));
+  return at::detail::empty_strided_generic(size, stride, &device_allocator, kKeys,
+                                           c10::dtype_or_default(dtype));
 }
 
 torch::Library& library(const char* name_space) {
@@ -75,7 +81,8 @@ void ocl_take_op(const char* name_space, const char* name, const char* key) {
   library(name_space).impl(name, c10::parseDispatchKey(key), std::move(kernel));
 }
 
-void ocl_open(int device, const Driver* driver, Handle queue, size_t per_checkpoint, size_t per_flush) {
+void ocl_open(int device, const Driver* driver, Handle queue, size_t per_checkpoint,
+              size_t per_flush) {
   cl = *driver;
   queues[device].open(queue, per_checkpoint, per_flush);
 }
@@ -104,7 +111,9 @@ int64_t ocl_retain(int64_t address) {
 }
 void ocl_release(int64_t address, void*) { blocks.release(blocks.at(address)); }
 int64_t ocl_give_up(int pool) { return blocks.give_up(pool); }
-void ocl_figures(int pool, bool reset, Blocks::Figures* found) { *found = blocks.figures(pool, reset); }
+void ocl_figures(int pool, bool reset, Blocks::Figures* found) {
+  *found = blocks.figures(pool, reset);
+}
 void ocl_on_reuse(void (*observer)(int64_t)) { on_reuse = observer; }
 
 bool ocl_has_missed() { return missed; }

@@ -94,6 +94,8 @@ class View(NamedTuple):
 
     make: Callable[..., Any]
     slot: int
+    argument: int | None
+    """The position of an array of the call's that has this buffer, if there is one."""
     dtype: Any
     offset: int
     shape: tuple[int, ...]
@@ -132,14 +134,16 @@ def replaced(tree: Any, kind: type, function: Callable[[Any], Any]) -> Any:
     return own._make(items) if hasattr(own, "_make") else own(items)
 
 
-def results_of(tree: Any, slots: Slots, arrays: Sequence[Any], owners: dict[int, Any]) -> Any:
-    """`owners` has an array for each slot that has one yet, of which further ones are views."""
+def results_of(tree: Any, slots: Slots, arrays: Sequence[Any], made: dict[int, Any]) -> Any:
+    """`made` gets the first result over each slot, of which any further ones are views."""
     kind = type(tree)
     if kind is View:
-        make, slot, *layout = tree
-        made = make(slots[slot], *layout, owners.get(slot))
-        owners.setdefault(slot, made)
-        return made
+        make, slot, argument, *layout = tree
+        result = make(
+            slots[slot], *layout, made.get(slot) if argument is None else arrays[argument]
+        )
+        made.setdefault(slot, result)
+        return result
     if kind is tuple or kind is list:
-        return kind([results_of(x, slots, arrays, owners) for x in tree])
+        return kind([results_of(x, slots, arrays, made) for x in tree])
     return arrays[tree.position] if kind is Argument else tree

@@ -112,7 +112,7 @@ class Device:
             trace.commands.append(lists.Allocate(buffer.memory.slot, self, nbytes))
             trace.made.append(weakref.ref(buffer))
             return buffer
-        pool = self.pool
+        pool = self.pool if _forked or self._pool is None else self._pool
         return (
             pool.front.allocate(nbytes)
             if pool.front

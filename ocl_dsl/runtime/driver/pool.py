@@ -94,8 +94,7 @@ class Pool:
         if block is None:
             free = max(self.limit - self.allocated, 0)
             raise OutOfResources(nbytes, free, f"bytes of memory on {self._spec.name}")
-        if (allocated := self.allocated) > self._peak:
-            self._peak = allocated
+        self._peak = max(self._peak, self.allocated)
         return block
 
     def _try(self, size: int) -> Any:

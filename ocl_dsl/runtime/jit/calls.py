@@ -140,7 +140,9 @@ class _DryRun:
         if type(buffer.memory) is not Placeholder:
             raise NotTraceable
         self.returned_slots.add(slot := self.trace.slot_of(buffer))
-        return View(_type_of(value).make, slot, dtype, offset, tuple(shape), tuple(strides))
+        sharing = (i for i, x in enumerate(self._arrays) if _type_of(x).layout(x)[0] is buffer)
+        layout = dtype, offset, tuple(shape), tuple(strides)
+        return View(_type_of(value).make, slot, next(sharing, None), *layout)
 
 
 def _type_of(array: Any) -> ArrayType:

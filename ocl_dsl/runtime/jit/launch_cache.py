@@ -108,26 +108,11 @@ def call(
         autograd.mark_overwritten([arrays[i] for i in overwritten])
     if type(results) not in _MADE_ANEW:
         return results
-    return lists.results_of(results, slots, arrays, _Owners(arrays, buffers))
+    return lists.results_of(results, slots, arrays, {})
 
 
 _EAGER = _Entry(None)
 _holds = operator.call
-
-
-class _Owners(dict[int, Any]):
-    """An array over each slot. Few results are views of arguments, so those are found late."""
-
-    __slots__ = ("_arrays", "_buffers")
-
-    def __init__(self, arrays: list[Any], buffers: dict[Any, int]) -> None:
-        self._arrays, self._buffers = arrays, buffers
-
-    def get(self, slot: int, default: Any = None) -> Any:
-        for array in self._arrays if slot < len(self._buffers) else ():
-            if self._buffers[calls.array_types[type(array)].layout(array)[0]] == slot:
-                return array
-        return super().get(slot)
 
 
 def _keep(cache: dict[Hashable, Any], key: Hashable, entry: Any) -> None:
