@@ -19,7 +19,7 @@ from backend_bridge.core import cached_ops, tensors
 from backend_bridge.core.native import encoding
 from ocl_dsl.errors import OutOfResources
 from ocl_dsl.runtime.commands import tracing
-from ocl_dsl.runtime.commands.lists import CommandList, Enqueue
+from ocl_dsl.runtime.commands.lists import CommandList, Enqueue, Waves
 from ocl_dsl.runtime.commands.tracing import Trace
 
 _pools = itertools.count(1)
@@ -51,7 +51,7 @@ class _Replay:
 
         def offer_and_run(*_: Any) -> None:
             if (number := encoding.offer(commands, (), 1)) is not None:
-                offered[:] = [number]
+                offered.append(number)
             run()
 
         self.run: Callable[[], Any] = cached_ops.as_op(offer_and_run, run)
@@ -94,6 +94,8 @@ class OCLGraph:
 
     def reset(self) -> None:
         """Drop the captured work, and the tensors that only it needed."""
+        if self._trace and tracing.current() is self._trace:
+            self.capture_end()
         self._replay = None
 
     def pool(self) -> tuple[int, int]:
@@ -113,7 +115,7 @@ class OCLGraph:
     def debug_dump(self, path: str | os.PathLike[str]) -> None:
         """Write the names of the launches, one on each line."""
         commands = self._captured().commands.commands
-        lines = (f"{x.title}\n" for x in commands if isinstance(x, Enqueue))
+        lines = (f"{x.title}\n" for x in commands if isinstance(x, Enqueue | Waves))
         Path(path).write_text("".join(lines), encoding="utf-8")
 
     def __enter__(self) -> None:
@@ -154,7 +156,7 @@ def _give_memory(buffer: Any, trace: Trace) -> int:
 @contextlib.contextmanager
 def _checking_optimizers(trace: Trace) -> Iterator[None]:
     """A step must keep its count on the device, and must not make the state that it updates."""
-    before: dict[Any, set[str]] = {}
+    before: dict[Any, dict[str, Any]] = {}
 
     def check_before(optimizer: Any, *_: Any) -> None:
         if tracing.current() is not trace:
@@ -165,15 +167,30 @@ def _checking_optimizers(trace: Trace) -> Iterator[None]:
                 f"{type(optimizer).__name__} keeps state on the CPU, which a replay would not "
                 "update; make it with capturable=True"
             )
-        before.update({key: set(state) for key, state in optimizer.state.items()})
+        before.update({key: dict(state) for key, state in optimizer.state.items()})
 
     def check_after(optimizer: Any, *_: Any) -> None:
-        states = optimizer.state.items() if tracing.current() is trace else ()
-        made = [(x, name) for key, x in states for name in x.keys() - before.get(key, set())]
-        if any([isinstance(state.pop(name), Tensor) for state, name in made]):  # noqa: C419
+        if tracing.current() is not trace:
+            return
+        changes = [
+            (state, before.get(key, {}), name, x)
+            for key, state in optimizer.state.items()
+            for name, x in state.items()
+            if x is not before.get(key, {}).get(name)
+        ]
+        for state, old, *_ in changes:
+            state.clear()
+            state.update(old)
+        kind = type(optimizer).__name__
+        if any(name not in old for _, old, name, _ in changes):
             raise RuntimeError(
-                f"{type(optimizer).__name__} made its state during the capture, so each replay "
-                "would reset it; take one step before you capture"
+                f"{kind} made its state during the capture, so each replay would reset it; "
+                "take one step before you capture"
+            )
+        if changes:
+            raise RuntimeError(
+                f"{kind} replaces its state {changes[0][2]!r} at each step, which a replay would "
+                "not do; it must change tensors on the device in place"
             )
 
     with (

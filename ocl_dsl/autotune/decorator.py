@@ -85,7 +85,10 @@ def autotune(
                 lambda x: all(test({**arguments, **x}) for test in tests),
             )
 
-        return Autotuner(fn, space_for, names, check=check, listed=listed, hooks=hooks)
+        asks = bool(tests or prune_configs_by)
+        return Autotuner(
+            fn, space_for, names, check=check, listed=listed, hooks=hooks, asks_user=asks
+        )
 
     return decorate
 

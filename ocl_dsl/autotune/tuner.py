@@ -63,8 +63,12 @@ class Autotuner(WrapsFunction, Launchable):
         library: bool = False,
         listed: ListedConfigs | None = None,
         hooks: Hooks | None = None,
+        asks_user: bool = False,
     ) -> None:
-        """A `library` kernel does not search on a miss, and may use a near shape's winner."""
+        """A `library` kernel does not search on a miss, and may use a near shape's winner.
+
+        If it `asks_user`, its space depends on the user's constraints or pruning.
+        """
         self.fn, self.__name__, self.arg_names = fn, fn.__name__, fn.arg_names
         self.kernel: Kernel = self.function
         self.space_for, self.key, self.check = space_for, tuple(key), check
@@ -72,6 +76,7 @@ class Autotuner(WrapsFunction, Launchable):
         self._listed, self.is_library = listed or ListedConfigs((), (), {}), library
         self.configs = self._listed.configs
         self.kernel.is_library = library
+        self._asks_user = asks_user
         self._has_pre_hooks = any(x.pre_hook for x in self.configs)
         self.best_config: Config | None = None
         self._chosen: dict[Hashable, Choice] = {}
@@ -88,7 +93,9 @@ class Autotuner(WrapsFunction, Launchable):
             assume_current(choice.compiled)
             return _Picked(choice.values, self._listed.config(choice.values))
 
-        picked = launch_cache.call(choose, args, kwargs, (self, callable(grid)))
+        picked = launch_cache.call(
+            choose, args, kwargs, (self, callable(grid)), is_exact=self._asks_user
+        )
         if picked is None:
             return super().call(grid, *args, **kwargs)
         self.best_config = picked.config

@@ -218,6 +218,16 @@ def test_a_float_that_keeps_changing_needs_no_new_choice(tried, monkeypatch):
         assert x.numpy().tolist() == [factor + 0.25] * 4
 
 
+def test_pruning_sees_plain_numbers(tried):
+    def prune(configs, named, **_):
+        return [x for x in configs if x.kwargs["BLOCK"] == {"6.0": 2}.get(f"{named['factor']}", 1)]
+
+    tuned = ocl_dsl.autotune(blocks(1, 2), prune_configs_by={"early_config_prune": prune})(scale)
+    for factor in range(2, 9):
+        tuned[(1,)](Array.from_numpy(np.ones(4, np.float32)), float(factor), 0.25)
+        assert tuned.best_config.kwargs["BLOCK"] == 1 + (factor == 6)
+
+
 def test_another_type_or_source_gets_a_search_of_its_own(tried):
     source = "@kernel\ndef fill(out, BLOCK: tl.constexpr):\n    tl.store(out, {})"
     for value, dtype, searches in [(1, "f4", 1), (1, "f4", 1), (1, "i4", 2), (2, "f4", 3)]:

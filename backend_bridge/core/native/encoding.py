@@ -91,6 +91,7 @@ class _Writer:
                 return [_DRAW, slot, internals.generator_address(generator)]
             case lists.Count(counter):
                 return [_COUNT, ctypes.addressof(counter)]
+        assert isinstance(command, lists.Enqueue)
         executable, image = command.executable, command.executable.image
         filled = {i: (_BUFFER, slot) for i, slot in command.buffers}
         filled |= {i: (_KEY, slot) for i, slot in command.keys}
@@ -124,9 +125,10 @@ class _Writer:
 def offer(found: CommandList, arguments: Sequence[tuple[int, Any]], returns: int) -> int | None:
     """Have the executor keep a list for the call that it has just missed, and give its number.
 
-    The arguments are in the schema's order, each with its place there.
+    The arguments are in the schema's order, each with its place there. A list that checks a
+    kernel's globals, or waits for the device, stays in Python.
     """
-    if found.assumptions or not native.has_missed():
+    if found.assumptions or not native.has_missed() or lists.Waves in map(type, found.commands):
         return None
     numbers, arrays, buffers, places = list[Any](), list[Any](), dict[Any, int](), list[Any]()
     for index, argument in arguments:
@@ -137,9 +139,9 @@ def offer(found: CommandList, arguments: Sequence[tuple[int, Any]], returns: int
     try:
         results = [found.results] if returns == 1 else found.results or ()
         returned = [x for result in results for x in writer.result(result)]
+        commands = [x for command in found.commands for x in writer.command(command)]
     except _Unsupported:
         return None
-    commands = [x for command in found.commands for x in writer.command(command)]
     slots = [0 if x is None else x.memory.int_ptr for x in found.slots]
     inputs = [(i, x.left) for i, x in enumerate(found.steps) if x.operation == "input"]
     words = array.array("q", [len(arrays), len(buffers)])

@@ -16,7 +16,12 @@ using c10::Stream;
 using Clock = std::chrono::steady_clock;
 
 inline std::atomic<DeviceIndex> device_count{0};
-inline void (*synchronize)(int) = nullptr;
+inline void (*wait_in_python)(int) = nullptr;
+
+inline void synchronize(int index) {
+  TORCH_CHECK(!is_tracing, "Waiting is not possible while a graph is being captured");
+  wait_in_python(index);
+}
 
 struct Event {
   DeviceIndex index;

@@ -60,7 +60,7 @@ using namespace ocl;
 extern "C" {
 void ocl_install(int index, void (*wait)(int), size_t capacity, size_t general_per_kind) {
   default_index = index;
-  synchronize = wait;
+  wait_in_python = wait;
   cache.capacity = capacity, cache.general_per_kind = general_per_kind;
   c10::impl::registerDeviceGuard(kOcl, new Guard);
   c10::SetAllocator(kOcl, &device_allocator);

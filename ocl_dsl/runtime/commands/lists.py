@@ -62,6 +62,24 @@ class Enqueue(NamedTuple):
         self.executable.start(self, slots)
 
 
+class Waves(NamedTuple):
+    """A grid that is cut into launches as it runs, by what the device answers."""
+
+    executable: Any
+    title: str
+    grid: tuple[int, int, int]
+    per_launch: int
+    arguments: tuple[Any, ...]
+    buffers: Places
+    keys: Places
+
+    def run(self, slots: Slots) -> None:
+        arguments = [*self.arguments]
+        for position, slot in (*self.buffers, *self.keys):
+            arguments[position] = slots[slot]
+        self.executable.enqueue(arguments, self.grid, self.per_launch, None, self.title)
+
+
 class Draw(NamedTuple):
     """Takes a fresh random key from a generator."""
 
@@ -80,7 +98,7 @@ class Count(NamedTuple):
         self.counter.value += 1
 
 
-Command = Allocate | Free | Copy | Enqueue | Draw | Count
+Command = Allocate | Free | Copy | Enqueue | Waves | Draw | Count
 
 
 class Argument(NamedTuple):

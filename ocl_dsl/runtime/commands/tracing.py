@@ -4,10 +4,13 @@ A thread that traces has no queue, and its new buffers have no memory. So code t
 data from the host, or waits for a device, cannot finish a trace, whoever wrote it.
 """
 
+import contextlib
 import functools
+import gc
+import signal
 import threading
 import weakref
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from typing import Any, NamedTuple, TypeVar
 
 from ocl_dsl.errors import OclDslError
@@ -20,6 +23,7 @@ from ocl_dsl.runtime.commands.lists import (
     Counter,
     Enqueue,
     Free,
+    Waves,
 )
 
 T = TypeVar("T")
@@ -77,26 +81,32 @@ class Trace:
 
 
 def _slots_used(command: Command) -> set[int]:
-    if type(command) is Enqueue:
+    if type(command) is Enqueue or type(command) is Waves:
         return {slot for _, slot in command.buffers}
     return {command.source, command.target} if type(command) is Copy else set()
 
 
-active: dict[int, Trace] = {}
-"""By thread. It is nearly always empty, which is quick to test."""
+active: set[Trace] = set()
+"""On any thread. It is nearly always empty, which is quick to test."""
 observers: list[Callable[[bool], object]] = []
 """Each is told, on the thread, whether that now traces."""
+_thread = threading.local()
+_SIGNALS = signal.valid_signals()
+_collects: dict[object, bool] = {}
+"""For each thread that holds the collector back, whether the program has it on."""
+_collector_lock = threading.RLock()
 
 
 def current() -> Trace | None:
-    return active.get(threading.get_ident())
+    return getattr(_thread, "trace", None)
 
 
 def switch_to(trace: Trace | None) -> None:
-    if trace is None:
-        active.pop(threading.get_ident(), None)
-    else:
-        active[threading.get_ident()] = trace
+    before = current()
+    active.update(filter(None, [trace]))
+    _thread.trace = trace
+    if before is not trace:
+        active.discard(before)
     for observer in observers:
         observer(trace is not None)
 
@@ -112,6 +122,31 @@ def run_under(trace: Trace | None, function: Callable[..., T], /, *args: Any, **
         except KeyboardInterrupt:  # Left tracing, the thread would skip all its later work.
             switch_to(before)
             raise
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """Holds finalizers and signal handlers back. Their work would become part of a trace."""
+    arrived: list[tuple[int, Any]] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers: dict[int, Any] = {x: signal.getsignal(x) for x in _SIGNALS if is_main}
+    with contextlib.ExitStack() as restore:
+        restore.callback(lambda: [handlers[number](number, frame) for number, frame in arrived])
+        for number, handler in handlers.items():
+            if callable(handler) and handler is not signal.default_int_handler:
+                restore.callback(signal.signal, number, handler)
+                signal.signal(number, lambda *given: arrived.append(given))
+        with _collector_lock:
+            restore.callback(_let_collect, token := object())
+            _collects.setdefault(token, gc.isenabled() or any(_collects.values()))
+            gc.disable()
+        yield
+
+
+def _let_collect(token: object) -> None:
+    with _collector_lock:
+        if _collects.pop(token, False) and not _collects:
+            gc.enable()
 
 
 def require_eager(action: str) -> None:

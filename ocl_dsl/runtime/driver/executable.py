@@ -12,8 +12,8 @@ from ocl_dsl.errors import DeviceError, OutOfResources
 from ocl_dsl.ir.nodes import Root
 from ocl_dsl.ir.types import computed_as, int1
 from ocl_dsl.runtime.commands import tracing
-from ocl_dsl.runtime.commands.lists import Enqueue
-from ocl_dsl.runtime.commands.tracing import Placeholder
+from ocl_dsl.runtime.commands.lists import Enqueue, Places, Waves
+from ocl_dsl.runtime.commands.tracing import Placeholder, Trace
 from ocl_dsl.runtime.driver import binaries, waves
 from ocl_dsl.runtime.driver.device import Buffer, Device
 
@@ -70,11 +70,20 @@ def _zeroed_counter(device: Device) -> Buffer:
     return Buffer(device, cl.Buffer(device.queue.context, flags, hostbuf=np.zeros(1, np.uint32)), 4)
 
 
+def _placed(given: Sequence[Any], trace: Trace | None) -> tuple[tuple[Any, ...], Places, Places]:
+    """The numbers, buffers and keys. Outside a trace, the arguments serve as their own slots."""
+    buffers = (i for i, x in enumerate(given) if isinstance(x, Buffer))
+    return (
+        tuple(None if isinstance(x, Buffer | Placeholder) else x for x in given),
+        tuple((i, trace.slot_of(given[i]) if trace else i) for i in buffers),
+        tuple((i, x.slot) for i, x in enumerate(given) if type(x) is Placeholder),
+    )
+
+
 class Executable:
     def __init__(self, image: KernelImage, device: Device) -> None:
         self.device = device
         self._name, self.image = image.name, image
-        self._pointers = [i for i, x in enumerate(image.argument_types) if x is None]
         self._last: Enqueue | None = None
         """The command whose numbers the kernel has been given."""
         self._group = image.resources.group_size
@@ -117,10 +126,16 @@ class Executable:
         image, wave = self.image, min(per_launch, self._most_programs, total)
         if image.runs_alone or (image.waits and total > min(wave, device.spec.resident_programs)):
             wave = 1
+        is_paced = image.is_open_ended and device.spec.watchdog and wave > 1
+        asks = (is_paced and total > min(device.spec.compute_units, wave)) or (
+            image.waits and wave == 1
+        )
+        if asks and (trace := tracing.current()):
+            trace.commands.append(Waves(self, title, grid, per_launch, *_placed(arguments, trace)))
+            return []
         stalled = tracing.run_under(None, _zeroed_counter, device) if image.waits else None
         scratch = [device.allocate(wave * self._scratch)] if self._scratch else []
         tail = [int(wave == 1), stalled] * image.waits + scratch
-        is_paced = image.is_open_ended and device.spec.watchdog and wave > 1
         events = []
         for first, programs in (
             waves.paced(total, wave, device) if is_paced else waves.even(total, wave)
@@ -159,10 +174,7 @@ class Executable:
     ) -> list[Any]:
         """Start one wave and give its event, or else add it to the thread's trace."""
         trace = tracing.current()
-        buffers = tuple((i, trace.slot_of(given[i]) if trace else i) for i in self._pointers)
-        keys = tuple((i, x.slot) for i, x in enumerate(given) if type(x) is Placeholder)
-        numbers = tuple(None if isinstance(x, Buffer | Placeholder) else x for x in given)
-        command = Enqueue(self, title, size, numbers, buffers, keys, flushes)
+        command = Enqueue(self, title, size, *_placed(given, trace), flushes)
         if trace is None:
             return [self.start(command, given, wait_for)]
         trace.commands.append(command)

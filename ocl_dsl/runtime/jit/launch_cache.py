@@ -69,10 +69,12 @@ def call(
     kwargs: dict[str, Any],
     context: Hashable,
     offer: Callable[[CommandList, Sequence[Any], dict[str, Any]], object] | None = None,
+    is_exact: bool = False,
 ) -> Any:
     """`function(*args, **kwargs)`, given all else that it depends on, bar settings, as `context`.
 
-    `offer` is shown the list that serves the call, for a faster executor to keep.
+    `offer` is shown the list that serves the call, for a faster executor to keep. A function that
+    runs the user's Python `is_exact`, and so never meets a symbol.
     """
     if tracing.active and tracing.current():
         return function(*args, **kwargs)
@@ -88,7 +90,7 @@ def call(
     if entry is None or not all(map(_holds, entry.assumptions)):
         entries, start = _entries, 2 + len(kwargs)
         kind, numbers = calls.split(key[start:])
-        entry = _planned(function, args, kwargs, (*key[:start], *kind), numbers)
+        entry = _planned(function, args, kwargs, (*key[:start], *kind), numbers, is_exact)
         if entry.commands is None:
             results = function(*args, **kwargs)  # If it raises, the cause may well pass.
             _keep(entries, tuple(key), entry)
@@ -130,6 +132,7 @@ def _planned(
     kwargs: dict[str, Any],
     kind: Hashable,
     numbers: list[Any],
+    is_exact: bool,
 ) -> _Entry:
     if not settings.launch_cache() or settings.interpret():
         return _Entry(None)
@@ -141,6 +144,21 @@ def _planned(
             values = symbols.evaluate(general.steps, numbers)
             if values is not None and all(map(_holds, general.assumptions)):
                 return _Entry(general.bound(values), general)
+    with tracing.undisturbed():
+        # A profile names each launch by its very shape.
+        return _traced(
+            function, args, kwargs, family, numbers, is_exact or bool(timeline.listeners)
+        )
+
+
+def _traced(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    family: _Family,
+    numbers: list[Any],
+    is_exact: bool,
+) -> _Entry:
     try:
         exact = calls.traced(function, args, kwargs, numbers, set(), Steps())
     except Exception:
@@ -148,8 +166,7 @@ def _planned(
         return _Entry(None)
     family.varying |= {i for i, x in enumerate(family.first) if x != numbers[i]}
     varying = family.varying - family.specialised
-    # A profile names each launch by its very shape.
-    if not (_came_before(family, numbers) and varying) or timeline.listeners:
+    if is_exact or not (_came_before(family, numbers) and varying):
         return _Entry(exact)
     steps = Steps()
     try:

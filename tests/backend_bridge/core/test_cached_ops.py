@@ -1,5 +1,7 @@
 """A repeated op runs from its command list, and must still see all that has changed."""
 
+import gc
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -225,3 +227,43 @@ def test_eight_threads_launch_at_once():
 
     with ThreadPoolExecutor(8) as threads:
         assert [*threads.map(work, range(8))] == [{300 * (n + 3)} for n in range(8)]
+
+
+def test_a_finalizer_is_no_part_of_the_op_that_it_would_interrupt():
+    class Garbage:
+        def __del__(self):
+            count.add_(1)
+
+    def allocating(x):
+        return [[] for _ in range(50_000)] and (x + 1,)
+
+    count, function, garbage = torch.zeros(1).ocl(), cached(allocating), Garbage()
+    garbage.cycle = garbage
+    del garbage
+    for _ in TURNS:
+        function(count)
+    assert gc.isenabled()
+    gc.collect()
+    assert count.item() == 1
+
+
+def test_a_signal_handler_may_use_the_device_and_raise():
+    def handle(*_):
+        raise TimeoutError(x.item())
+
+    def interrupted(x):
+        if signals:
+            signal.raise_signal(signals.pop())
+        return (x + 1,)
+
+    x, signals, before = (
+        torch.ones(1).ocl(),
+        [signal.SIGTERM],
+        signal.signal(signal.SIGTERM, handle),
+    )
+    try:
+        with pytest.raises(TimeoutError, match="1"):
+            cached(interrupted)(x)
+        assert signal.getsignal(signal.SIGTERM) is handle
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,5 +1,7 @@
 import copy
 import gc
+import threading
+from dataclasses import replace
 
 import pytest
 import torch
@@ -7,7 +9,19 @@ import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
 
+import ocl_dsl
+import ocl_dsl.language as tl
 from examples.vector_add import add
+from ocl_dsl.runtime.commands import tracing
+from ocl_dsl.runtime.driver.device import get_device
+
+
+@ocl_dsl.kernel
+def count_to(counts, out):
+    i, total = tl.program_id(0), 0
+    while total < tl.load(counts + i):
+        total += 1
+    tl.store(out + i, total)
 
 
 def captured(function):
@@ -124,10 +138,47 @@ def test_a_graph_holds_its_own_tensors_and_nothing_else():
     graph, y = captured(lambda: inputs.pop().neg().neg().neg().sum())
     torch.zeros(1 << 18).ocl()
     graph.replay(), graph.replay()
+    torch.set_default_dtype(torch.float16)
+    graph.replay()
+    torch.set_default_dtype(torch.float32)
     assert y.item() == -(1 << 18)
     assert 1 << 20 <= torch.ocl.memory_allocated() - before < 1.2 * (1 << 20)
     del graph, y
     assert torch.ocl.memory_allocated() == before
+
+
+def test_a_count_in_python_is_refused_and_kept():
+    class Counting(torch.optim.Optimizer):
+        def step(self):
+            self.state[weight]["step"] = self.state[weight].get("step", 0) + 1
+
+    weight = torch.ones(3, device="ocl")
+    optimizer = Counting([weight], {})
+    optimizer.step()
+    with pytest.raises(RuntimeError, match="replaces its state 'step'"):
+        captured(optimizer.step)
+    assert optimizer.state[weight] == {"step": 1}
+
+
+def test_launches_that_are_timed_for_a_watchdog_are_captured(monkeypatch):
+    device = get_device()
+    monkeypatch.setattr(device, "spec", replace(device.spec, watchdog=True))
+    counts, out = torch.zeros(99, dtype=torch.int32).ocl(), torch.full((99,), -1).ocl()
+    graph, _ = captured(lambda: count_to[(99,)](counts + 1, out))
+    for count in (1, 5):
+        counts.fill_(count - 1)
+        graph.replay()
+        assert out.tolist() == [count] * 99
+
+
+def test_a_capture_that_its_thread_abandons_stops_nobody():
+    x, graph = torch.zeros(2).ocl(), torch.ocl.OCLGraph()
+    for work in (lambda: tracing.switch_to(tracing.Trace()), lambda: x.add_(3)):
+        thread = threading.Thread(target=work)
+        thread.start(), thread.join()
+    graph.capture_begin()
+    graph.reset()
+    assert (x + 1).tolist() == [4, 4]
 
 
 def test_a_graph_must_be_captured_exactly_once():
