@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -219,16 +219,22 @@ def coo_parts(tensor: Tensor) -> tuple[Tensor, Tensor]:
 
 def map_sparse(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
     """A sparse tensor like this one, over a function of its indices and of its values."""
-    options: dict[str, Any] = {"size": tensor.shape, "check_invariants": False}
+    # torch 2.11's public constructors warn of invariants, even when told not to check them.
+    aten = torch.ops.aten
+    options: dict[str, Any]
     if tensor.is_sparse:
         indices, values = map(function, coo_parts(tensor))
-        options |= {"is_coalesced": tensor.is_coalesced(), "device": values.device}
-        return torch.sparse_coo_tensor(indices, values, **options)
+        parts = tensor.sparse_dim(), tensor.dense_dim(), tensor.shape, indices, values
+        options = {"dtype": values.dtype, "layout": tensor.layout, "device": values.device}
+        options["is_coalesced"] = tensor.is_coalesced()
+        return cast(Tensor, aten._sparse_coo_tensor_with_dims_and_tensors(*parts, **options))
     by_rows = tensor.layout in (torch.sparse_csr, torch.sparse_bsr)
     starts = function(tensor.crow_indices() if by_rows else tensor.ccol_indices())
     indices = function(tensor.col_indices() if by_rows else tensor.row_indices())
-    options |= {"layout": tensor.layout, "device": starts.device}
-    return torch.sparse_compressed_tensor(starts, indices, function(tensor.values()), **options)
+    values = function(tensor.values())
+    options = {"dtype": values.dtype, "layout": tensor.layout, "device": values.device}
+    make = aten._sparse_compressed_tensor_unsafe
+    return cast(Tensor, make(starts, indices, values, tensor.shape, **options))
 
 
 def schema(op: Any) -> Any:

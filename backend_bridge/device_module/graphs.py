@@ -178,7 +178,7 @@ def _checking_optimizers(trace: Trace) -> Iterator[None]:
             for name, x in state.items()
             if x is not before.get(key, {}).get(name)
         ]
-        for state, old, *_ in changes:
+        for state, old, _name, _value in changes:
             state.clear()
             state.update(old)
         kind = type(optimizer).__name__

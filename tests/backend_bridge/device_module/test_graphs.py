@@ -74,7 +74,7 @@ def test_each_replay_draws_what_eager_mode_would():
     [
         (torch.optim.SGD, {"momentum": 0.9}),
         (torch.optim.AdamW, {"capturable": True}),
-        (torch.optim.Adam, {"fused": True}),
+        (torch.optim.Adam, {"fused": True, "capturable": True}),
     ],
 )
 def test_training_matches_the_cpu(kind, options):
@@ -100,10 +100,13 @@ def test_training_matches_the_cpu(kind, options):
     assert_close(model.state_dict(), host.state_dict(), check_device=False)
 
 
-@pytest.mark.parametrize(("steps", "message"), [(1, "capturable=True"), (0, "take one step")])
+@pytest.mark.parametrize(("steps", "message"), [(1, "capturable"), (0, "take one step")])
 def test_an_optimizer_that_a_replay_would_get_wrong_is_refused(steps, message):
     weight = torch.ones(3, device="ocl", requires_grad=True)
-    weight.grad, optimizer = torch.ones(3).ocl(), torch.optim.Adam([weight], lr=0.25)
+    weight.grad, optimizer = (
+        torch.ones(3).ocl(),
+        torch.optim.Adam([weight], 0.25, capturable=not steps),
+    )
     for _ in range(steps):
         optimizer.step()
     with pytest.raises(RuntimeError, match=message):
