@@ -114,7 +114,7 @@ def _in_order(x: Tensor, order: list[int]) -> Tensor:
 
 
 def _only_asks_the_device(node: Node) -> bool:
-    """A whole graph of such nodes can be replayed as one op."""
+    """A whole graph of such nodes can be one command list."""
     is_known = internals.is_aten(node.target) or internals.is_plain_python(node)
     results = [x for x in leaves(traced(node)) if isinstance(x, Tensor)]
     return (is_known or node.op == "output") and all(map(tensors.is_ocl, results))

@@ -1,4 +1,4 @@
-"""Without the native guard, makes `.to("ocl")` mean the current device."""
+"""Without the native executor, makes `.to("ocl")` mean the current device."""
 
 import functools
 from typing import Any

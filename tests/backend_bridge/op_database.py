@@ -130,7 +130,7 @@ def compare(form, op, sample, dtype):
             raise
         return  # The CPU has no such form either.
     is_random = not torch.equal(state, torch.get_rng_state()) or uses_seed(op)
-    for _ in range(2):  # The second call is recorded, and the third replayed.
+    for _ in range(2):  # A repeat runs from the launch cache.
         run(form, op, sample, "ocl")
     got, our_inputs_after, our_warnings = run(form, op, sample, "ocl")
     assert our_warnings <= expected_warnings, our_warnings
@@ -179,8 +179,7 @@ def judge(name, dtype, most_samples, errors=False):
     torch.manual_seed(0)
     samples = list(itertools.islice(op.sample_inputs("cpu", dtype), 200))
     samples = random.Random(0).sample(samples, min(most_samples, len(samples)))
-    # The second time, the ops run from the launch cache.
-    for sample, form, _ in itertools.product(samples, FORMS, range(2)):
+    for sample, form in itertools.product(samples, FORMS):
         torch.ocl.reset_fallback_counts()
         try:
             compare(form, op, sample, dtype)

@@ -6,7 +6,7 @@ from ocl_dsl.autotune import keys
 from tests.planting import CRASH, HANG, WRONG, planted
 from tests.support import run_python
 
-pytestmark = pytest.mark.usefixtures("empty_cache", "only_bundled")
+pytestmark = pytest.mark.usefixtures("built_executor", "only_bundled")
 
 
 def check(tmp_path, *only, budget=570, **environment):

@@ -17,7 +17,7 @@ CLOSE = {"rtol": 1e-4, "atol": 1e-4, "check_device": False}
 
 @pytest.mark.parametrize("expression", CASES)
 def test_results_and_gradients(one_schedule, expression):
-    """The second turn is recorded, and the third replayed."""
+    """The later turns run from the launch cache."""
     for seed in range(1 if "Oclgrind" in torch.ocl.get_device_name() else 3):
         got, want = (evaluate(expression, device, seed=seed) for device in ("ocl", "cpu"))
         assert_close(got, want, **CLOSE)

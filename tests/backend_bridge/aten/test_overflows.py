@@ -55,7 +55,7 @@ def test_exponents_of_half_floats_and_factors_of_integers():
 @pytest.mark.parametrize(
     "expression", ["x.sub_(x, alpha=v)", "torch._foreach_add_([x], [x], alpha=v)"]
 )
-def test_a_replayed_call_raises_too(expression):
+def test_a_repeated_call_raises_too(expression):
     x = torch.zeros(2, 2).half().ocl()
     for v in (0.5, 1.5, 2.5, 3.5):
         _function(expression, v)(x)

@@ -1,4 +1,4 @@
-"""Compiled functions beside eager ones. Each runs often enough to be replayed."""
+"""Compiled functions beside eager ones. Each runs again, from the launch cache."""
 
 import copy
 

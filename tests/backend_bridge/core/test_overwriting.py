@@ -13,7 +13,7 @@ from ocl_dsl.runtime.jit.launcher import Kernel
 from ocl_dsl.triton_compat.stand_ins import reinterpret
 from ops_library import elementwise, gemm
 from ops_library.scalar import basic
-from tests.support import run_python
+from tests.support import needs_the_cache, run_python
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 on_both = pytest.mark.parametrize("device", ["cpu", "ocl"])
@@ -91,7 +91,7 @@ def fresh(device):
 @on_both
 @pytest.mark.parametrize("how", LAUNCHES)
 def test_overwriting_a_saved_tensor_is_an_error(how, device):
-    """The second turn is recorded, and the third replayed."""
+    """The later turns run from the launch cache."""
     for _ in range(3):
         assert_only_out_is_stale(LAUNCHES[how], device)
 
@@ -110,7 +110,8 @@ def test_a_search_counts_as_one_launch(device):
     assert (x._version, out._version) == before
 
 
-def test_a_replay_marks_the_tensors_of_its_own_call(monkeypatch):
+@needs_the_cache
+def test_a_repeat_marks_the_tensors_of_its_own_call(monkeypatch):
     calls = [list(fresh("ocl")) for _ in range(4)]
     before = [(x._version, out._version + 1) for x, out in calls]
     for turn, pair in enumerate(calls):

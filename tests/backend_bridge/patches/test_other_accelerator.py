@@ -24,7 +24,7 @@ def mock_accelerator(tmp_path_factory):
     return str(library)
 
 
-@pytest.mark.parametrize("options", [[], ["--no-executor"]], ids=["guard", "no guard"])
+@pytest.mark.parametrize("options", [[], ["--no-executor"]], ids=["native", "python"])
 def test_beside_another_accelerator(tmp_path, mock_accelerator, options):
     source = f"""
         import contextlib, ctypes, sys
