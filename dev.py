@@ -233,8 +233,13 @@ def asan(arguments: list[str]) -> None:
     asked = (subprocess.check_output(["g++", f"-print-file-name={x}"], text=True) for x in names)
     tests = [f"tests/backend_bridge/{x}" for x in ("core", "device_module", "test_training.py")]
     environment = {"LD_PRELOAD": " ".join(map(str.strip, asked)), "ASAN_OPTIONS": "detect_leaks=0"}
+    # Its `dlopen` forgets the caller's own search path, on which the bundled driver lies.
+    (bundled,) = python().parents[1].glob("lib/*/site-packages/pyopencl/.libs")
+    environment["LD_LIBRARY_PATH"] = str(bundled)
     with tempfile.TemporaryDirectory() as cache:
         environment |= {"CXX": "g++ -fsanitize=address -g", "OCL_DSL_CACHE_DIR": cache}
+        check = "import torch, backend_bridge; assert torch.ocl.executor() == 'native'"
+        run(python(), "-c", check, **environment)
         run(python(), *_PYTEST, *tests, *arguments, **environment)
 
 
