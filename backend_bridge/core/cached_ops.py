@@ -86,7 +86,8 @@ def cached(function: Kernel) -> Kernel:
 
     kernel = Cached(run)
     kernel.schema = internals.schema(torch.ops.ocl._call.default) if native else None
-    return as_op(kernel, Cached(function))
+    direct = Cached(function)
+    return as_op(kernel, lambda *args: direct(*args))  # FX wants a function.
 
 
 def _grow(pool: int, nbytes: int) -> int:

@@ -82,7 +82,8 @@ def winograd_kernel(
     points: tensor, images: tensor, matrix: tensor, bias: Group | None, extras: Group,
     filters: tensor | None, source: tensor | None, layout: Group | None,
     strides: Group, geometry: Group, count: tensor, EPILOGUE: tl.constexpr,
-    SIDE: tl.constexpr, TO_POINTS: tl.constexpr, INDEX: tl.constexpr, BLOCK: tl.constexpr,
+    SIDE: tl.constexpr, TO_POINTS: tl.constexpr, SCREENS: tl.constexpr,
+    INDEX: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     """A column is one square of one image; the rows are its elements, or its values."""
     extents, size, padding = geometry
@@ -105,7 +106,7 @@ def winograd_kernel(
         total = tl.dot(factors, values)
         if layout is not None:
             bulk = tl.sum(tl.abs(values), 0)
-            if not tl.sum(bulk) < _LARGE:
+            if not SCREENS or not tl.sum(bulk) < _LARGE:
                 least = tl.min(tl.where(inside, tl.abs(total), math.inf), 0)
                 is_sound = (bulk < _LARGE) | ((bulk < _NEAR_OVERFLOW) & (least > bulk * _ROUNDING))
                 if tl.min(is_sound.to(tl.int32)) == 0:
@@ -160,6 +161,8 @@ def plan_winograd(
         "count": count,
         "SIDE": side,
         "TO_POINTS": to_points,
+        # A quick test first puts barriers in nested branches, on which PoCL 5 and 6 crash.
+        "SCREENS": points.device.schedule == "cpu",
         "INDEX": plans.index_type(operands),
     }
     name = f"{'to' if to_points else 'from'} points {'x'.join(map(str, images.shape))} by {side}"

@@ -40,7 +40,7 @@ def close_regions(statements: list[Statement]) -> bool:
 def open_branches(statements: list[Statement]) -> None:
     """If either arm of a branch holds a barrier, start and end both with one.
 
-    PoCL 5's compiler can otherwise crash where the arms meet.
+    The compilers of PoCL 5 and 6 can otherwise crash where the arms meet.
     """
     compounds = [x for x in statements if isinstance(x, Compound) and not isinstance(x, Phase)]
     for compound, following in zip(compounds, [*compounds[1:], None], strict=False):

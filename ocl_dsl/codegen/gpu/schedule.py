@@ -96,7 +96,7 @@ class _GpuSchedule(Schedule):
 
     def finish(self) -> KernelProgram:
         barriers.insert_barriers(self.out.body)
-        if self.out.spec.is_pocl and self.out.spec.driver.startswith("5."):
+        if self.out.spec.is_pocl and self.out.spec.driver.startswith(("5.", "6.")):
             barriers.open_branches(self.out.body)
         if self.out.spec.is_pocl:
             barriers.close_regions(self.out.body)
