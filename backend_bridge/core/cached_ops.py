@@ -72,7 +72,9 @@ def as_op(function: Kernel, direct: Kernel) -> Kernel:
     op = torch.ops.ocl._call.default
 
     def call(*args: Any, _alive: Any = function) -> Any:
-        return op(name, args) if _PASSABLE.issuperset(map(type, args)) else direct(*args)
+        # torch.compile's first run has a mode that refuses a custom op whose results alias.
+        is_plain = _PASSABLE.issuperset(map(type, args)) and not internals.dispatch_mode_count()
+        return op(name, args) if is_plain else direct(*args)
 
     return call
 

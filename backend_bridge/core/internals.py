@@ -57,6 +57,7 @@ DEVICE_NUMBER = int(DEVICE_KIND)
 current_node = _C._current_autograd_node
 is_deterministic = _C._get_deterministic_algorithms
 storage_at = _C._construct_storage_from_data_pointer
+dispatch_mode_count = _C._len_torch_dispatch_stack
 map_leaves = torch.utils._pytree.tree_map
 leaves = torch.utils._pytree.tree_leaves
 

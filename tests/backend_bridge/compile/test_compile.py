@@ -146,6 +146,13 @@ def test_a_batched_product_that_is_saved_for_the_gradient(one_schedule, dynamic)
     assert profile.table().split()[-1] == "1"
 
 
+@pytest.mark.filterwarnings("error:.*custom operator")
+def test_a_graph_may_return_a_view_of_its_input():
+    function, x = torch.compile(lambda x: (x.T, x + 1), backend="ocl"), torch.randn(2, 3)
+    for _ in range(3):
+        assert [y.tolist() for y in function(x.ocl())] == [x.T.tolist(), (x + 1).tolist()]
+
+
 @pytest.mark.large
 def test_sizes_may_change(one_schedule):
     def function(x, weight):
