@@ -7,6 +7,7 @@ import torch
 
 from backend_bridge.core import current, device_errors, tensors
 from backend_bridge.core.native.library import native
+from ocl_dsl.ir.types import bfloat16
 from ocl_dsl.runtime.driver import device as runtime
 
 
@@ -132,4 +133,4 @@ def get_device_name(device: Any = None) -> str:
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """bfloat16 works on every device, computed in float32."""
-    return including_emulation or resolve(None).spec.has_matrix_unit
+    return including_emulation or resolve(None).target.matrix_unit(bfloat16) is not None

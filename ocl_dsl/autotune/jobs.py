@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocl_dsl.codegen.opencl.syntax import without_comments
+from ocl_dsl.codegen.syntax.printer import without_comments
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.types import DType
 from ocl_dsl.runtime.arrays.array import Array

@@ -1,21 +1,24 @@
 """Masked loads, stores and atomics through a kernel's pointer arguments."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from ocl_dsl.codegen.opencl import arithmetic, atomics
 from ocl_dsl.codegen.opencl.conversions import bitcast, mask_for
 from ocl_dsl.codegen.opencl.memory import Memory
 from ocl_dsl.codegen.opencl.terms import TRUE, Atom, Sum, Term, as_sum, c_type, constant, lanes
+from ocl_dsl.codegen.syntax import expressions as e
+from ocl_dsl.codegen.syntax.expressions import Expression, Name
+from ocl_dsl.codegen.syntax.statements import If
 from ocl_dsl.ir.types import int1
 
 
 @dataclass
 class PointerArgument:
     memory: Memory
-    offset: str
-    length: str
+    offset: Name
+    length: Name
     read_only: bool
     """If so, masked lanes may read any element of the buffer, which saves branches."""
     tests_vectors: bool
@@ -40,24 +43,25 @@ class PointerArgument:
             whole = arithmetic.both(out, contiguous, allowed)
             alternate = self._alternates(index, run) if self.read_only else None
             result = out.variable(memory.dtype, width, None, hint)
-            with out.block(f"if ({whole})"):
-                text = memory.read_text(run)
+            with out.block(If(whole)):
+                found = memory.reading(run)
                 if overreads:
                     test = mask_for(mask, memory.dtype, width)
-                    text = f"{test} ? {text} : {fallback.widened(width)}"
-                out.line(f"{result} = {text};")
-            if alternate:
-                self._load_every_other(result, alternate, run, mask, fallback)
-            with out.block("else"):
+                    found = e.select(test, found, fallback.widened(width))
+                out.assign(result, found)
+            with out.otherwise(), ExitStack() as rest:
+                if alternate:
+                    self._load_every_other(result, alternate, run, mask, fallback)
+                    rest.enter_context(out.otherwise())
                 if contiguous.constant and mask.width == 1:
-                    out.line(f"{result} = {fallback.widened(width)};")
+                    out.assign(result, fallback.widened(width))
                 elif contiguous.constant and self._loops_over_lanes:
                     values = out.variable(memory.dtype, width, fallback.widened(width))
                     with self._each_lane(run, mask, values) as (element, lane):
-                        out.line(f"{lane} = {element};")
-                    out.line(f"{result} = {values};")
+                        out.assign(lane, element)
+                    out.assign(result, values)
                 else:
-                    out.line(f"{result} = {self._by_lane(index, mask, fallback)};")
+                    out.assign(result, self._by_lane(index, mask, fallback))
         return result
 
     def _alternates(self, index: Sum, run: Sum) -> Atom | None:
@@ -73,17 +77,17 @@ class PointerArgument:
         self, result: Atom, condition: Atom, run: Sum, mask: Atom, other: Atom
     ) -> None:
         out, memory, width = self.memory.out, self.memory, run.width
-        with out.block(f"else if ({condition})"):
-            low, high = memory.read(run), memory.read(run + width)
-            evens = f"({c_type(memory.dtype, width)})({low}.even, {high}.even)"
+        with out.block(If(condition)):
+            halves = memory.read(run), memory.read(run + width)
+            evens = e.vector(c_type(memory.dtype, width), (e.Swizzle(x, "even") for x in halves))
             test = mask_for(mask, memory.dtype, width)
-            out.line(f"{result} = {test} ? {evens} : {other.widened(width)};")
+            out.assign(result, e.select(test, evens, other.widened(width)))
 
     def load_volatile(self, index: Sum, mask: Atom, other: Term, width: int) -> Term:
         out, memory = self.memory.out, self.memory
         fallback = out.atom(other)
-        scalars = [
-            f"{mask.lane(i)} ? {memory.read_volatile_text(index.lane(i))} : {fallback.lane(i)}"
+        scalars: list[Expression] = [
+            e.select(mask.lane(i), memory.reading_volatile(index.lane(i)), fallback.lane(i))
             for i in range(width)
         ]
         return out.snapshot(
@@ -99,11 +103,11 @@ class PointerArgument:
         values = [bitcast(out, operand, bits) for operand in operands]
         memory.touch(writes=True)
         for i in range(width):
-            address = f"{memory.name} + ({memory.place(index.lane(i))})"
-            lane = [x.lane(i).text for x in values]
-            text = atomics.call(out, kind, memory.dtype, address, lane, self.only_summed)
-            olds.append(out.snapshot(bits, 1, f"{mask.lane(i)} ? {text} : 0", "old").text)
-        old = out.snapshot(bits, width, f"({c_type(bits, width)})({', '.join(olds)})")
+            address = memory.address(memory.place(index.lane(i)))
+            lane = [x.lane(i) for x in values]
+            called = atomics.call(out, kind, memory.dtype, address, lane, self.only_summed)
+            olds.append(out.snapshot(bits, 1, e.select(mask.lane(i), called, 0), "old"))
+        old = out.snapshot(bits, width, e.vector(c_type(bits, width), olds))
         return bitcast(out, old, memory.dtype)
 
     def store(self, index: Sum, mask: Atom, payload: Term, width: int) -> None:
@@ -117,11 +121,11 @@ class PointerArgument:
         with out.when(whole):
             memory.write(run, value)
         if not whole.constant and not (contiguous.constant and mask.width == 1):
-            with out.block("else"):
+            with out.otherwise():
                 if contiguous.constant and self._loops_over_lanes:
                     values = out.variable(memory.dtype, width, value.widened(width))
                     with self._each_lane(run, mask, values) as (element, lane):
-                        out.line(f"{element} = {lane};")
+                        out.assign(element, lane)
                 else:
                     self._store_by_lane(index, mask, value, width)
 
@@ -131,14 +135,17 @@ class PointerArgument:
         return self.tests_vectors and self.memory.element == c_type(self.memory.dtype)
 
     @contextmanager
-    def _each_lane(self, run: Sum, mask: Atom, vector: Atom) -> Iterator[tuple[str, str]]:
+    def _each_lane(
+        self, run: Sum, mask: Atom, vector: Atom
+    ) -> Iterator[tuple[Expression, Expression]]:
         """For each lane that is on: its element in memory, and its part of a variable."""
         out, memory, width = self.memory.out, self.memory, run.width
-        start, on = memory.place(run.uniform), out.variable(int1, width, mask.text, "on")
+        start, on = memory.place(run.uniform), out.variable(int1, width, mask, "on")
         with out.loop(width, "lane", unroll=1) as turn:
             lane = out.atom(turn)
-            with out.block(f"if (((int*)&{on})[{lane}])"):
-                yield f"{memory.name}[{start} + {lane}]", f"(({memory.element}*)&{vector})[{lane}]"
+            with out.when(e.Cast("int*", e.Unary("&", on)).at(lane)):
+                parts = e.Cast(f"{memory.element}*", e.Unary("&", vector))
+                yield Name(memory.name).at(start + lane), parts.at(lane)
 
     def _store_by_lane(self, index: Sum, mask: Atom, value: Atom, width: int) -> None:
         for i in range(width):
@@ -159,19 +166,22 @@ class PointerArgument:
 
     def _inside(self, run: Sum, vectors: int = 1) -> Atom:
         out = self.memory.out
-        first = f"({self.memory.place(run.uniform)})"
-        room = f"{self.length} - {self.offset} - {run.width * vectors}"
-        return out.temp(int1, 1, f"{first} >= -{self.offset} && {first} <= {room}", [run])
+        first, room = (
+            self.memory.place(run.uniform),
+            self.length - self.offset - run.width * vectors,
+        )
+        test = e.binary("&&", e.binary(">=", first, -self.offset), e.binary("<=", first, room))
+        return out.temp(int1, 1, test, [run])
 
-    def _by_lane(self, index: Sum, mask: Atom, other: Atom) -> str:
+    def _by_lane(self, index: Sum, mask: Atom, other: Atom) -> Expression:
         out, memory = self.memory.out, self.memory
         width = max(index.width, mask.width, other.width)
         if self.read_only and not mask.constant and (mask.width > 1 or not self.tests_vectors):
             # Without branches: masked lanes read the pointer's own element, which always exists.
             safe = as_sum(arithmetic.select(out, mask, index, constant(0, index.dtype)))
             test = mask_for(mask, memory.dtype, width)
-            return f"{test} ? {memory.read(safe).widened(width)} : {other.widened(width)}"
-        scalars = [memory.read_text(index.lane(i)) for i in range(width)]
+            return e.select(test, memory.read(safe).widened(width), other.widened(width))
+        scalars = [memory.reading(index.lane(i)) for i in range(width)]
         if not mask.constant:
-            scalars = [f"{mask.lane(i)} ? {x} : {other.lane(i)}" for i, x in enumerate(scalars)]
+            scalars = [e.select(mask.lane(i), x, other.lane(i)) for i, x in enumerate(scalars)]
         return memory.assembled(scalars) if width > 1 else scalars[0]

@@ -4,9 +4,12 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple, Protocol
 
 from ocl_dsl.codegen.arguments import PointerArgument
-from ocl_dsl.codegen.opencl import arithmetic, conversions, syntax
+from ocl_dsl.codegen.opencl import arithmetic, conversions
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import TRUE, ZERO, Atom, Sum, Term, as_sum, constant
+from ocl_dsl.codegen.syntax.expressions import Name, call
+from ocl_dsl.codegen.syntax.printer import string_literal
+from ocl_dsl.codegen.syntax.statements import Evaluate
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Block, Op, Root, Value, operand_axes
@@ -15,7 +18,8 @@ from ocl_dsl.passes.indexing import IndexAnalysis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import StoragePlan
 
-_PROGRAM_IDS = ("program % grid0", "program / grid0 % grid1", "program / grid0 / grid1")
+PROGRAM, GRID = Name("program"), [Name(f"grid{axis}") for axis in range(3)]
+_PROGRAM_IDS = (PROGRAM % GRID[0], PROGRAM // GRID[0] % GRID[1], PROGRAM // GRID[0] // GRID[1])
 
 
 class Coordinate(NamedTuple):
@@ -92,8 +96,10 @@ class Evaluator:
         else:
             values = [self.out.atom(self.operand(op, i, at)) for i in range(len(op.operands))]
             for lane in range(width_of(at)):
-                numbers = ", ".join(value.lane(lane).text for value in values)
-                self.out.line(f"printf({syntax.string_literal(op.attrs['format'])}, {numbers});")
+                numbers = (value.lane(lane) for value in values)
+                self.out.line(
+                    Evaluate(call("printf", string_literal(op.attrs["format"]), *numbers))
+                )
 
     def _store(self, op: Op, at: Coordinates) -> None:
         index, mask = as_sum(self.operand(op, 0, at)), self.out.atom(self.operand(op, 1, at))
@@ -127,8 +133,8 @@ class Evaluator:
             return constant(op.attrs["value"], op.result.dtype)
         if op.opcode in ("program_id", "num_programs"):
             axis = op.attrs["axis"]
-            text = _PROGRAM_IDS[axis] if op.opcode == "program_id" else f"grid{axis}"
-            return self.out.temp(int32, 1, text, [], op.result.name or op.opcode)
+            form = _PROGRAM_IDS[axis] if op.opcode == "program_id" else GRID[axis]
+            return self.out.temp(int32, 1, form, [], op.result.name or op.opcode)
         if op.opcode == "iota":
             return at[0].position
         if op.opcode in nodes.ACCESSES:

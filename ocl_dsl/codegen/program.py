@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ocl_dsl.codegen.syntax.statements import Kernel
 from ocl_dsl.ir.nodes import Function
 
 
@@ -34,6 +35,8 @@ class KernelProgram:
 
     name: str
     source: str
+    tree: Kernel
+    """The kernel in the source, without the definitions before it."""
     build_options: tuple[str, ...]
     function: Function
     resources: Resources

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ocl_dsl.codegen.evaluator import Evaluator
 from ocl_dsl.codegen.opencl import arithmetic
 from ocl_dsl.codegen.opencl.terms import Atom, Term
+from ocl_dsl.codegen.syntax.expressions import Swizzle
 from ocl_dsl.ir.nodes import Op
 
 
@@ -18,7 +19,7 @@ def across_lanes(evaluator: Evaluator, op: Op, values: Sequence[Term], width: in
             return whole
         if width == 2:
             return whole.lane(part == "hi")
-        return Atom(f"{whole}.{part}", whole.dtype, width // 2, whole.depth)
+        return Atom(Swizzle(whole.form, part), whole.dtype, width // 2, whole.depth)
 
     while width > 1:
         low, high = ([half(value, part) for value in values] for part in ("lo", "hi"))

@@ -6,18 +6,29 @@ from contextlib import contextmanager
 from pathlib import PurePath
 
 from ocl_dsl.codegen.arguments import PointerArgument
-from ocl_dsl.codegen.evaluator import Coordinates, Evaluator, interior_test
-from ocl_dsl.codegen.opencl import fences, pocl_regions, ranges, syntax
+from ocl_dsl.codegen.evaluator import GRID, PROGRAM, Coordinates, Evaluator, interior_test
+from ocl_dsl.codegen.opencl import fences, ranges
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.memory import ALIGNED_BYTES, Memory
-from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, c_type
+from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, c_type, literal
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.syntax import printer
+from ocl_dsl.codegen.syntax import statements as s
+from ocl_dsl.codegen.syntax.expressions import (
+    Cast,
+    Expression,
+    Name,
+    Unary,
+    binary,
+    call,
+    expression,
+)
 from ocl_dsl.errors import Location
 from ocl_dsl.integers import round_up
 from ocl_dsl.ir.nodes import ACCESSES, Block, Function, Op, Root, Value
-from ocl_dsl.ir.types import int32
+from ocl_dsl.ir.types import int32, uint64
 from ocl_dsl.passes.indexing import scalar_divisors
 from ocl_dsl.passes.interior import InteriorAnalysis, InteriorFacts
 from ocl_dsl.passes.ordering import cooperation_of, summed_buffers
@@ -25,15 +36,19 @@ from ocl_dsl.passes.storage import StoragePlan
 from ocl_dsl.passes.work import is_open_ended
 
 _MOST_TURNS_ALONE = 1 << 17
+_FIRST_PROGRAM, _GROUP = Name("first_program"), call("get_group_id", 0)
 
 
-def _for_each_ticket(body: list[syntax.Statement]) -> list[syntax.Statement]:
+def _for_each_ticket(body: s.Body) -> s.Body:
     """Every group draws one ticket too many, and the last of those resets the count."""
-    program = "const int program = first_program + (int)ticket;"
+    ticket, tickets, programs = map(Name, ("ticket", "tickets", "programs"))
+    drawn = binary("=", ticket, call("atomic_inc", tickets))
+    program = s.Declare("const int", PROGRAM.text, _FIRST_PROGRAM + Cast("int", ticket))
+    is_last = binary("==", ticket, programs + call("get_num_groups", 0) - 1)
     return [
-        "uint ticket;",
-        syntax.Compound("while ((ticket = atomic_inc(tickets)) < programs)", [program, *body]),
-        "if (ticket == programs + get_num_groups(0) - 1) *tickets = 0;",
+        s.Declare("uint", ticket.text),
+        s.Loop(binary("<", drawn, programs), body=[program, *body]),
+        s.If(is_last, body=[s.Assign(Unary("*", tickets), expression(0))]),
     ]
 
 
@@ -52,20 +67,21 @@ class Schedule(ABC):
         self.scalars: dict[Value, Term] = {}
         self.pointers: dict[Root, PointerArgument] = {}
         self.written = function.written_buffers()
-        self.attributes: list[str] = []
+        self.attributes: list[Expression] = []
+        self.build_options: list[str] = []
         self.scratch_bytes = 0
         self.interior = InteriorAnalysis(function, plan.stored)
         self._divisors = scalar_divisors(function)
         self._summed = summed_buffers(function)
         cooperation = cooperation_of(function)
         self._waits = cooperation.waits
-        self._runs_alone = fences.must_run_alone(cooperation, spec)
+        self._runs_alone = fences.must_run_alone(cooperation, self.out.target)
         self._fenced = frozenset() if self._runs_alone else cooperation.fenced
-        if self._fenced and not spec.takes_ptx:
+        if self._fenced and not self.out.target.fence:
             self.out.c_standard, self.out.has_scoped_atomics = spec.c_standard, True
         self._noted: tuple[str, int] | None = None
-        self._offsetting: list[str] = []
-        self._signature = [text for param in function.params for text in self._declare_param(param)]
+        self._offsetting: s.Body = []
+        self._signature = list(map(self._declare_param, function.params))
 
     @abstractmethod
     def declare(self, value: Value) -> None:
@@ -110,60 +126,59 @@ class Schedule(ABC):
         if test.constant is not None:
             yield Evaluator(self, stage, facts) if test.constant else general
             return
-        with self.out.block(f"if ({test})"):
+        with self.out.when(test):
             yield Evaluator(self, stage, facts)
-        with self.out.block("else"):
+        with self.out.otherwise():
             yield general
 
-    def in_scratch(self, memory: Memory, size: int, offset: str = "") -> None:
+    def in_scratch(self, memory: Memory, size: int, offset: Expression | None = None) -> None:
         """Declare an array of `size` elements in this program's part of the scratch buffer."""
         memory.space, pointer = "__global", f"__global {memory.element}*"
-        start = f"({pointer})(scratch + {self.scratch_bytes})"
-        self.out.line(f"{pointer} {memory.name} = {start}{offset};")
+        start = Cast(pointer, Name("scratch") + self.scratch_bytes)
+        self.out.line(s.Declare(pointer, memory.name, start + offset if offset else start))
         self.scratch_bytes += round_up(size * memory.itemsize, ALIGNED_BYTES)
 
     def assemble(
         self,
         resources: Resources,
         group_width: int = 1,
-        declarations: Sequence[str] = (),
+        declarations: Sequence[s.Statement] = (),
         *,
         takes_tickets: bool = False,
     ) -> KernelProgram:
         name = self.out.names.fresh(self.function.name)
-        signature = [*self._signature, "int grid0, int grid1, int grid2, int first_program"]
+        signature = [*self._signature, [s.Declare("int", x.text) for x in (*GRID, _FIRST_PROGRAM)]]
         opening, body = [*declarations], self.out.body
         takes_tickets &= not (self._runs_alone or self._waits)
         if self._runs_alone:
-            opening.append(syntax.comment("On this device the programs must run one at a time."))
+            opening.append(s.Comment("On this device the programs must run one at a time."))
         if takes_tickets:
-            signature.append("uint programs, volatile __global uint* tickets")
+            tickets = s.Declare("volatile __global uint*", "tickets")
+            signature.append([s.Declare("uint", "programs"), tickets])
             body = _for_each_ticket(body)
         else:
-            opening.append("const int program = first_program + (int)get_group_id(0);")
+            program = _FIRST_PROGRAM + Cast("int", _GROUP)
+            opening.append(s.Declare("const int", PROGRAM.text, program))
         if self._waits:
-            signature.append("int alone, volatile __global int* stalled")
+            stalled = s.Declare("volatile __global int*", "stalled")
+            signature.append([s.Declare("int", "alone"), stalled])
         if resources.scratch_bytes:
-            signature.append("__global uchar* scratch")
-            opening.append(f"scratch += get_group_id(0) * {resources.scratch_bytes}UL;")
+            signature.append([s.Declare("__global uchar*", "scratch")])
+            share = literal(resources.scratch_bytes, uint64)
+            opening.append(s.Assign(Name("scratch"), _GROUP * share, "+="))
         shape = (group_width, resources.group_size // group_width)
-        attributes = [f"reqd_work_group_size({shape[0]}, {shape[1]}, 1)", *self.attributes]
-        header = "\n".join(
-            [
-                "__kernel " + " ".join(f"__attribute__(({x}))" for x in attributes),
-                f"void {name}(\n    " + ",\n    ".join(signature) + ")",
-            ]
-        )
-        prologue = pocl_regions.prologue(self.out.spec, body)
-        kernel = syntax.Compound(header, [*opening, *self._offsetting, *prologue, *body])
+        attributes = [call("reqd_work_group_size", *shape, 1), *self.attributes]
+        body = [*opening, *self._offsetting, *self.out.target.prologue(body), *body]
+        kernel = s.Kernel(name, signature, attributes, body=body)
         pragmas_first = sorted(self.out.preamble, key=lambda text: not text.startswith("#"))
-        lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *syntax.render([kernel]), ""]
-        flags = [f"-cl-std={self.out.c_standard}"]
+        lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *printer.lines([kernel]), ""]
+        flags = [f"-cl-std={self.out.c_standard}", *self.build_options]
         flags += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self.out.spec.exact_division
         source = "\n".join(lines)
         return KernelProgram(
             name,
             source,
+            kernel,
             tuple(flags),
             self.function,
             resources,
@@ -174,11 +189,13 @@ class Schedule(ABC):
             is_open_ended=self.out.retries or is_open_ended(self.function),
         )
 
-    def _declare_param(self, param: Value | Root) -> list[str]:
+    def _declare_param(self, param: Value | Root) -> list[s.Declare]:
         name = self.out.names.fresh(param.name)
         if isinstance(param, Value):
-            self.scalars[param] = Atom(name, param.dtype, divisor=self._divisors.get(param, 1))
-            return [f"{c_type(param.dtype)} {name}"]
+            self.scalars[param] = Atom(
+                Name(name), param.dtype, divisor=self._divisors.get(param, 1)
+            )
+            return [s.Declare(c_type(param.dtype), name)]
         read_only, on_cpu = param.buffer not in self.written, self.vector_access == "unaligned"
         memory = Memory(
             self.out,
@@ -190,14 +207,14 @@ class Schedule(ABC):
             divisor=param.divisor,
             resource=None if read_only else param.buffer,
         )
-        offset, length = f"{name}_offset", f"{name}_length"
+        offset, length = Name(f"{name}_offset"), Name(f"{name}_length")
         self.pointers[param] = PointerArgument(
             memory, offset, length, read_only, on_cpu, param.buffer in self._summed
         )
-        self._offsetting.append(f"{name} += {offset};")
+        self._offsetting.append(s.Assign(Name(name), offset, "+="))
         element = memory.element if read_only else self._aliasing_element(param, memory.element)
-        pointer = f"{memory.space} {element}*{' restrict' * read_only} {name}"
-        return [f"{pointer}, long {offset}, long {length}"]
+        pointer = s.Declare(f"{memory.space} {element}*{' restrict' * read_only}", name)
+        return [pointer, s.Declare("long", offset.text), s.Declare("long", length.text)]
 
     def _aliasing_element(self, root: Root, element: str) -> str:
         """C lets a compiler assume that pointers to different types do not overlap."""
@@ -270,19 +287,19 @@ class Schedule(ABC):
         if location and (location.file, location.line) != self._noted:
             self._noted = (location.file, location.line)
             place = f"{PurePath(location.file).name}:{location.line}"
-            self.out.line(syntax.comment(f"{place}: {location.text.strip()}"))
+            self.out.line(s.Comment(f"{place}: {location.text.strip()}"))
 
-    def _text(self, scalar: Value) -> str:
-        return self.out.atom(self.scalars[scalar]).text
+    def _atom(self, scalar: Value) -> Atom:
+        return self.out.atom(self.scalars[scalar])
 
-    def loop_start(self, start: str) -> str:
+    def loop_start(self, start: Expression) -> Expression:
         """The first value of a variable that a loop changes."""
         return start
 
     def _snapshot(self, value: Value, variable: Atom) -> None:
         divisor = self._divisors.get(value, 1)
         self.scalars[value] = self.out.snapshot(
-            value.dtype, 1, variable.text, value.name, divisor=divisor
+            value.dtype, 1, variable, value.name, divisor=divisor
         )
 
     def _write_loop(self, op: Op) -> None:
@@ -290,7 +307,7 @@ class Schedule(ABC):
         tiles = [carry for carry in op.carries() if carry.param.shape]
         variables = {
             carry: out.variable(
-                carry.param.dtype, 1, self.loop_start(self._text(carry.initial)), carry.param.name
+                carry.param.dtype, 1, self.loop_start(self._atom(carry.initial)), carry.param.name
             )
             for carry in op.carries()
             if not carry.param.shape
@@ -309,7 +326,7 @@ class Schedule(ABC):
                 if home(carry.updated) is not home(carry.param):
                     self.fill(carry.param, carry.updated, Op("yield", [], []))
             for carry, variable in variables.items():
-                out.line(f"{variable} = {self._text(carry.updated)};")
+                out.assign(variable, self._atom(carry.updated))
         for carry, variable in variables.items():
             self._snapshot(carry.result, variable)
 
@@ -317,34 +334,37 @@ class Schedule(ABC):
     def _repeating(self, op: Op, condition: Atom) -> Iterator[None]:
         out = self.out
         if op not in self._waits:
-            with out.block(f"while ({condition})"):
+            with out.block(s.Loop(condition)):
                 yield
             return
-        spins = out.variable(int32, 1, self.loop_start("0"), "spins")
-        with out.block(f"while ({condition} && {spins} < {_MOST_TURNS_ALONE})"):
+        spins = out.variable(int32, 1, self.loop_start(expression(0)), "spins")
+        with out.block(s.Loop(binary("&&", condition, binary("<", spins, _MOST_TURNS_ALONE)))):
             yield
-            same = (f"{self._text(x.param)} == {self._text(x.updated)}" for x in self._waits[op])
-            out.line(f"{spins} += {' && '.join(['alone', *same])};")
-        with out.block(f"if ({condition})"):
-            out.line("atomic_cmpxchg(stalled, 0, program + 1);")
-            out.line("return;")
+            is_idle: Expression = Name("alone")
+            for carry in self._waits[op]:
+                same = binary("==", self._atom(carry.param), self._atom(carry.updated))
+                is_idle = binary("&&", is_idle, same)
+            out.line(s.Assign(spins, is_idle, "+="))
+        with out.when(condition):
+            out.line(s.Evaluate(call("atomic_cmpxchg", Name("stalled"), 0, PROGRAM + 1)))
+            out.line(s.Jump("return"))
 
     @contextmanager
     def _counting(self, op: Op) -> Iterator[int]:
         out, index = self.out, op.blocks[0].params[0]
-        name, kind = out.names.fresh(index.name), c_type(index.dtype)
+        name, kind = Name(out.names.fresh(index.name)), c_type(index.dtype)
         start, stop, step = (out.atom(self.scalars[x]) for x in op.operands[:3])
         if counts_turns := ranges.may_overflow(start, stop, step):
-            turn, turns = out.names.fresh("turn"), ranges.turns(out, start, stop, step)
-            first = f"{c_type(turns.dtype)} {turn} = {self.loop_start('0')}"
-            header = f"for ({first}; {turn} < {turns}; {turn}++)"
+            turn, turns = Name(out.names.fresh("turn")), ranges.turns(out, start, stop, step)
+            first = s.Declare(c_type(turns.dtype), turn.text, self.loop_start(expression(0)))
+            loop = s.For(binary("<", turn, turns), first, s.Increment(turn))
         else:
-            first = f"{kind} {name} = {self.loop_start(start.text)}"
-            test = f"{name} {'<' if step.constant > 0 else '>'} {stop}"
-            header = f"for ({first}; {test}; {name} += {step})"
-        with out.block(header) as depth:
+            first = s.Declare(kind, name.text, self.loop_start(start))
+            test = binary("<" if step.constant > 0 else ">", name, stop)
+            loop = s.For(test, first, s.Assign(name, step, "+="))
+        with out.block(loop) as depth:
             if counts_turns:
-                out.line(f"const {kind} {name} = {ranges.index_text(start, step, turn)};")
+                out.line(s.Declare(f"const {kind}", name.text, ranges.index_at(start, step, turn)))
             divisor = self._divisors.get(index, 1)
             limit = op.operands[1].constant if op.attrs.get("slices") else None
             self.scalars[index] = Atom(name, index.dtype, 1, depth, divisor=divisor, limit=limit)
@@ -356,12 +376,12 @@ class Schedule(ABC):
             for position, result in enumerate(op.results)
             if not result.shape
         }
-        headers = (f"if ({self._text(op.operands[0])})", "else")
-        for header, branch in zip(headers, op.blocks, strict=True):
-            if header != "else" or branch.ops or variables:
-                with self.out.block(header):
+        arms = self.out.block(s.If(self._atom(op.operands[0]))), self.out.otherwise()
+        for arm, branch in zip(arms, op.blocks, strict=True):
+            if branch is op.blocks[0] or branch.ops or variables:
+                with arm:
                     self.write_block(branch)
                     for position, variable in variables.items():
-                        self.out.line(f"{variable} = {self._text(branch.yields[position])};")
+                        self.out.assign(variable, self._atom(branch.yields[position]))
         for position, variable in variables.items():
             self._snapshot(op.results[position], variable)

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-MATRIX_EXTENSION = "cl_intel_subgroup_matrix_multiply_accumulate"
 WIDE_ATOMICS_EXTENSION = "cl_khr_int64_base_atomics"
-FLOAT_ATOMICS_EXTENSION = "cl_ext_float_atomics"
 
 
 @dataclass(frozen=True)
@@ -15,6 +13,8 @@ class DeviceSpec:
     kind: str = "gpu"
     """`cpu` or `gpu`: the schedule that suits it."""
     family: str = "generic"
+    generation: int = 0
+    """In the vendor's own numbering, where its driver tells."""
     vendor: str = ""
     driver: str = ""
     platform: str = ""
@@ -37,25 +37,8 @@ class DeviceSpec:
     timer_tick_ns: float = 1.0
     watchdog: bool = False
     """Whether the system may reset the device when one launch runs for long."""
-
-    @property
-    def is_pocl(self) -> bool:
-        return self.platform.startswith("Portable Computing Language")
-
-    @property
-    def takes_ptx(self) -> bool:
-        return self.platform.startswith("NVIDIA CUDA")
-
-    @property
-    def has_forward_progress(self) -> bool:
-        """Whether a program that has started keeps running while others spin. OpenCL does not
-        say; it holds on CPUs and on these vendors' GPUs, and is known to fail on Apple's."""
-        return self.kind == "cpu" or self.family.startswith(("intel", "amd", "nvidia"))
-
-    @property
-    def resident_programs(self) -> int:
-        """How many programs of any size run at once. Up to 16 of Intel's units share a group."""
-        return max(self.compute_units // (16 if self.family.startswith("intel") else 1), 1)
+    untrusted: frozenset[str] = frozenset()
+    """The target's intrinsics that have not passed their self-test, which no kernel uses."""
 
     @property
     def tick_seconds(self) -> float:
@@ -68,16 +51,3 @@ class DeviceSpec:
     @property
     def has_float16(self) -> bool:
         return "cl_khr_fp16" in self.extensions
-
-    @property
-    def has_matrix_unit(self) -> bool:
-        return MATRIX_EXTENSION in self.extensions and min(self.sub_group_sizes, default=0) in (
-            8,
-            16,
-        )
-
-    @property
-    def shuffle_width(self) -> int | None:
-        """The sub-group size to ask for when work-items exchange values directly."""
-        needed = {"cl_intel_subgroups", "cl_intel_required_subgroup_size"}
-        return 16 if needed <= self.extensions and 16 in self.sub_group_sizes else None

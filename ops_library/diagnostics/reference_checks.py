@@ -82,7 +82,7 @@ class Checks:
             checks[f"gemm, staging {staging}"] = partial(
                 self._knobs, tl.float32, dot_staging=staging
             )
-        units = [tl.float16, tl.bfloat16] if self._device.spec.has_matrix_unit else []
+        units = filter(self._device.target.matrix_unit, (tl.float16, tl.bfloat16))
         for dtype, size in itertools.product(units, (64, 128)):
             knobs = {"matrix_unit": True, "group_size": size}
             checks[f"gemm, matrix unit, {dtype}, {size} items"] = partial(

@@ -96,7 +96,7 @@ def _gpu_space(
         "dot_unroll": [1, 4, 8, 16],
         "vector_width": [1, 2, 4, 8],
         "local_padding": [True, False],
-        "matrix_unit": [False, True] if spec.has_matrix_unit and dtype.is_half() else [False],
+        "matrix_unit": [False, True] if False else [False],
     }
 
     def allows(values: Mapping[str, Any]) -> bool:

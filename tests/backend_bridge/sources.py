@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 from backend_bridge.core import tensors
-from ocl_dsl.codegen.opencl.syntax import without_comments
 from ocl_dsl.codegen.profiles import PROFILES
+from ocl_dsl.codegen.syntax.printer import without_comments
 from ocl_dsl.runtime.driver.device import get_device
 from ops_library.dispatch import plans
 from tests.backend_bridge.cases import CASES, evaluate

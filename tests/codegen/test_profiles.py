@@ -6,7 +6,8 @@ import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
-from ocl_dsl.codegen.profiles import PROFILES, family_of, normalised_name
+from ocl_dsl.codegen.profiles import PROFILES, normalised_name
+from ocl_dsl.codegen.targets.registry import family_of
 from tests import kernels
 
 INTEL, AMD = "Intel(R) Corporation", "Advanced Micro Devices, Inc."

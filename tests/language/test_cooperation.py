@@ -81,7 +81,8 @@ def test_without_fences_each_program_has_a_launch_of_its_own(monkeypatch, kernel
 @pytest.mark.large
 def test_programs_that_all_run_at_once_may_wait_for_later_ones(schedule):
     spec = get_device().spec
-    count = spec.resident_programs if spec.device_fences and spec.has_forward_progress else 1
+    target = get_device().target
+    count = target.machine.cores if spec.device_fences and target.has_forward_progress else 1
     data = np.zeros(2 * count, np.float32)
     meet[(count,)](data, np.zeros(1, np.int32))
     np.testing.assert_array_equal(data[count:], np.roll(np.arange(count), -1))

@@ -12,6 +12,7 @@ from ocl_dsl.codegen.opencl import arithmetic, conversions
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import TRUE, Sum, Term, held_bytes, lanes
 from ocl_dsl.codegen.options import ScheduleOptions
+from ocl_dsl.codegen.syntax.statements import CONTRACTION
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.nodes import Op
 
@@ -76,7 +77,7 @@ def write_dot(
         starts = itertools.accumulate(widths, initial=0)
         runs = [left + start + lanes(width) for start, width in zip(starts, widths, strict=False)]
         for top, down in _blocks(out, rows, micro.rows, limits.get(ROWS), "block"):
-            with out.block(""):
+            with out.block():
                 _micro_kernel(
                     evaluator,
                     dot,
@@ -112,14 +113,14 @@ def _micro_kernel(
         totals[row, run] = out.variable(dtype, run.width, initial, "total")
     # Beside a counter narrower than an address, LLVM spends an instruction on every load.
     steps = out.loop(dot.operands[0].shape[1], "k", micro.unroll, depth, counter_type="ptrdiff_t")
-    with steps as k, out.block(""):
-        out.line("#pragma OPENCL FP_CONTRACT ON")
+    with steps as k, out.block():
+        out.line(CONTRACTION)
         ahead.step(k)
         right = {run: out.atom(element(1, k, run)) for run in runs}
         for row in rows:
             left = out.atom(element(0, row, k))
             for run in runs:
                 a, b = left.widened(run.width), right[run].widened(run.width)
-                out.line(arithmetic.multiply_add(totals[row, run].text, a, b, dtype, run.width))
+                out.line(arithmetic.multiply_add(totals[row, run], a, b, dtype, run.width))
     for (row, run), total in totals.items():
         write((Coordinate(row), Coordinate(run)), total)

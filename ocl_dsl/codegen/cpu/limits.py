@@ -6,6 +6,7 @@ from ocl_dsl.codegen.evaluator import Coordinate, Evaluator
 from ocl_dsl.codegen.opencl import arithmetic
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import Atom, Sum, as_sum, constant
+from ocl_dsl.codegen.syntax.expressions import Cast, binary, select
 from ocl_dsl.ir.types import Shape, int32
 from ocl_dsl.passes.extents import Cutoff
 
@@ -20,23 +21,24 @@ def limits_of(evaluator: Evaluator, cutoffs: Iterable[Cutoff], shape: Shape) -> 
 def limit_of(evaluator: Evaluator, cutoff: Cutoff, extent: int) -> Sum:
     first, left = _first_and_room(evaluator, cutoff)
     # An index that wraps is below the stop again, so then everything matters.
-    whole = f"(uint){left} > {extent} || {first} > {int32.highest - extent}"
-    text = f"{whole} ? {extent} : {left}"
-    return as_sum(evaluator.out.snapshot(int32, 1, text, "limit", limit=extent + 1))
+    wraps = binary(">", first, int32.highest - extent)
+    form = select(binary("||", binary(">", Cast("uint", left), extent), wraps), extent, left)
+    return as_sum(evaluator.out.snapshot(int32, 1, form, "limit", limit=extent + 1))
 
 
 def count_within(evaluator: Evaluator, cutoff: Cutoff, extent: int) -> Sum:
     """How many leading elements are sure to be below the stop."""
     left = _first_and_room(evaluator, cutoff)[1]
-    text = f"(uint){left} > {extent} ? {extent} : {left}"
-    return as_sum(evaluator.out.snapshot(int32, 1, text, "count", limit=extent + 1))
+    form = select(binary(">", Cast("uint", left), extent), extent, left)
+    return as_sum(evaluator.out.snapshot(int32, 1, form, "count", limit=extent + 1))
 
 
 def _first_and_room(evaluator: Evaluator, cutoff: Cutoff) -> tuple[Atom, Atom]:
     out = evaluator.out
     first = out.atom(evaluator.value(cutoff.index, (Coordinate(),) * len(cutoff.index.shape)))
     stop = out.atom(evaluator.value(cutoff.stop, ()))
-    return first, out.snapshot(int32, 1, f"{stop} > {first} ? (uint){stop} - {first} : 0")
+    room = select(binary(">", stop, first), Cast("uint", stop) - first, 0)
+    return first, out.snapshot(int32, 1, room)
 
 
 def rounded_up(out: Emitter, limit: Sum, multiple: int, extent: int) -> Sum:

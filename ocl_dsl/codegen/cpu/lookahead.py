@@ -10,6 +10,8 @@ from typing import NamedTuple
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Environment, Evaluator
 from ocl_dsl.codegen.opencl import arithmetic
 from ocl_dsl.codegen.opencl.terms import ZERO, Sum, Term, as_sum
+from ocl_dsl.codegen.syntax.expressions import Cast, Name, binary, call, select
+from ocl_dsl.codegen.syntax.statements import Declare, Evaluate, Increment
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Block, Op, Value
@@ -129,19 +131,20 @@ class Lookahead:
         self._kernel, self._out, self._tiles = kernel, kernel.out, tiles
         self._depth = dot.operands[0].shape[1]
         self._streams = [(x, _in_next_turn(kernel, x)) for x in streams]
-        self._done = kernel.out.variable(int32, 1, "0", "tiles_done") if streams else None
-        self._requests: list[tuple[str, int]] = []
+        self._done = kernel.out.variable(int32, 1, 0, "tiles_done") if streams else None
+        self._requests: list[tuple[Name, int]] = []
 
     def begin_tile(self) -> None:
         if self._done is not None:
-            number = as_sum(self._out.snapshot(int32, 1, f"{self._done}++"))
+            number = as_sum(self._out.snapshot(int32, 1, self._done))
+            self._out.line(Increment(self._done))
             self._requests = [
                 (start, max(stream.row_bytes // self._depth, 1))
                 for stream, early in self._streams
                 for start in self._row_starts(stream, early, number)
             ]
 
-    def _row_starts(self, stream: Stream, early: Evaluator, tile: Sum) -> Iterator[str]:
+    def _row_starts(self, stream: Stream, early: Evaluator, tile: Sum) -> Iterator[Name]:
         """For rows that will not be used stands the buffer's start, which soon is no burden."""
         out, (access, axis, loop, _) = self._out, stream
         each = min(cdiv(stream.rows, self._tiles), _MOST_ROWS)
@@ -154,16 +157,18 @@ class Lookahead:
             arithmetic.compare(out, "lt", tile * each, stream.rows),
             out.atom(early.operand(access, 1, places[0])),
         )
-        base = self._kernel.pointers[access.attrs["root"]].memory.name
+        memory = self._kernel.pointers[access.attrs["root"]].memory
         for at in places:
             name, index = out.names.fresh("ahead"), out.atom(early.operand(access, 0, at))
-            out.line(f"const size_t {name} = (size_t)({base} + ({is_due} ? {index} : 0));")
-            yield name
+            address = Cast("size_t", memory.address(select(is_due, index, 0)))
+            out.line(Declare("const size_t", name, address))
+            yield Name(name)
 
     def step(self, k: Sum) -> None:
         """A prefetch never faults, wherever it points."""
         if self._requests:
             turn = self._out.atom(k)
-            with self._out.block(f"if ({turn} % {_STEPS_PER_REQUEST} == 0)"):
+            with self._out.when(binary("==", turn % _STEPS_PER_REQUEST, 0)):
                 for start, step in self._requests:
-                    self._out.line(f"__builtin_prefetch((void*)({start} + {turn} * {step}), 0, 2);")
+                    address = Cast("void*", start + turn * step)
+                    self._out.line(Evaluate(call("__builtin_prefetch", address, 0, 2)))

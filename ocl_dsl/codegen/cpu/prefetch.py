@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from ocl_dsl.codegen.evaluator import Coordinates, Environment, Evaluator
 from ocl_dsl.codegen.opencl.terms import Term, as_sum
+from ocl_dsl.codegen.syntax.expressions import Cast, call
+from ocl_dsl.codegen.syntax.statements import Evaluate
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Function, Op, Value
 from ocl_dsl.passes.indexing import IndexAnalysis
@@ -138,6 +140,6 @@ def write(kernel: Environment, request: Request, at: Coordinates) -> None:
     first = tuple(x._replace(position=x.position.lane(0)) for x in at)
     index = as_sum(_Ahead(kernel, request).value(access.operands[0], first))
     memory = kernel.pointers[access.attrs["root"]].memory
-    address = f"(const void*)(size_t)({memory.name} + ({memory.place(index)}))"
+    address = Cast("const void*", Cast("size_t", memory.address(memory.place(index))))
     writes = access.opcode == "store"
-    kernel.out.line(f"__builtin_prefetch({address}, {int(writes)}, {3 if writes else 2});")
+    kernel.out.line(Evaluate(call("__builtin_prefetch", address, int(writes), 3 if writes else 2)))

@@ -26,7 +26,7 @@ def write_reduction(
     vector_axis = inner_axis(shape) if vector_axis is None else vector_axis
     kept = sorted((a for a in range(len(shape)) if a != axis), key=lambda a: a == vector_axis)
     for at in nest(evaluator.out, shape, kept, vector_axis, width, {}):
-        with evaluator.out.block(""):
+        with evaluator.out.block():
             line = _Line(evaluator, op, at)
             totals = line.reduce(width if axis == vector_axis else 1)
             write(at[:axis] + at[axis + 1 :], totals)
@@ -40,7 +40,7 @@ def write_scan(
     kept = (axis for axis in range(len(shape)) if axis != op.attrs["axis"])
     order = sorted(kept, key=lambda axis: axis == vector_axis)
     for at in nest(evaluator.out, shape, order, vector_axis, width, {}):
-        with evaluator.out.block(""):
+        with evaluator.out.block():
             _Line(evaluator, op, at).scan(write)
 
 
@@ -74,26 +74,26 @@ class _Line:
 
     def scan(self, write: Callable[[Coordinates, Sequence[Term]], None]) -> None:
         out, held = self._evaluator.out, self._outer_width
-        bank = [out.variable(x.dtype, held, "0", "total") for x in self._op.operands]
-        with out.loop(self._op.operands[0].shape[self._axis], "s") as turn, out.block(""):
+        bank = [out.variable(x.dtype, held, 0, "total") for x in self._op.operands]
+        with out.loop(self._op.operands[0].shape[self._axis], "s") as turn, out.block():
             write(self._along(turn), self._accumulate(bank, turn, turn))
 
     def _accumulate(self, bank: Sequence[Atom], turn: Sum, position: Sum) -> list[Term]:
         out, values = self._evaluator.out, self._values(position)
         first = arithmetic.compare(out, "eq", turn, 0)
-        old = [out.snapshot(x.dtype, x.width, x.text) for x in bank]
+        old = [out.snapshot(x.dtype, x.width, x) for x in bank]
         new = reduction.accumulated(self._evaluator, self._op, old, values, first)
         for variable, value in zip(bank, new, strict=True):
-            out.line(f"{variable} = {out.atom(value).widened(variable.width)};")
+            out.assign(variable, out.atom(value).widened(variable.width))
         return new
 
     def _whole_vectors(self, turns: int, copies: int, width: int) -> list[Term]:
         out, held = self._evaluator.out, max(width, self._outer_width)
         banks = [
-            [out.variable(x.dtype, held, "0", "total") for x in self._op.operands]
+            [out.variable(x.dtype, held, 0, "total") for x in self._op.operands]
             for _ in range(copies)
         ]
-        with out.loop(turns, "r") as turn, out.block(""):
+        with out.loop(turns, "r") as turn, out.block():
             for copy, bank in enumerate(banks):
                 self._accumulate(bank, turn, (turn * copies + copy) * width + lanes(width))
         totals: list[Term] = list(banks[0])

@@ -20,6 +20,7 @@ from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.syntax.statements import Declare
 from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
 from ocl_dsl.passes import pipeline
@@ -43,14 +44,14 @@ def generate(
     schedule = _CpuSchedule(function, spec, options)
     schedule.write_block(function.body)
     resources = Resources(1, 0, schedule.private_bytes, schedule.scratch_bytes)
-    return schedule.assemble(resources, takes_tickets=_gains_from_tickets(function, spec))
+    takes_tickets = schedule.out.target.shares_grids_unevenly and _is_worth_a_ticket(function)
+    return schedule.assemble(resources, takes_tickets=takes_tickets)
 
 
-def _gains_from_tickets(function: Function, spec: DeviceSpec) -> bool:
-    """PoCL gives its first thread a whole share of a small grid, however uneven the programs."""
+def _is_worth_a_ticket(function: Function) -> bool:
     dots = (op for op in function.body.walk() if op.opcode == "dot")
     work = sum(math.prod(op.result.shape) * op.operands[0].shape[1] for op in dots)
-    return spec.is_pocl and spec.kind == "cpu" and work >= _WORTH_A_TICKET
+    return work >= _WORTH_A_TICKET
 
 
 def _slice_depth(dot: Op) -> int:
@@ -70,16 +71,14 @@ class _CpuSchedule(Schedule):
         self._tiles: dict[Value, tuple[Memory, RowMajor | Panels]] = {}
         self._guess = IndexAnalysis(guess=True)
         self._limits = DotLimits(self, function, self._micro_kernel)
-        # OpenCL's own `prefetch` does nothing there, and other drivers may lack Clang's.
-        asks = spec.is_pocl and self._width > 1
+        # OpenCL's own `prefetch` does nothing on a CPU.
+        asks = self.out.target.has_clang_builtins and self._width > 1
         self._prefetches = prefetch.plan(function, self.plan.stored) if asks else {}
         self._streams = lookahead.plan(function.body) if asks else {}
         dots = [op for op in function.body.walk() if op.opcode == "dot"]
         self._dot_of = {operand: dot for dot in dots for operand in dot.operands[:2]}
         self._dot_into = {self.plan.home(dot.result): dot for dot in dots}
-        if "cl_intel_vec_len_hint" in spec.extensions:
-            # A group has one work-item, and Intel's vectoriser crashes on some of our vector code.
-            self.attributes.append("intel_vec_len_hint(1)")
+        self.attributes += self.out.target.single_item_attributes()
 
     def declare(self, value: Value) -> None:
         memory = Memory(self.out, self.out.names.fresh(value.name or "tile"), value.dtype)
@@ -89,8 +88,7 @@ class _CpuSchedule(Schedule):
             self.in_scratch(memory, form.size)
             return
         self.private_bytes += form.size * memory.itemsize
-        aligned = f"__attribute__((aligned({ALIGNED_BYTES})))"
-        self.out.line(f"{memory.element} {memory.name}[{form.size}] {aligned};")
+        self.out.line(Declare(memory.element, memory.name, None, form.size, ALIGNED_BYTES))
 
     def _form(self, value: Value) -> RowMajor | Panels:
         if value.op is None or value.op.opcode != "pack":
@@ -201,7 +199,7 @@ class _CpuSchedule(Schedule):
         def write(at: Coordinates, totals: Sequence[Term]) -> None:
             for position, total in enumerate(totals):
                 if scalars:
-                    self.out.line(f"{scalars[position]} = {self.out.atom(total)};")
+                    self.out.assign(scalars[position], self.out.atom(total))
                 else:
                     self._write(op.results[position], at, total)
 
@@ -219,7 +217,7 @@ class _CpuSchedule(Schedule):
         result = self.out.variable(op.result.dtype, 1, None, op.result.name)
         with self.out.phase():
             value = Evaluator(self, op, InteriorFacts()).value(op.result, ())
-            self.out.line(f"{result} = {self.out.atom(value)};")
+            self.out.assign(result, self.out.atom(value))
         return result
 
     def finished(self, value: Value) -> None:

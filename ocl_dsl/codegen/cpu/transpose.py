@@ -8,6 +8,8 @@ from ocl_dsl.codegen.cpu.loops import steps_within
 from ocl_dsl.codegen.evaluator import Coordinate, Coordinates, Evaluator
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, c_type, lanes
+from ocl_dsl.codegen.syntax.expressions import Expression, Name, call, vector
+from ocl_dsl.codegen.syntax.statements import Declare
 from ocl_dsl.ir.nodes import Value
 
 
@@ -32,14 +34,14 @@ def fill_transposed(
     with (
         squares(1 - read_axis) as across,
         squares(read_axis) as along,
-        out.block("") as depth,
+        out.block() as depth,
     ):
-        square = out.names.fresh("square")
-        out.line(f"{c_type(source.dtype, width)} {square}[{width}];")
+        square = Name(out.names.fresh("square"))
+        out.line(Declare(c_type(source.dtype, width), square.text, length=width))
         with out.loop(width, "row", unroll=width if evaluator.facts else 1) as row:
             line = evaluator.value(source, at(along * width + lanes(width), across * width + row))
-            out.line(f"{square}[{out.atom(row)}] = {out.atom(line).widened(width)};")
-        rows = [Atom(f"{square}[{i}]", source.dtype, width, depth) for i in range(width)]
+            out.assign(square.at(out.atom(row)), out.atom(line).widened(width))
+        rows = [Atom(square.at(i), source.dtype, width, depth) for i in range(width)]
         for i, column in enumerate(_transposed(out, rows)):
             write(at(along * width + i, across * width + lanes(width)), column)
 
@@ -58,10 +60,10 @@ def _transposed(out: Emitter, rows: list[Atom]) -> list[Atom]:
 
 def _shuffled(out: Emitter, left: Atom, right: Atom, picks: list[int]) -> Atom:
     width = left.width
-    if out.spec.is_pocl:
+    if out.target.has_clang_builtins:
         # Given single lanes, LLVM merges all the steps, into four times as many instructions.
-        text = f"__builtin_shufflevector({left}, {right}, {', '.join(map(str, picks))})"
+        form: Expression = call("__builtin_shufflevector", left, right, *picks)
     else:
-        chosen = ((left, right)[x // width].lane(x % width).text for x in picks)
-        text = f"({c_type(left.dtype, width)})({', '.join(chosen)})"
-    return out.snapshot(left.dtype, width, text)
+        chosen = ((left, right)[x // width].lane(x % width) for x in picks)
+        form = vector(c_type(left.dtype, width), chosen)
+    return out.snapshot(left.dtype, width, form)

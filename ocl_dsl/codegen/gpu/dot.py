@@ -8,6 +8,8 @@ from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, longest_run, slots
 from ocl_dsl.codegen.opencl import arithmetic, conversions
 from ocl_dsl.codegen.opencl.memory import Memory
 from ocl_dsl.codegen.opencl.terms import Sum, lanes
+from ocl_dsl.codegen.syntax.expressions import call
+from ocl_dsl.codegen.syntax.statements import CONTRACTION
 from ocl_dsl.ir.nodes import Op
 
 
@@ -42,18 +44,18 @@ def write_dot(
                 held.write(depth * axis.slots + at.slot, conversions.cast(out, found, totals.dtype))
         return held
 
-    with out.loop(whole // chunk, "k", max(unroll // chunk, 1)) as turn, out.block(""):
+    with out.loop(whole // chunk, "k", max(unroll // chunk, 1)) as turn, out.block():
         a, b = (fragment(side, axis, turn * chunk) for side, axis in enumerate(layout))
         with (
             out.loop(chunk, "d", chunk) as depth,
             out.loop(rows, "row", rows * in_registers) as row,
             out.loop(columns, "column", columns * in_registers) as column,
         ):
-            total = totals.read_text(row * columns + column)
-            x, y = a.read_text(depth * rows + row), b.read_text(depth * columns + column)
+            total = totals.reading(row * columns + column)
+            x, y = a.reading(depth * rows + row), b.reading(depth * columns + column)
             if totals.dtype.is_floating() and out.spec.kind == "gpu":
-                out.line(f"{total} = fma({x}, {y}, {total});")
+                out.assign(total, call("fma", x, y, total))
             else:
-                with out.block(""):
-                    out.line("#pragma OPENCL FP_CONTRACT ON")
+                with out.block():
+                    out.line(CONTRACTION)
                     out.line(arithmetic.multiply_add(total, x, y, totals.dtype, 1))

@@ -7,6 +7,7 @@ from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, slots
 from ocl_dsl.codegen.opencl import arithmetic
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import TRUE, ZERO, Atom, Sum, as_sum, lanes
+from ocl_dsl.codegen.syntax.expressions import binary, call
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir.types import int1, int32
 
@@ -25,10 +26,10 @@ class Group:
     def __init__(self, out: Emitter, size: int, width: int) -> None:
         self.out, self.size, self.width = out, size, width
         self._column = self.local_id = out.snapshot(
-            int32, 1, "get_local_id(0)", "item", limit=width
+            int32, 1, call("get_local_id", 0), "item", limit=width
         )
         if width < size:
-            self._row = out.snapshot(int32, 1, "get_local_id(1)", "item", limit=size // width)
+            self._row = out.snapshot(int32, 1, call("get_local_id", 1), "item", limit=size // width)
             self.local_id = out.atom(as_sum(self._row) * width + as_sum(self._column), "item")
 
     def place(self, axis: AxisLayout) -> Sum:
@@ -45,7 +46,7 @@ class Group:
             return ZERO
         if count == number.limit:
             return as_sum(number)
-        text = f"{number} >> {stride.bit_length() - 1} & {count - 1}"
+        text = number >> stride.bit_length() - 1 & count - 1
         return as_sum(self.out.temp(int32, 1, text, [], "place", limit=count))
 
     def coordinates(
@@ -57,7 +58,7 @@ class Group:
             start = self._run_start(axis, turn)
             if axis.is_padded:
                 last = axis.extent - axis.run
-                text = f"min({out.atom(start)}, {last})"
+                text = call("min", out.atom(start), last)
                 start = as_sum(out.temp(int32, 1, text, [start], divisor=axis.run, limit=last + 1))
             with out.loop(axis.run // width, "step", axis.run) as step:
                 within = step * width + lanes(width)
@@ -96,7 +97,7 @@ class Group:
         tests = [self.is_real(axis, c) for axis, c in zip(layout, at, strict=True)]
         if replicas := self.size - 1 - sum(axis.id_bits for axis in layout):
             tests.append(
-                self.out.temp(int1, 1, f"({self.local_id} & {replicas}) == 0", [], "owner")
+                self.out.temp(int1, 1, binary("==", self.local_id & replicas, 0), [], "owner")
             )
         return arithmetic.both(self.out, *tests)
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from ocl_dsl.codegen.opencl.syntax import Compound, Phase, Statement
+from ocl_dsl.codegen.syntax.statements import Body, Loop, Phase
 from ocl_dsl.integers import round_up
 
 ALIGNED_BYTES = 16
@@ -22,7 +22,7 @@ class SharedArray:
         return self.start < other.start + other.nbytes and other.start < self.start + self.nbytes
 
 
-def allocate(body: list[Statement], arrays: list[SharedArray], limit: int) -> list[SharedArray]:
+def allocate(body: Body, arrays: list[SharedArray], limit: int) -> list[SharedArray]:
     """Place the local arrays, reusing the space of dead ones. Return those that do not fit."""
     lives = _lifetimes(body)
     placed: list[SharedArray] = []
@@ -39,23 +39,24 @@ def allocate(body: list[Statement], arrays: list[SharedArray], limit: int) -> li
     return unplaced
 
 
-def _lifetimes(body: list[Statement]) -> dict[Hashable, tuple[int, int]]:
+def _lifetimes(body: Body) -> dict[Hashable, tuple[int, int]]:
     """From an array's write to its last use, and through any loop that it was written before."""
     lives: dict[Hashable, tuple[int, int]] = {}
     clock = 0
 
-    def visit(statements: list[Statement]) -> None:
+    def visit(statements: Body) -> None:
         nonlocal clock
         for statement in statements:
             if isinstance(statement, Phase):
                 clock += 1
                 for resource in statement.reads | statement.writes:
                     lives[resource] = (lives.get(resource, (clock, clock))[0], clock)
-            elif isinstance(statement, Compound):
+            elif statement.bodies():
                 entry = clock
-                visit(statement.body)
+                for inner in statement.bodies():
+                    visit(inner)
                 for resource, (first, last) in lives.items():
-                    if statement.is_loop and first <= entry < last:
+                    if isinstance(statement, Loop) and first <= entry < last:
                         lives[resource] = (first, clock)
 
     visit(body)

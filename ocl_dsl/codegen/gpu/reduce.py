@@ -9,6 +9,8 @@ from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, slots
 from ocl_dsl.codegen.opencl import arithmetic
 from ocl_dsl.codegen.opencl.memory import Memory
 from ocl_dsl.codegen.opencl.terms import TRUE, Atom, Sum, Term, as_sum, constant, held_bytes
+from ocl_dsl.codegen.syntax.expressions import Name, binary, call, expression
+from ocl_dsl.codegen.syntax.statements import Declare, For, Increment
 from ocl_dsl.ir.nodes import Op
 from ocl_dsl.ir.types import DType, int1, int32
 
@@ -62,19 +64,20 @@ class Reduction:
         out, (total,), size = self._out, self._totals, self._group.size
         partials = self._shared("partials", total.dtype, slots(self._kept) * size)
         with out.phase():
-            sub_group = as_sum(out.snapshot(int32, 1, "get_sub_group_id()", limit=size))
+            sub_group = as_sum(out.snapshot(int32, 1, call("get_sub_group_id"), limit=size))
             for slot in self._slots():
                 partial = out.snapshot(
-                    total.dtype, 1, f"sub_group_reduce_add({total.read_text(slot)})"
+                    total.dtype, 1, call("sub_group_reduce_add", total.reading(slot))
                 )
-                with out.block("if (get_sub_group_local_id() == 0)"):
+                with out.when(binary("==", call("get_sub_group_local_id"), 0)):
                     partials.write(slot * size + sub_group, partial)
         with out.phase():
             for slot in self._slots():
                 total.write(slot, partials.read(slot * size))
-                name = out.names.fresh("sub_group")
-                header = f"for (int {name} = 1; {name} < get_num_sub_groups(); {name}++)"
-                with out.block(header) as depth:
+                name = Name(out.names.fresh("sub_group"))
+                test = binary("<", name, call("get_num_sub_groups"))
+                loop = For(test, Declare("int", name.text, expression(1)), Increment(name))
+                with out.block(loop) as depth:
                     other = as_sum(Atom(name, int32, depth=depth, limit=size))
                     both = self._snapshots([total], slot), [partials.read(slot * size + other)]
                     self._write([total], slot, evaluator.combine(self._op.blocks[0], *both))
@@ -103,12 +106,16 @@ class Reduction:
     def _shuffle(self, evaluator: Evaluator, done: int) -> None:
         out, distance = self._out, done * self._axis.stride
         with out.phase():
-            upper = out.temp(int1, 1, f"({self._group.local_id} & {distance}) != 0", [])
+            upper = out.temp(int1, 1, binary("!=", self._group.local_id & distance, 0), [])
             busy = self._is_busy(self._first_place(done * 2) + done)
             for slot in self._slots():
                 own = self._snapshots(self._totals, slot)
                 other = [
-                    out.snapshot(x.dtype, 1, f"intel_sub_group_shuffle_xor({x}, {distance}u)")
+                    out.snapshot(
+                        x.dtype,
+                        1,
+                        call("intel_sub_group_shuffle_xor", out.atom(x), Name(f"{distance}u")),
+                    )
                     for x in own
                 ]
                 low = reduction.choose(evaluator, upper, other, own)
@@ -129,7 +136,7 @@ class Reduction:
         with out.phase():
             distance = done * self._axis.stride
             bits = (radix - 1) * distance
-            first = as_sum(out.temp(int32, 1, f"{item} & ~{bits}", [], limit=size - bits))
+            first = as_sum(out.temp(int32, 1, item & Name(f"~{bits}"), [], limit=size - bits))
             for slot in self._slots():
                 totals: Sequence[Term] = self._snapshots(partials, slot * size + first)
                 for peer in range(1, radix):
@@ -158,7 +165,7 @@ class Reduction:
             yield slot
 
     def _snapshots(self, arrays: list[Memory], index: Sum) -> list[Term]:
-        return [self._out.snapshot(x.dtype, index.width, x.read_text(index)) for x in arrays]
+        return [self._out.snapshot(x.dtype, index.width, x.reading(index)) for x in arrays]
 
     def _write(self, arrays: list[Memory], index: Sum, values: Sequence[Term]) -> None:
         for array, value in zip(arrays, values, strict=True):

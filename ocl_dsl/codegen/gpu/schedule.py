@@ -17,6 +17,8 @@ from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.syntax.expressions import Cast, Expression, Name, expression
+from ocl_dsl.codegen.syntax.statements import Declare
 from ocl_dsl.errors import OutOfResources
 from ocl_dsl.integers import cdiv, next_power_of_2, previous_power_of_2, row_major_strides
 from ocl_dsl.ir.nodes import Function, Op, Value
@@ -96,28 +98,21 @@ class _GpuSchedule(Schedule):
 
     def finish(self) -> KernelProgram:
         barriers.insert_barriers(self.out.body)
-        if self.out.spec.is_pocl and self.out.spec.driver.startswith(("5.", "6.")):
-            barriers.open_branches(self.out.body)
-        if self.out.spec.is_pocl:
-            barriers.close_regions(self.out.body)
-            barriers.double_barriers(self.out.body)
+        self.out.target.mend_barriers(self.out.body)
         size = max((array.start + array.nbytes for _, array in self._local), default=0)
-        declarations = [f"__local float4 arena[{cdiv(size, local_memory.ALIGNED_BYTES)}];"] * bool(
-            size
-        )
+        arena = Declare("__local float4", "arena", length=cdiv(size, local_memory.ALIGNED_BYTES))
+        declarations = [arena] * bool(size)
         for memory, array in self._local:
             pointer = f"__local {memory.element}*"
-            start = f"({pointer})(arena + {array.start // local_memory.ALIGNED_BYTES})"
-            declarations.append(f"{pointer} const {memory.name} = {start};")
+            start = Cast(pointer, Name(arena.name) + array.start // local_memory.ALIGNED_BYTES)
+            declarations.append(Declare(f"{pointer} const", memory.name, start))
         if self._sub_group_size:
-            self.attributes.append(f"intel_reqd_sub_group_size({self._sub_group_size})")
+            self.attributes += self.out.target.sub_group_attributes(self._sub_group_size)
         resources = Resources(self._group.size, size, self._private_bytes, self.scratch_bytes)
         return self.assemble(resources, self._group.width, declarations)
 
-    def loop_start(self, start: str) -> str:
-        """PoCL keeps one copy of a variable that all work-items agree on, and may then update it
-        once for each of them. A zero made from the id hides their agreement."""
-        return f"{start} - ({self._group.local_id} >> 16)" if self.out.spec.is_pocl else start
+    def loop_start(self, start: Expression) -> Expression:
+        return self.out.target.loop_start(start, self._group.local_id)
 
     def _group_width(self) -> int:
         """That of a product's layout. Only in a single row is the order of sub-groups certain."""
@@ -135,13 +130,15 @@ class _GpuSchedule(Schedule):
             dot.result.shape, self._group_size, self._width, self.options.dot_rows
         )
 
-    def _private_array(self, hint: str, dtype: DType, size: int, initial: str = "") -> Memory:
+    def _private_array(self, hint: str, dtype: DType, size: int, zeroed: bool = False) -> Memory:
         memory = Memory(self.out, self.out.names.fresh(hint), dtype, vectors="never")
         if (self._private_bytes + size * memory.itemsize) * self._group.size > PRIVATE_LIMIT:
-            self.in_scratch(memory, size * self._group.size, f" + {self._group.local_id} * {size}")
+            self.in_scratch(memory, size * self._group.size, self._group.local_id * size)
         else:
             self._private_bytes += size * memory.itemsize
-            self.out.line(f"{memory.element} {memory.name}[{size}]{initial};")
+            self.out.line(
+                Declare(memory.element, memory.name, expression(0) if zeroed else None, size)
+            )
         return memory
 
     def _shared_array(self, hint: str, dtype: DType, size: int, *, compact: bool = False) -> Memory:
@@ -173,7 +170,7 @@ class _GpuSchedule(Schedule):
             self._declare_shared(value)
             return
         # A reduction looks at its totals before it first writes them, though it ignores them.
-        size, initial = slots(self._layout(value)), " = {0}" * (value.opcode == "reduce")
+        size, initial = slots(self._layout(value)), value.opcode == "reduce"
         self._registers[value] = self._private_array(
             value.name or "tile", value.dtype, size, initial
         )
@@ -258,7 +255,7 @@ class _GpuSchedule(Schedule):
     def combine(self, op: Op) -> None:
         out, spec = self.out, self.out.spec
         totals = [
-            self._registers[x] if x.shape else self._private_array(x.name, x.dtype, 1, " = {0}")
+            self._registers[x] if x.shape else self._private_array(x.name, x.dtype, 1, True)
             for x in op.results
         ]
         reduction = Reduction(self._group, op, self._layout(op), totals, self._shared_array)
@@ -272,14 +269,14 @@ class _GpuSchedule(Schedule):
                 out.c_standard = spec.c_standard
             reduction.sum_by_sub_group(evaluator)
         else:
-            width = spec.shuffle_width and (self._sub_group_size or spec.shuffle_width)
+            width = 16 * (16 in out.target.shuffle_widths)
             shuffle_width = width if width and reduction.can_shuffle(width) else 0
             self._sub_group_size = self._sub_group_size or shuffle_width
             reduction.across_items(evaluator, shuffle_width)
         for result, total in zip(op.results, totals, strict=True):
             if not result.shape:
                 self.scalars[result] = out.snapshot(
-                    result.dtype, 1, total.read_text(ZERO), result.name
+                    result.dtype, 1, total.reading(ZERO), result.name
                 )
 
     def scalar_from_memory(self, op: Op) -> Term:
@@ -290,5 +287,5 @@ class _GpuSchedule(Schedule):
             cell.write(ZERO, Evaluator(self, op, InteriorFacts()).value(value, ()))
         result = out.variable(value.dtype, 1, None, value.name)
         with out.phase():
-            out.line(f"{result} = {cell.read_text(ZERO)};")
+            out.assign(result, cell.reading(ZERO))
         return result

@@ -11,6 +11,10 @@ from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout
 from ocl_dsl.codegen.opencl.memory import Memory
 from ocl_dsl.codegen.opencl.terms import Sum, lanes
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.syntax import printer
+from ocl_dsl.codegen.syntax.expressions import Name
+from ocl_dsl.codegen.syntax.statements import Declare
+from ocl_dsl.codegen.targets.intel import XMX_EXTENSION
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.nodes import Op
 from ocl_dsl.ir.types import bfloat16, float32
@@ -26,7 +30,7 @@ def sub_group_size(spec: DeviceSpec) -> int:
 def accepts(dot: Op, spec: DeviceSpec, group_size: int) -> bool:
     (rows, depth), columns = dot.operands[0].shape, dot.result.shape[1]
     return (
-        spec.has_matrix_unit
+        XMX_EXTENSION in spec.extensions
         and dot.operands[0].dtype.is_half()
         and group_size >= sub_group_size(spec)
         and not (rows % ROWS or depth % DEPTH or columns == 1)
@@ -70,12 +74,12 @@ def write_dot(
             start = row.position.uniform * a_pitch + turn * DEPTH + lane * share
             shares = ", ".join(read_a(start + i * a_pitch) for i in range(ROWS))
             left = out.names.fresh("a")
-            out.line(f"const {a_type} {left} = ({a_type})({shares});")
+            out.line(Declare(f"const {a_type}", left, Name(f"({a_type})({shares})")))
             for column in group.coordinates(tile[1], 1):
                 right = read_b(column.position * b_pitch + turn * DEPTH)
                 index = (row.slot.uniform + lanes(ROWS)) * tile[1].slots + column.slot
-                call = f"{builtin}({left}, {right}, {totals.read_text(index)})"
-                totals.write(index, out.snapshot(float32, ROWS, call))
+                call = f"{builtin}({left}, {right}, {printer.text(totals.reading(index))})"
+                totals.write(index, out.snapshot(float32, ROWS, Name(call)))
 
 
 def _bits(memory: Memory, count: int) -> Callable[[Sum], str]:
@@ -84,7 +88,7 @@ def _bits(memory: Memory, count: int) -> Callable[[Sum], str]:
     packed = {1: "short", 2: "int", DEPTH: "int8"}[count]
 
     def read(index: Sum) -> str:
-        address = f"({memory.name} + ({memory.place(index)}))"
+        address = f"({memory.name} + ({printer.text(memory.place(index))}))"
         if count == DEPTH:
             return f"vload8(0, ({memory.space} int*){address})"
         return f"*({memory.space} {packed}*){address}"

@@ -4,9 +4,12 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ocl_dsl.codegen.opencl import conversions, elementary, pocl_math, rounding
+from ocl_dsl.codegen.opencl import conversions, elementary, rounding
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, as_sum, c_type, constant, literal
+from ocl_dsl.codegen.syntax import expressions as e
+from ocl_dsl.codegen.syntax.statements import Assign
+from ocl_dsl.codegen.targets.builtin import Builtin
 from ocl_dsl.ir.nodes import BITWISE, COMPARISONS, Op
 from ocl_dsl.ir.types import DType, computed_as, float32, int1, int32, int64, integer_type
 
@@ -28,6 +31,7 @@ _SYMBOLS = {
     "eq": "==",
     "ne": "!=",
 }
+_ORDERS = {"min": "<", "max": ">"}
 
 
 def elementwise(out: Emitter, op: Op, operands: Sequence[Term]) -> Term:
@@ -47,12 +51,15 @@ def elementwise(out: Emitter, op: Op, operands: Sequence[Term]) -> Term:
     if mended:
         name = rounding.name_for(out, name, width)
     if name == "ldexp":
-        arguments[1] = f"convert_{c_type(int32, width)}_sat({arguments[1]})"
-    name = pocl_math.name_for(out, name, computed_as(dtype), width)
+        arguments[1] = e.call(f"convert_{c_type(int32, width)}_sat", arguments[1])
     if computed_as(dtype) is float32:
         name = elementary.name_for(out, name, width)
-    call = f"{name}({', '.join(arguments)})"
-    return out.temp(dtype, width, conversions.rounded(out, call, dtype, width), operands, hint)
+    called = _call(out, name, dtype, width, *arguments)
+    return out.temp(dtype, width, conversions.rounded(out, called, dtype, width), operands, hint)
+
+
+def _call(out: Emitter, name: str, dtype: DType, width: int, *arguments: e.Expression) -> e.Call:
+    return out.call(out.target.math(name, c_type(dtype), width) or Builtin(name), *arguments)
 
 
 def select(out: Emitter, condition: Atom, x: Term, y: Term, hint: str = "") -> Term:
@@ -61,8 +68,8 @@ def select(out: Emitter, condition: Atom, x: Term, y: Term, hint: str = "") -> T
     a, b = out.atom(x), out.atom(y)
     width = max(condition.width, a.width, b.width)
     test = conversions.mask_for(condition, a.dtype, width)
-    text = f"{test} ? {a.widened(width)} : {b.widened(width)}"
-    return out.temp(a.dtype, width, text, [condition, a, b], hint)
+    form = e.select(test, a.widened(width), b.widened(width))
+    return out.temp(a.dtype, width, form, [condition, a, b], hint)
 
 
 def compare(out: Emitter, opcode: str, left: Term, right: Term | int, hint: str = "") -> Atom:
@@ -71,8 +78,8 @@ def compare(out: Emitter, opcode: str, left: Term, right: Term | int, hint: str 
         return out.atom(constant(decided, int1))
     a, b = out.atom(left), out.atom(right)
     width = max(a.width, b.width)
-    text = f"{a.widened(width)} {_SYMBOLS[opcode]} {b.widened(width)}"
-    return out.temp(int1, width, conversions.as_mask(text, a.dtype, width), [a, b], hint)
+    form = e.binary(_SYMBOLS[opcode], a.widened(width), b.widened(width))
+    return out.temp(int1, width, conversions.as_mask(form, a.dtype, width), [a, b], hint)
 
 
 def _decided(opcode: str, left: Term, right: Term) -> bool | None:
@@ -107,40 +114,46 @@ def binary(out: Emitter, opcode: str, left: Term, right: Term, hint: str = "") -
     a, b = out.atom(left), out.atom(right)
     width = max(a.width, b.width)
     if dtype.is_floating():
-        text = conversions.rounded(out, _float_text(out, opcode, a, b, width), dtype, width)
+        form = conversions.rounded(out, _of_floats(out, opcode, a, b, width), dtype, width)
     else:
-        text = _integer_text(out, opcode, a, b, width)
-    return out.temp(dtype, width, text, [a, b], hint)
+        form = _of_integers(out, opcode, a, b, width)
+    return out.temp(dtype, width, form, [a, b], hint)
 
 
-def _float_text(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> str:
+def _of_floats(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> e.Expression:
     x, y = a.widened(width), b.widened(width)
-    if opcode in ("min", "max") and out.spec.kind == "cpu":
+    if opcode in _ORDERS and out.spec.kind == "cpu":
         # Some CPU drivers call a library for fmin and fmax.
-        return f"(({x} {'<' if opcode == 'min' else '>'} {y}) | ({y} != {y})) ? {x} : {y}"
-    if opcode in ("min", "max"):
-        return f"f{opcode}({x}, {y})"
+        return e.select(e.binary(_ORDERS[opcode], x, y) | e.binary("!=", y, y), x, y)
+    if opcode in _ORDERS:
+        return e.call(f"f{opcode}", x, y)
     if opcode == "rem":
-        return f"{pocl_math.name_for(out, 'fmod', computed_as(a.dtype), width)}({x}, {y})"
-    return f"{x} {_SYMBOLS[opcode]} {y}"
+        return _call(out, "fmod", a.dtype, width, x, y)
+    return e.binary(_SYMBOLS[opcode], x, y)
 
 
-def _integer_text(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> str:
+def _of_integers(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> e.Expression:
     dtype = a.dtype
     if opcode in ("div", "rem"):
         b = _safe_divisor(out, a, b)
     x, y = a.widened(width), b.widened(width)
-    if opcode in ("min", "max"):
-        return f"{x} {'<' if opcode == 'min' else '>'} {y} ? {x} : {y}"
+    if opcode in _ORDERS:
+        return e.select(e.binary(_ORDERS[opcode], x, y), x, y)
     if opcode in ("shl", "shr") and width == 1 and dtype.primitive_bitwidth < 32:
-        y = f"({y} & {dtype.primitive_bitwidth - 1})"
+        y = y & dtype.primitive_bitwidth - 1
+    symbol = _SYMBOLS[opcode]
     if opcode in BITWISE or opcode in ("div", "rem", "shr"):
-        return f"{x} {_SYMBOLS[opcode]} {y}"
+        return e.binary(symbol, x, y)
     if width == 1:
         unsigned = c_type(integer_type(max(dtype.primitive_bitwidth, 32), False))
-        return f"({c_type(dtype)})(({unsigned}){x} {_SYMBOLS[opcode]} ({unsigned}){y})"
-    view = f"as_{c_type(integer_type(dtype.primitive_bitwidth, False), width)}"
-    return f"as_{c_type(dtype, width)}({view}({x}) {_SYMBOLS[opcode]} {view}({y}))"
+        return e.Cast(c_type(dtype), e.binary(symbol, e.Cast(unsigned, x), e.Cast(unsigned, y)))
+    x, y = _as_unsigned(dtype, width, x, y)
+    return e.reinterpreted(c_type(dtype, width), e.binary(symbol, x, y))
+
+
+def _as_unsigned(dtype: DType, width: int, *values: e.Expression) -> list[e.Expression]:
+    unsigned = c_type(integer_type(dtype.primitive_bitwidth, False), width)
+    return [e.reinterpreted(unsigned, x) for x in values]
 
 
 def _safe_divisor(out: Emitter, dividend: Atom, divisor: Atom) -> Atom:
@@ -173,9 +186,9 @@ def _product(out: Emitter, x: Sum, y: Sum) -> Sum:
 
 def _times(out: Emitter, a: Atom, b: Atom) -> Sum:
     width = max(a.width, b.width)
-    text = _integer_text(out, "mul", a, b, width)
+    form = _of_integers(out, "mul", a, b, width)
     return as_sum(
-        out.temp(a.dtype, width, text, [a, b], divisor=min(a.divisor * b.divisor, 1 << 16))
+        out.temp(a.dtype, width, form, [a, b], divisor=min(a.divisor * b.divisor, 1 << 16))
     )
 
 
@@ -191,8 +204,8 @@ def divide(out: Emitter, index: Sum, divisor: int) -> tuple[Sum, Sum]:
     x = out.atom(index.uniform if one_run else index)
     limit = (x.limit - 1) // divisor + 1 if x.limit else None
     by = literal(divisor, int32)
-    high = out.temp(int32, x.width, f"{x} / {by}", [x], limit=limit)
-    low = out.temp(int32, x.width, f"{x} % {by}", [x], limit=divisor)
+    high = out.temp(int32, x.width, x // by, [x], limit=limit)
+    low = out.temp(int32, x.width, x % by, [x], limit=divisor)
     if one_run:
         return as_sum(high), as_sum(replace(low, divisor=width)) + index.varying
     return as_sum(high), as_sum(low)
@@ -201,16 +214,17 @@ def divide(out: Emitter, index: Sum, divisor: int) -> tuple[Sum, Sum]:
 def fold_lanes(out: Emitter, mask: Atom) -> Atom:
     """Whether a mask holds in every lane. Some drivers call a library for `all`."""
     while mask.width > 1:
-        text = f"{mask}.lo & {mask}.hi"
-        mask = out.temp(
-            int1, mask.width // 2, f"({text}) != 0" if mask.width == 2 else text, [mask]
-        )
+        both_halves = e.Swizzle(mask, "lo") & e.Swizzle(mask, "hi")
+        form = e.binary("!=", both_halves, 0) if mask.width == 2 else both_halves
+        mask = out.temp(int1, mask.width // 2, form, [mask])
     return mask
 
 
-def multiply_add(total: str, a: str, b: str, dtype: DType, width: int) -> str:
+def multiply_add(
+    total: e.Expression, a: e.Expression, b: e.Expression, dtype: DType, width: int
+) -> Assign:
     """The statement `total += a * b`, which contracts to an FMA under FP_CONTRACT ON."""
     if not dtype.is_int_signed():
-        return f"{total} = {a} * {b} + {total};"
-    view = f"as_{c_type(integer_type(dtype.primitive_bitwidth, False), width)}"
-    return f"{total} = as_{c_type(dtype, width)}({view}({a}) * {view}({b}) + {view}({total}));"
+        return Assign(total, a * b + total)
+    x, y, z = _as_unsigned(dtype, width, a, b, total)
+    return Assign(total, e.reinterpreted(c_type(dtype, width), x * y + z))

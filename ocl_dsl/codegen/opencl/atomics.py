@@ -9,7 +9,10 @@ from collections.abc import Sequence
 from ocl_dsl.codegen.opencl import conversions
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import c_type
-from ocl_dsl.codegen.spec import FLOAT_ATOMICS_EXTENSION, WIDE_ATOMICS_EXTENSION
+from ocl_dsl.codegen.spec import WIDE_ATOMICS_EXTENSION
+from ocl_dsl.codegen.syntax import expressions as e
+from ocl_dsl.codegen.syntax.expressions import Expression, Name
+from ocl_dsl.codegen.syntax.printer import text
 from ocl_dsl.ir.types import DType, bfloat16, float16, float32, integer_type
 
 _BITWISE = {"and": "&", "or": "|", "xor": "^"}
@@ -22,8 +25,13 @@ def bits_type(dtype: DType) -> DType:
 
 
 def call(
-    out: Emitter, kind: str, dtype: DType, address: str, operands: Sequence[str], only_summed: bool
-) -> str:
+    out: Emitter,
+    kind: str,
+    dtype: DType,
+    address: Expression,
+    operands: Sequence[Expression],
+    only_summed: bool,
+) -> Expression:
     """The old bits. The operands are bits too: the value and, for `cas`, what to compare with.
 
     Nothing reads a cell that is `only_summed`, nor the result.
@@ -38,10 +46,13 @@ def call(
         signed, (x,) = integer_type(width, True), operands
         negative = _builtin(out, "min" if kind == "max" else "max", bits, address, x)
         positive = _builtin(out, kind, signed, address, x)
-        return f"(as_{c_type(signed)}({x}) < 0 ? {negative} : {positive})"
-    name = kind == "add" and _native_add(out, dtype)
-    name = name or _loop(out, kind, dtype, merges=only_summed and out.has_barriers)
-    return f"{name}((volatile __global {c_type(bits)}*)({address}), {', '.join(operands)})"
+        return e.select(e.binary("<", e.reinterpreted(c_type(signed), x), 0), negative, positive)
+    place = e.Cast(f"volatile __global {c_type(bits)}*", address)
+    if kind == "add" and dtype is float32 and out.target.float_add:
+        return out.call(out.target.float_add, place, *operands)
+    return e.call(
+        _loop(out, kind, dtype, merges=only_summed and out.has_barriers), place, *operands
+    )
 
 
 def _has_builtin(out: Emitter, kind: str, dtype: DType) -> bool:
@@ -53,7 +64,9 @@ def _has_builtin(out: Emitter, kind: str, dtype: DType) -> bool:
     )
 
 
-def _builtin(out: Emitter, kind: str, dtype: DType, address: str, *operands: str) -> str:
+def _builtin(
+    out: Emitter, kind: str, dtype: DType, address: Expression, *operands: Expression
+) -> Expression:
     """An atomic on an integer, from bits to bits. `cas` takes what to compare with first."""
     cell, wide = c_type(dtype), dtype.primitive_bitwidth == 64
     if wide and kind not in ("add", "cas", "xchg"):
@@ -61,9 +74,9 @@ def _builtin(out: Emitter, kind: str, dtype: DType, address: str, *operands: str
     name = ("atom_" if wide else "atomic_") + kind.replace("cas", "cmpxchg")
     if out.has_scoped_atomics and not wide:
         name = _scoped(out, kind, cell)
-    values = ", ".join(f"as_{cell}({x})" for x in operands)
-    text = f"{name}((volatile __global {cell}*)({address}), {values})"
-    return f"as_{c_type(bits_type(dtype))}({text})"
+    values = (e.reinterpreted(cell, x) for x in operands)
+    old = e.call(name, e.Cast(f"volatile __global {cell}*", address), *values)
+    return e.reinterpreted(c_type(bits_type(dtype)), old)
 
 
 def _scoped(out: Emitter, kind: str, cell: str) -> str:
@@ -76,26 +89,6 @@ def _scoped(out: Emitter, kind: str, cell: str) -> str:
         body = f"return atomic_{operation}_explicit({place}, x, {_RELAXED});"
     old = f"{cell} old, " * (kind == "cas")
     out.require(f"{cell} {name}(volatile __global {cell}* place, {old}{cell} x) {{\n  {body}\n}}")
-    return name
-
-
-def _native_add(out: Emitter, dtype: DType) -> str | None:
-    """Other drivers that list the extension may answer it with a loop of their own."""
-    spec, name = out.spec, "native_add_float32"
-    listed = FLOAT_ATOMICS_EXTENSION in spec.extensions and spec.device_fences
-    if dtype is float32 and spec.takes_ptx:
-        operands = '"=f"(old) : "l"(place), "f"(as_float(x)) : "memory"'
-        body = f'float old;\n  __asm__ volatile("atom.global.add.f32 %0, [%1], %2;" : {operands});'
-    elif dtype is float32 and listed and spec.family == "intel-arc":
-        out.c_standard = spec.c_standard
-        place = "(volatile __global atomic_float*)place"
-        body = f"const float old = atomic_fetch_add_explicit({place}, as_float(x), {_RELAXED});"
-    else:
-        return None
-    out.require(
-        f"uint {name}(volatile __global uint* place, uint x) {{\n"
-        f"  {body}\n  return as_uint(old);\n}}"
-    )
     return name
 
 
@@ -112,7 +105,7 @@ def _loop(out: Emitter, kind: str, dtype: DType, *, merges: bool) -> str:
         )
         old = "(ushort)(expected >> shift)"
         new = f"(expected & ~(0xFFFFu << shift)) | ((uint)({new}) << shift)"
-    swap = _builtin(out, "cas", word_type, "place", "expected", "next")
+    swap = text(_builtin(out, "cas", word_type, *map(Name, ("place", "expected", "next"))))
     compare = f", {bits} compare" * (kind == "cas")
     out.retries |= not merges
     ending = _merging(out, dtype, word_type) if merges else ""
@@ -145,7 +138,8 @@ def _merging(out: Emitter, dtype: DType, word_type: DType) -> str:
     if dtype.is_half():
         empty, held = "0x80008000u", "(uint)x << shift | 0x80000000u >> shift"
         total += f" | (uint)sum_{dtype}(held >> 16, seen >> 16) << 16"
-    exchange = _builtin(out, "xchg", word_type, "place", f"takes ? {empty} : held")
+    offered = e.select(Name("takes"), e.Literal(empty, None), Name("held"))
+    exchange = text(_builtin(out, "xchg", word_type, Name("place"), offered))
     return (
         "  uint dice = (uint)(get_global_id(0) + get_global_id(1) * 65599) * 2654435761u;\n"
         f"  for ({word} held = {held}; held != {empty};) {{\n"
@@ -166,11 +160,11 @@ def _updated(out: Emitter, kind: str, dtype: DType) -> str:
         symbol = "<" if kind == "min" else ">"
         return f"{_in_order('x', dtype)} {symbol} {_in_order('old', dtype)} ? x : old"
     if dtype is float16:
-        total = " + ".join(conversions.float16_value(out, x, 1) for x in ("old", "x"))
-        return conversions.float16_bits(out, total, 1)
+        old, x = (conversions.float16_value(out, Name(name), 1) for name in ("old", "x"))
+        return text(conversions.float16_bits(out, old + x, 1))
     if dtype is bfloat16:
-        total = "as_float((uint)old << 16) + as_float((uint)x << 16)"
-        return f"{conversions.bfloat16_bits(out, total, 1)} >> 16"
+        old, x = (conversions.bfloat16_value(Name(name), 1) for name in ("old", "x"))
+        return text(conversions.bfloat16_bits(out, old + x, 1) >> 16)
     return f"as_{c_type(bits_type(dtype))}(as_{c_type(dtype)}(old) + as_{c_type(dtype)}(x))"
 
 

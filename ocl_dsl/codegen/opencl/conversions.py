@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, as_sum, c_type, held_bytes, lanes, literal
+from ocl_dsl.codegen.syntax.expressions import Call, Cast, Expression, binary, call, reinterpreted
+from ocl_dsl.codegen.targets.builtin import Builtin
 from ocl_dsl.ir import types
 from ocl_dsl.ir.types import DType, bfloat16, float16, float32, int1, int32, int64
 
@@ -12,25 +14,25 @@ def suffix(width: int) -> str:
     return "" if width == 1 else str(width)
 
 
-def converted(text: str, dtype: DType, width: int) -> str:
+def converted(x: Expression, dtype: DType, width: int) -> Expression:
     name = c_type(dtype, width)
-    return f"({name})({text})" if width == 1 else f"convert_{name}({text})"
+    return Cast(name, x) if width == 1 else call(f"convert_{name}", x)
 
 
-def as_mask(comparison: str, compared: DType, width: int) -> str:
+def as_mask(comparison: Expression, compared: DType, width: int) -> Expression:
     """A vector comparison has lanes as wide as its operands'; masks are always ints."""
     same = width == 1 or held_bytes(compared) == 4
-    return comparison if same else f"convert_int{width}({comparison})"
+    return comparison if same else converted(comparison, int32, width)
 
 
-def mask_for(mask: Atom, dtype: DType, width: int) -> str:
+def mask_for(mask: Atom, dtype: DType, width: int) -> Expression:
     """The condition of a `?:` that chooses between values of `dtype`."""
     if mask.width == 1 or held_bytes(dtype) == 4:
-        return mask.text
-    return converted(mask.text, types.integer_type(8 * held_bytes(dtype), True), width)
+        return mask
+    return converted(mask, types.integer_type(8 * held_bytes(dtype), True), width)
 
 
-def bfloat16_bits(out: Emitter, text: str, width: int) -> str:
+def bfloat16_bits(out: Emitter, x: Expression, width: int) -> Call:
     """The nearest bfloat16, in the high half of a uint."""
     n = suffix(width)
     out.require(
@@ -39,7 +41,11 @@ def bfloat16_bits(out: Emitter, text: str, width: int) -> str:
         f"  const uint{n} nearest = (bits + 0x7FFFu + ((bits >> 16) & 1u)) & 0xFFFF0000u;\n"
         f"  return x != x ? (uint{n})(0x7FC00000u) : nearest;\n}}"
     )
-    return f"bfloat16_bits{n}({text})"
+    return call(f"bfloat16_bits{n}", x)
+
+
+def bfloat16_value(bits: Expression, width: int) -> Call:
+    return reinterpreted(c_type(float32, width), converted(bits, types.uint32, width) << 16)
 
 
 _FLOAT16_BITS = """ushort{n} float16_bits{n}(float{n} x) {{
@@ -67,34 +73,34 @@ _FLOAT16_VALUE_BY_ARITHMETIC = """float{n} float16_value{n}(ushort{n} bits) {{
 }}"""
 
 
-def float16_bits(out: Emitter, text: str, width: int) -> str:
+def float16_bits(out: Emitter, x: Expression, width: int) -> Call:
     definition = _FLOAT16_BITS_BY_ARITHMETIC if _avoids_private_pointers(out) else _FLOAT16_BITS
-    out.require(definition.format(n=suffix(width)))
-    return f"float16_bits{suffix(width)}({text})"
+    n = suffix(width)
+    return out.call(Builtin(f"float16_bits{n}", definition.format(n=n)), x)
 
 
-def float16_value(out: Emitter, text: str, width: int) -> str:
+def float16_value(out: Emitter, bits: Expression, width: int) -> Call:
     definition = _FLOAT16_VALUE_BY_ARITHMETIC if _avoids_private_pointers(out) else _FLOAT16_VALUE
-    out.require(definition.format(n=suffix(width)))
-    return f"float16_value{suffix(width)}({text})"
+    n = suffix(width)
+    return out.call(Builtin(f"float16_value{n}", definition.format(n=n)), bits)
 
 
 def _avoids_private_pointers(out: Emitter) -> bool:
-    """Between barriers, PoCL 3.0 confuses the values of a variable whose address is taken."""
+    """Between barriers, a CPU's driver can confuse the values of a variable with an address."""
     return out.spec.kind == "cpu" and out.has_barriers
 
 
-def rounded(out: Emitter, text: str, dtype: DType, width: int) -> str:
+def rounded(out: Emitter, x: Expression, dtype: DType, width: int) -> Expression:
     """Round a float32 result if its type is a half float."""
     n = suffix(width)
     if dtype is bfloat16:
-        return f"as_float{n}({bfloat16_bits(out, text, width)})"
+        return reinterpreted(f"float{n}", bfloat16_bits(out, x, width))
     if dtype is not float16:
-        return text
+        return x
     if out.spec.has_float16:
         out.require("#pragma OPENCL EXTENSION cl_khr_fp16 : enable")
-        return f"convert_float{n}(convert_half{n}({text}))"
-    return float16_value(out, float16_bits(out, text, width), width)
+        return call(f"convert_float{n}", call(f"convert_half{n}", x))
+    return float16_value(out, float16_bits(out, x, width), width)
 
 
 def cast(out: Emitter, term: Term, dtype: DType, hint: str = "") -> Term:
@@ -108,21 +114,20 @@ def cast(out: Emitter, term: Term, dtype: DType, hint: str = "") -> Term:
     if x.dtype.is_half() and dtype is float32:
         return replace(x, dtype=dtype)
     if dtype is int1:
-        text = as_mask(f"{x} != {literal(0, x.dtype)}", x.dtype, x.width)
+        form = as_mask(binary("!=", x, literal(0, x.dtype)), x.dtype, x.width)
     else:
-        text = f"-{x}" if x.dtype is int1 and x.width > 1 else x.text
+        form = -x if x.dtype is int1 and x.width > 1 else x
         if c_type(x.dtype) != c_type(dtype):
-            text = converted(text, dtype, x.width)
-        text = rounded(out, text, dtype, x.width)
+            form = converted(form, dtype, x.width)
+        form = rounded(out, form, dtype, x.width)
     whole = x.dtype.is_int() and dtype in (int32, int64)
-    return out.temp(dtype, x.width, text, [x], hint, divisor=x.divisor if whole else 1)
+    return out.temp(dtype, x.width, form, [x], hint, divisor=x.divisor if whole else 1)
 
 
 def _cast_each_term(out: Emitter, total: Sum, dtype: DType) -> Sum:
     result = Sum(dtype, (), dtype.wrap(total.offset))
     for atom, factor in total.terms:
-        text = converted(atom.text, dtype, atom.width)
-        part = as_sum(replace(atom, text=f"({text})", dtype=dtype))
+        part = as_sum(replace(atom, form=converted(atom.form, dtype, atom.width), dtype=dtype))
         result += (lanes(atom.width, dtype) if atom.role == "lanes" else part) * factor
     return result
 
@@ -130,15 +135,15 @@ def _cast_each_term(out: Emitter, total: Sum, dtype: DType) -> Sum:
 def bitcast(out: Emitter, term: Term, dtype: DType, hint: str = "") -> Atom:
     x = out.atom(term)
     width, n = x.width, suffix(x.width)
-    text = f"({c_type(x.dtype, width)})({x})"
+    form: Expression = Cast(c_type(x.dtype, width), x)
     if x.dtype is float16:
-        text = float16_bits(out, text, width)
+        form = float16_bits(out, form, width)
     elif x.dtype is bfloat16:
-        text = converted(f"as_uint{n}({text}) >> 16", types.uint16, width)
+        form = converted(reinterpreted(f"uint{n}", form) >> 16, types.uint16, width)
     if dtype is float16:
-        text = float16_value(out, f"as_ushort{n}({text})", width)
+        form = float16_value(out, reinterpreted(f"ushort{n}", form), width)
     elif dtype is bfloat16:
-        text = f"as_float{n}({converted(f'as_ushort{n}({text})', types.uint32, width)} << 16)"
+        form = bfloat16_value(reinterpreted(f"ushort{n}", form), width)
     else:
-        text = f"as_{c_type(dtype, width)}({text})"
-    return out.temp(dtype, width, text, [x], hint)
+        form = reinterpreted(c_type(dtype, width), form)
+    return out.temp(dtype, width, form, [x], hint)

@@ -60,13 +60,6 @@ _SCALED = """const INT power = as_INT(as_UINT(shifted) - 0x4B400000u), low = pow
   const FLOAT first = as_FLOAT((as_UINT(low) + 127u) << 23);
   const FLOAT second = as_FLOAT((as_UINT(power - low) + 127u) << 23);
   return near_one * first * (vanishes ? (FLOAT)(0.0f) : second);"""
-_SCALED_BY_AVX512 = f"""
-#ifdef __AVX512F__
-  return __builtin_ia32_scalefps512_mask(
-      vanishes ? (FLOAT)(0.0f) : near_one, shifted - 0x1.8p23f, x, 0xFFFF, 4);
-#else
-  {_SCALED}
-#endif"""
 _BODIES = {
     "exp": f"""const INT vanishes = x < -104.0f;
   x = (FLOAT)(-104.0f) > x ? (FLOAT)(-104.0f) : x;
@@ -117,8 +110,11 @@ def name_for(out: Emitter, function: str, width: int) -> str:
         f"__attribute__((always_inline)) FLOAT {name}(FLOAT x) {{\n"
         f"  #pragma OPENCL FP_CONTRACT ON\n  {_BODIES[function]}\n}}"
     )
-    if out.spec.is_pocl and width == 16:
-        definition = definition.replace(_SCALED, _SCALED_BY_AVX512)
+    if scaling := out.target.scaling(width):
+        macro, scaled = scaling
+        scaled = scaled.format(x="vanishes ? (FLOAT)(0.0f) : near_one", power="shifted - 0x1.8p23f")
+        either = f"\n#ifdef {macro}\n  return {scaled};\n#else\n  {_SCALED}\n#endif"
+        definition = definition.replace(_SCALED, either)
     for kind in ("FLOAT", "UINT", "INT"):
         definition = definition.replace(kind, kind.lower() + suffix(width))
     out.require(definition)

@@ -7,6 +7,17 @@ from ocl_dsl.codegen.opencl import conversions
 from ocl_dsl.codegen.opencl.conversions import converted, suffix
 from ocl_dsl.codegen.opencl.emitter import Emitter, plain_sum
 from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, c_type, held_bytes
+from ocl_dsl.codegen.syntax import statements
+from ocl_dsl.codegen.syntax.expressions import (
+    Access,
+    Cast,
+    Expression,
+    Name,
+    binary,
+    call,
+    pointee,
+    vector,
+)
 from ocl_dsl.ir import types
 from ocl_dsl.ir.types import DType, bfloat16, float16, int1
 
@@ -37,38 +48,39 @@ class Memory:
         return self.dtype.itemsize if self.compact else held_bytes(self.dtype)
 
     def read(self, index: Sum, hint: str = "") -> Atom:
-        return self.out.temp(self.dtype, index.width, self.read_text(index), [index], hint)
+        return self.out.temp(self.dtype, index.width, self.reading(index), [index], hint)
 
-    def read_text(self, index: Sum) -> str:
+    def reading(self, index: Sum) -> Expression:
+        """The expression that reads. For one element of a private array, it is an lvalue."""
         self.touch(writes=False)
         width = index.width
         if width > 1 and not self._is_run(index):
-            return self.assembled([self.read_text(index.lane(i)) for i in range(width)])
+            return self.assembled([self.reading(index.lane(i)) for i in range(width)])
         place, n = self.place(index.uniform), suffix(width)
         if self.element == "half" and not self._moves_bits(width):
-            return f"vload_half{n}(0, {self.name} + ({place}))"
-        raw = self._lvalue(index, place) or f"vload{n}(0, {self.name} + ({place}))"
-        return self._decoded(raw, width)
+            return self.access(call(f"vload_half{n}", 0, self.address(place)), place, width)
+        raw = self._lvalue(index, place) or call(f"vload{n}", 0, self.address(place))
+        return self._decoded(self.access(raw, place, width), width)
 
-    def read_volatile_text(self, index: Sum) -> str:
+    def reading_volatile(self, index: Sum) -> Expression:
         """A scalar read that no compiler or cache may answer from an earlier one."""
         self.touch(writes=False)
-        element = "ushort" if self.dtype.is_half() else self.element
-        raw = f"((const volatile __global {element}*){self.name})[{self.place(index)}]"
-        return self._decoded(raw, 1)
+        element, place = "ushort" if self.dtype.is_half() else self.element, self.place(index)
+        raw = Cast(f"const volatile __global {element}*", Name(self.name)).at(place)
+        return self._decoded(self.access(raw, place, 1), 1)
 
-    def _decoded(self, raw: str, width: int) -> str:
+    def _decoded(self, raw: Expression, width: int) -> Expression:
         if self.element == "half":
             return conversions.float16_value(self.out, raw, width)
         if self.compact and self.dtype is bfloat16:
-            return f"as_float{suffix(width)}({converted(raw, types.uint32, width)} << 16)"
+            return conversions.bfloat16_value(raw, width)
         if self.dtype is int1 and (self.compact or width == 1):
-            return f"({converted(raw, int1, width)} != 0)"
+            return binary("!=", converted(raw, int1, width), 0)
         return raw
 
-    def assembled(self, scalars: list[str]) -> str:
-        sign = "-" * (self.dtype is int1)
-        return f"{sign}({c_type(self.dtype, len(scalars))})({', '.join(scalars)})"
+    def assembled(self, scalars: list[Expression]) -> Expression:
+        whole = vector(c_type(self.dtype, len(scalars)), scalars)
+        return -whole if self.dtype is int1 else whole
 
     def write(self, index: Sum, term: Term) -> None:
         self.touch(writes=True)
@@ -77,29 +89,44 @@ class Memory:
             for i in range(width):
                 self.write(index.lane(i), value.lane(i))
             return
-        place, n, text = self.place(index.uniform), suffix(width), value.widened(width)
+        place, form, store = self.place(index.uniform), value.widened(width), "vstore"
+        target = None
         if self.element == "half" and not self._moves_bits(width):
-            self.out.line(f"vstore_half{n}({text}, 0, {self.name} + ({place}));")
-            return
-        if self.element == "half":
-            text = conversions.float16_bits(self.out, text, width)
-        elif self.compact and self.dtype is bfloat16:
-            bits = conversions.bfloat16_bits(self.out, text, width)
-            text = converted(f"{bits} >> 16", types.uint16, width)
-        elif self.compact and self.dtype is int1:
-            text = converted(f"{text} & 1", types.uint8, width)
-        elif self.dtype is int1 and width == 1:
-            text = f"-{text}"
-        if target := self._lvalue(index, place):
-            self.out.line(f"{target} = {text};")
+            store = "vstore_half"
         else:
-            self.out.line(f"vstore{n}({text}, 0, {self.name} + ({place}));")
+            form, target = self._encoded(form, width), self._lvalue(index, place)
+        if target:
+            self.out.assign(self.access(target, place, width, writes=True), form)
+        else:
+            stored = call(store + suffix(width), form, 0, self.address(place))
+            self.out.line(statements.Evaluate(self.access(stored, place, width, writes=True)))
+
+    def _encoded(self, x: Expression, width: int) -> Expression:
+        if self.element == "half":
+            return conversions.float16_bits(self.out, x, width)
+        if self.compact and self.dtype is bfloat16:
+            bits = conversions.bfloat16_bits(self.out, x, width)
+            return converted(bits >> 16, types.uint16, width)
+        if self.compact and self.dtype is int1:
+            return converted(x & 1, types.uint8, width)
+        return -x if self.dtype is int1 and width == 1 else x
+
+    def address(self, place: Expression) -> Expression:
+        return Name(self.name) + place
+
+    def access(
+        self, form: Expression, place: Expression, width: int, *, writes: bool = False
+    ) -> Expression:
+        if self.space == "__private":
+            return form
+        is_local = self.space == "__local"
+        return Access(form, self.name, is_local, place, self.itemsize, width, writes)
 
     def touch(self, *, writes: bool) -> None:
         if self.resource is not None:
             self.out.touch(self.resource, writes=writes)
 
-    def place(self, index: Sum) -> str:
+    def place(self, index: Sum) -> Expression:
         """A scalar index as C. Loop counters stay outside the wrapping part, where a driver
         can fold them into addressing modes; buffers are small enough for that to be exact."""
         if index.bounds:
@@ -107,27 +134,27 @@ class Memory:
         counters = tuple(term for term in index.terms if term[0].role == "counter")
         steady = Sum(index.dtype, counters, index.offset)
         if not steady.bounds or steady == Sum(index.dtype):
-            return self.out.atom(index).text
-        return f"(long){self.out.atom(index - steady)} + ({plain_sum(counters, index.offset)})"
+            return self.out.atom(index)
+        return Cast("long", self.out.atom(index - steady)) + plain_sum(counters, index.offset)
 
     def _moves_bits(self, width: int) -> bool:
-        """PoCL's vload_halfN and vstore_halfN can fault unless the whole vector is aligned."""
+        """On a CPU, vload_halfN and vstore_halfN can fault unless the whole vector is aligned."""
         return width > 1 and self.out.spec.kind == "cpu"
 
     def _is_run(self, index: Sum) -> bool:
         return index.step == 1 and self.vectors != "never"
 
-    def _lvalue(self, index: Sum, place: str) -> str | None:
+    def _lvalue(self, index: Sum, place: Expression) -> Expression | None:
         width = index.width
         if width == 1:
-            return f"{self.name}[{place}]"
+            return Name(self.name).at(place)
         is_half = self.element == "half"
-        vector = f"{'ushort' if is_half else self.element}{width}"
+        kind = f"{'ushort' if is_half else self.element}{width}"
         if self.vectors == "unaligned" or is_half:
             # Some CPU drivers call a library for vloadN.
             attribute = f"__attribute__((aligned({self.itemsize})))"
-            self.out.require(f"typedef {vector} {attribute} unaligned_{vector};")
-            vector = f"unaligned_{vector}"
+            self.out.require(f"typedef {kind} {attribute} unaligned_{kind};")
+            kind = f"unaligned_{kind}"
         elif index.uniform.divisor % width or self.divisor % width:
             return None
-        return f"*({self.space} {vector}*)({self.name} + ({place}))"
+        return pointee(f"{self.space} {kind}*", self.address(place))

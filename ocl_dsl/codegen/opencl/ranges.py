@@ -2,6 +2,7 @@
 
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.terms import Atom, c_type
+from ocl_dsl.codegen.syntax.expressions import Cast, Expression, binary, select
 from ocl_dsl.ir.types import DType, integer_type
 
 
@@ -18,19 +19,20 @@ def may_overflow(start: Atom, stop: Atom, step: Atom) -> bool:
 def turns(out: Emitter, start: Atom, stop: Atom, step: Atom) -> Atom:
     """How many indices there are. Unsigned, the distance between the bounds always fits."""
     dtype = _unsigned(start.dtype)
-    cast = f"({c_type(dtype)})"
-    upward = f"{start} < {stop}", f"({cast}{stop} - {cast}{start} - 1) / {cast}{step} + 1"
-    downward = f"{start} > {stop}", f"({cast}{start} - {cast}{stop} - 1) / -{cast}{step} + 1"
+    first, last, stride = (Cast(c_type(dtype), x) for x in (start, stop, step))
+    rises, upward = binary("<", start, stop), (last - first - 1) // stride + 1
+    falls, downward = binary(">", start, stop), (first - last - 1) // -stride + 1
     if step.constant:
-        text = "{} ? {} : 0".format(*(upward if step.constant > 0 else downward))
+        count = select(rises, upward, 0) if step.constant > 0 else select(falls, downward, 0)
     else:
-        text = "{0} > 0 && {1} ? {2} : {0} < 0 && {3} ? {4} : 0".format(step, *upward, *downward)
-    return out.snapshot(dtype, 1, text, "turns")
+        count = select(binary("&&", binary("<", step, 0), falls), downward, 0)
+        count = select(binary("&&", binary(">", step, 0), rises), upward, count)
+    return out.snapshot(dtype, 1, count, "turns")
 
 
-def index_text(start: Atom, step: Atom, turn: str) -> str:
-    cast = f"({c_type(_unsigned(start.dtype))})"
-    return f"({c_type(start.dtype)})({cast}{start} + {turn} * {cast}{step})"
+def index_at(start: Atom, step: Atom, turn: Expression) -> Expression:
+    unsigned = c_type(_unsigned(start.dtype))
+    return Cast(c_type(start.dtype), Cast(unsigned, start) + turn * Cast(unsigned, step))
 
 
 def _unsigned(dtype: DType) -> DType:

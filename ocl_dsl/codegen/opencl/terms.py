@@ -7,9 +7,11 @@ and aligned, and lets each part of an address be computed in the outermost loop 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ocl_dsl.codegen.syntax import printer
+from ocl_dsl.codegen.syntax.expressions import Annotated, Expression, Literal, Swizzle, vector
 from ocl_dsl.ir.types import DType, computed_as, float32, float64, int1, int32, int64
 
 _C_INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long"}
@@ -30,7 +32,7 @@ def held_bytes(dtype: DType) -> int:
     return 4 if dtype is int1 else computed_as(dtype).itemsize
 
 
-def literal(number: Any, dtype: DType) -> str:
+def literal(number: Any, dtype: DType) -> Literal:
     if dtype.is_floating():
         if math.isfinite(number):
             text = repr(float(number)) if dtype is float64 else _shortest_float32(number)
@@ -42,18 +44,18 @@ def literal(number: Any, dtype: DType) -> str:
         lowest = dtype.signed and number == dtype.lowest
         text = f"({number + 1}{suffix} - 1)" if lowest else f"{int(number)}{suffix}"
         text = f"(({c_type(dtype)}){text})" if held_bytes(dtype) < 4 else text
-    return f"({text})" if text.startswith("-") else text
+    return Literal(f"({text})" if text.startswith("-") else text, number)
 
 
 def _shortest_float32(number: float) -> str:
     return f"{float32.numpy.type(number)!s}f"
 
 
-@dataclass(frozen=True)
-class Atom:
-    """A C expression that needs no parentheses and does not change while it is in scope."""
+@dataclass(frozen=True, slots=True)
+class Atom(Annotated):
+    """An expression that costs nothing, and does not change while it is in scope."""
 
-    text: str
+    form: Expression = field(compare=False)
     dtype: DType
     width: int = 1
     depth: int = 0
@@ -64,20 +66,21 @@ class Atom:
     """If set, every lane is in [0, limit)."""
     role: str = ""
     """`lanes` for the vector (0, 1, 2, ...), and `counter` for a generated loop's index."""
+    text: str = field(init=False)
 
-    def __str__(self) -> str:
-        return self.text
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", printer.text(self.form))
 
     def lane(self, index: int) -> Atom:
         if self.width == 1:
             return self
-        text = f"{self.text}.s{index:x}"
-        return replace(self, text=f"(-{text})" if self.dtype is int1 else text, width=1, role="")
+        form = Swizzle(self.form, f"s{index:x}")
+        return replace(self, form=-form if self.dtype is int1 else form, width=1, role="")
 
-    def widened(self, width: int) -> str:
+    def widened(self, width: int) -> Expression:
         if self.width == width:
-            return self.text
-        return f"({c_type(self.dtype, width)})({'-' * (self.dtype is int1)}{self.text})"
+            return self
+        return vector(c_type(self.dtype, width), [-self if self.dtype is int1 else self])
 
 
 @dataclass(frozen=True)
@@ -178,8 +181,8 @@ def constant(number: Any, dtype: DType) -> Term:
 def lanes(width: int, dtype: DType = int32) -> Sum:
     if width == 1:
         return Sum(dtype)
-    text = f"(({c_type(dtype, width)})({', '.join(map(str, range(width)))}))"
-    return as_sum(Atom(text, dtype, width, limit=width, role="lanes"))
+    form = vector(c_type(dtype, width), range(width))
+    return as_sum(Atom(form, dtype, width, limit=width, role="lanes"))
 
 
-TRUE = Atom("1", int1, constant=True)
+TRUE = Atom(Literal("1", 1), int1, constant=True)

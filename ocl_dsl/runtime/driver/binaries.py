@@ -11,7 +11,7 @@ from typing import Any
 import pyopencl as cl
 
 from ocl_dsl import files, settings
-from ocl_dsl.codegen.opencl.syntax import without_comments
+from ocl_dsl.codegen.syntax.printer import without_comments
 from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.driver import queries
 from ocl_dsl.runtime.driver.device import Device
@@ -35,8 +35,7 @@ class Build:
         self._unsaved: Any = None
         context = device.queue.context
         try:
-            # PoCL would compile a second time to produce a binary, and has a cache of its own.
-            if device.spec.is_pocl and kernel_cache.is_enabled():
+            if device.target.caches_binaries and kernel_cache.is_enabled():
                 entry = kernel_cache.Entry(self._path.name)
                 program = self._built(cl.Program(context, entry.marked(source)), options)
                 self.kernel: Any = cl.Kernel(program, name)

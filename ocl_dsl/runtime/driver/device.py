@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from ocl_dsl import settings
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.targets.base import Target
+from ocl_dsl.codegen.targets.registry import target_of
 from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.commands import lists, tracing
 from ocl_dsl.runtime.driver import discovery, queries, self_test, timeline
@@ -63,6 +65,10 @@ class Device:
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.spec)
 
     @property
     def schedule(self) -> str:

@@ -7,14 +7,12 @@ from collections.abc import Callable
 
 import pyopencl as cl
 
+from ocl_dsl.codegen.targets.registry import target_of
 from ocl_dsl.runtime.driver import queries
 from ocl_dsl.runtime.pocl import bundled, kernel_cache
 
 _TRANSLATORS = re.compile(r"OpenCLOn12|clvk")
 _EMULATORS = re.compile(r"FPGA Emulation|Basic Render Driver|llvmpipe|SwiftShader")
-_LANES_PER_UNIT = {"amd-gcn": 64, "amd-rdna": 128, "apple": 128, "nvidia": 128}
-_FEWEST_LANES = 8
-"""Intel counts each vector engine as a unit."""
 
 
 class _Tier(enum.IntEnum):
@@ -65,8 +63,8 @@ def _rank(device: cl.Device) -> tuple[int, ...]:
     """Among GPUs: the most lanes, then one with its own memory, then the vendor's own driver."""
     if (tier := _tier(device)) > _Tier.TRANSLATED_GPU:
         return (tier,)
-    family, is_mesa = queries.family_of(device), device.platform.name == "rusticl"
-    # AMD's driver counts RDNA's compute units in pairs, and Mesa one by one.
-    family = "amd-gcn" if is_mesa and family == "amd-rdna" else family
-    lanes = device.max_compute_units * _LANES_PER_UNIT.get(family, _FEWEST_LANES)
-    return tier, -lanes, device.host_unified_memory, is_mesa
+    machine, is_mesa = (
+        target_of(queries.read_spec(device)).machine,
+        device.platform.name == "rusticl",
+    )
+    return tier, -machine.cores * machine.lanes, device.host_unified_memory, is_mesa

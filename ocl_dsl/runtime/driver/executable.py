@@ -124,7 +124,7 @@ class Executable:
         """Run the grid, `per_launch` programs at a time at the most, and return the events."""
         device, group, total = self.device, self._shape, grid[0] * grid[1] * grid[2]
         image, wave = self.image, min(per_launch, self._most_programs, total)
-        if image.runs_alone or (image.waits and total > min(wave, device.spec.resident_programs)):
+        if image.runs_alone or (image.waits and total > min(wave, device.target.machine.cores)):
             wave = 1
         is_paced = image.is_open_ended and device.spec.watchdog and wave > 1
         asks = (is_paced and total > min(device.spec.compute_units, wave)) or (
@@ -161,7 +161,7 @@ class Executable:
             lambda: cl.enqueue_copy(queue, found, stalled.memory, wait_for=events)
         )
         if found[0]:
-            at_once = 1 if self.image.runs_alone else self.device.spec.resident_programs
+            at_once = 1 if self.image.runs_alone else self.device.target.machine.cores
             raise DeviceError(
                 f"program {found[0] - 1} of {total} in {self._name} waits for what no earlier "
                 f"program did, and {self.device.name} is sure to run only {at_once} at once; "

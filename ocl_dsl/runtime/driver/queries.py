@@ -1,15 +1,15 @@
 """Reads a device's spec from its driver, or says which driver to install."""
 
 import ctypes
+import functools
 import sys
 from typing import Any
 
 import pyopencl as cl
 
-from ocl_dsl.codegen import profiles
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.targets import registry
 
-_SUB_GROUP_SIZES_INTEL, _IP_VERSION_INTEL = 0x4108, 0x4250
 _GET_DEVICE_INFO_SLOT = 3
 _GET_DEVICE_INFO = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.c_void_p, ctypes.c_uint, ctypes.c_size_t, ctypes.c_void_p, ctypes.c_void_p
@@ -46,25 +46,12 @@ def kind_of(device: cl.Device) -> str:
     return "cpu" if is_cpu else "gpu"
 
 
-def family_of(device: cl.Device) -> str:
-    extensions = frozenset(device.extensions.split())
-    versions: tuple[int, ...] = ()
-    if "cl_intel_device_attribute_query" in extensions:
-        versions = _query(device, _IP_VERSION_INTEL, ctypes.c_uint32)
-    return profiles.family_of(kind_of(device), device.name, device.vendor, extensions, *versions)
-
-
 def read_spec(device: cl.Device) -> DeviceSpec:
-    kind, name, family = kind_of(device), device.name.strip(), family_of(device)
-    counts_ticks = family == "apple" and device.platform.name == "Apple"
-    extensions = frozenset(device.extensions.split())
-    sized = "cl_intel_required_subgroup_size" in extensions
     exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
     newest = {"2": "CL2.0", "3": "CL3.0"}.get(device.version.removeprefix("OpenCL ")[:1], "CL1.2")
-    return DeviceSpec(
-        name=name,
-        kind=kind,
-        family=family,
+    spec = DeviceSpec(
+        name=device.name.strip(),
+        kind=kind_of(device),
         vendor=device.vendor.strip(),
         driver=device.driver_version.strip(),
         platform=f"{device.platform.name} {device.platform.version}".strip(),
@@ -74,14 +61,13 @@ def read_spec(device: cl.Device) -> DeviceSpec:
         max_allocation=device.max_mem_alloc_size,
         vector_width=min(max(device.native_vector_width_float, 4), 16),
         stack_bytes=256 << 10 if sys.platform == "darwin" else DeviceSpec.stack_bytes,
-        sub_group_sizes=_query(device, _SUB_GROUP_SIZES_INTEL, ctypes.c_size_t) if sized else (),
-        extensions=extensions,
+        extensions=frozenset(device.extensions.split()),
         c_standard=newest,
         device_fences=_has_device_fences(device, newest),
         exact_division=bool(exact),
-        timer_tick_ns=profiles.APPLE_TICK_NS if counts_ticks else 1.0,
-        watchdog=kind == "gpu" and _has_watchdog(device, family),
+        watchdog=kind_of(device) == "gpu",
     )
+    return registry.recognised(spec, functools.partial(_query, device))
 
 
 def _query(device: cl.Device, name: int, element: Any) -> tuple[int, ...]:
@@ -106,9 +92,3 @@ def _has_device_fences(device: cl.Device, c_standard: str) -> bool:
     except (AttributeError, cl.Error):
         return False
     return {"__opencl_c_atomic_order_acq_rel", "__opencl_c_atomic_scope_device"} <= features
-
-
-def _has_watchdog(device: cl.Device, family: str) -> bool:
-    if family == "nvidia" and "cl_nv_device_attribute_query" in device.extensions:
-        return bool(device.kernel_exec_timeout_nv)
-    return True

@@ -29,6 +29,6 @@ def paced(total: int, most: int, device: Device) -> Waves:
         device.synchronize()
         first += size
         growth = _TARGET_SECONDS / max(perf_counter() - started, _TARGET_SECONDS / _GROWTH)
-        size = min(max(int(size * growth), device.spec.resident_programs), most)
+        size = min(max(int(size * growth), device.target.machine.cores), most)
     if first < total:
         yield first, total - first

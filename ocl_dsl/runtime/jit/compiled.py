@@ -11,6 +11,7 @@ from ocl_dsl.codegen.generate import generate
 from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import Resources
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.targets.registry import target_of
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import next_power_of_2
 from ocl_dsl.ir.nodes import Function
@@ -23,10 +24,6 @@ from ocl_dsl.runtime.driver.device import Buffer, Device
 from ocl_dsl.runtime.driver.executable import Executable, Grid, KernelImage
 from ocl_dsl.runtime.jit.binding import Signature, number_of
 from ocl_dsl.runtime.jit.lowered import LoweredKernel, lower_kernel, room_to_recurse
-
-_OPERATIONS_PER_LAUNCH = {"intel-arc": 2e11, "nvidia": 2e11}
-_DEFAULT_OPERATIONS_PER_LAUNCH = 2e10
-"""About a tenth of a second on a small integrated GPU; watchdogs allow 0.6 s and up."""
 
 
 class CompiledKernel(LoweredKernel):
@@ -160,5 +157,5 @@ def _programs_per_launch(
     compiled: CompiledKernel, spec: DeviceSpec, grid: Grid, scalars: tuple[Any, ...]
 ) -> int:
     operations = estimate_operations(compiled.program.function, grid, scalars)
-    budget = _OPERATIONS_PER_LAUNCH.get(spec.family, _DEFAULT_OPERATIONS_PER_LAUNCH)
+    budget = target_of(spec).operations_per_launch
     return max(int(budget / max(operations, 1)), spec.compute_units)

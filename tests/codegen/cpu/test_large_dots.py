@@ -9,7 +9,9 @@ from ocl_dsl.runtime.driver.device import get_device
 from tests.kernels import run_matmul
 from tests.support import assert_close
 
-pytestmark = pytest.mark.skipif(not get_device().spec.is_pocl, reason="only PoCL gets this code")
+pytestmark = pytest.mark.skipif(
+    not get_device().target.has_clang_builtins, reason="only PoCL gets this code"
+)
 
 
 @pytest.fixture(autouse=True)

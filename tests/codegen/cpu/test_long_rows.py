@@ -53,7 +53,9 @@ def test_every_other_element_up_to_the_end_of_a_buffer(schedule, rng, step, n):
     np.testing.assert_array_equal(out, [*x[::step], *[-1] * (64 - n)])
 
 
-@pytest.mark.skipif(not get_device().spec.is_pocl, reason="only PoCL is asked to prefetch")
+@pytest.mark.skipif(
+    not get_device().target.has_clang_builtins, reason="only PoCL is asked to prefetch"
+)
 def test_prefetches_past_a_buffers_end_change_nothing(rng, monkeypatch):
     monkeypatch.setenv("OCL_DSL_SCHEDULE", "cpu")
     x, out = rng.standard_normal((3, 765), np.float32), poisoned((3, 765))

@@ -7,7 +7,7 @@ void matmul_0(
     const __global float* restrict b_0, long b_0_offset, long b_0_length,
     __global float* out_0, long out_0_offset, long out_0_length,
     int K_0,
-    int grid0, int grid1, int grid2, int first_program) {
+int grid0, int grid1, int grid2, int first_program) {
   const int program = first_program + (int)get_group_id(0);
   a_0 += a_0_offset;
   b_0 += b_0_offset;
@@ -34,8 +34,8 @@ void matmul_0(
         const int t_0 = program_id_0 * 8u + j_2;
         const int t_1 = (int)((uint)t_0 * (uint)K_0);
         const int t_2 = (uint)start_0 + t_1;
-        const float8 left_0 = *(const __global unaligned_float8*)(a_0 + (t_2));
-        *(__private unaligned_float8*)(left_packed_0 + (j_2 * 8)) = left_0;
+        const float8 left_0 = *(const __global unaligned_float8*)(a_0 + t_2);
+        *(__private unaligned_float8*)(left_packed_0 + j_2 * 8) = left_0;
       }
     }
     float right_packed_0[128] __attribute__((aligned(64)));
@@ -51,35 +51,35 @@ void matmul_0(
     }
     {
       {
-        const float8 total_1 = *(__private unaligned_float8*)(total_0 + (0));
+        const float8 total_1 = *(__private unaligned_float8*)(total_0 + 0);
         float8 total_2 = total_1;
-        const float8 total_3 = *(__private unaligned_float8*)(total_0 + (8));
+        const float8 total_3 = *(__private unaligned_float8*)(total_0 + 8);
         float8 total_4 = total_3;
-        const float8 total_5 = *(__private unaligned_float8*)(total_0 + (16));
+        const float8 total_5 = *(__private unaligned_float8*)(total_0 + 16);
         float8 total_6 = total_5;
-        const float8 total_7 = *(__private unaligned_float8*)(total_0 + (24));
+        const float8 total_7 = *(__private unaligned_float8*)(total_0 + 24);
         float8 total_8 = total_7;
-        const float8 total_9 = *(__private unaligned_float8*)(total_0 + (32));
+        const float8 total_9 = *(__private unaligned_float8*)(total_0 + 32);
         float8 total_10 = total_9;
-        const float8 total_11 = *(__private unaligned_float8*)(total_0 + (40));
+        const float8 total_11 = *(__private unaligned_float8*)(total_0 + 40);
         float8 total_12 = total_11;
-        const float8 total_13 = *(__private unaligned_float8*)(total_0 + (48));
+        const float8 total_13 = *(__private unaligned_float8*)(total_0 + 48);
         float8 total_14 = total_13;
-        const float8 total_15 = *(__private unaligned_float8*)(total_0 + (56));
+        const float8 total_15 = *(__private unaligned_float8*)(total_0 + 56);
         float8 total_16 = total_15;
-        const float8 total_17 = *(__private unaligned_float8*)(total_0 + (64));
+        const float8 total_17 = *(__private unaligned_float8*)(total_0 + 64);
         float8 total_18 = total_17;
-        const float8 total_19 = *(__private unaligned_float8*)(total_0 + (72));
+        const float8 total_19 = *(__private unaligned_float8*)(total_0 + 72);
         float8 total_20 = total_19;
-        const float8 total_21 = *(__private unaligned_float8*)(total_0 + (80));
+        const float8 total_21 = *(__private unaligned_float8*)(total_0 + 80);
         float8 total_22 = total_21;
-        const float8 total_23 = *(__private unaligned_float8*)(total_0 + (88));
+        const float8 total_23 = *(__private unaligned_float8*)(total_0 + 88);
         float8 total_24 = total_23;
         #pragma unroll 4
         for (ptrdiff_t k_0 = 0; k_0 < 8; k_0++) {
           {
             #pragma OPENCL FP_CONTRACT ON
-            const float8 right_packed_1 = *(__private unaligned_float8*)(right_packed_0 + (k_0 * 16));
+            const float8 right_packed_1 = *(__private unaligned_float8*)(right_packed_0 + k_0 * 16);
             const float8 right_packed_2 = *(__private unaligned_float8*)(right_packed_0 + (k_0 * 16 + 8));
             const float left_packed_1 = left_packed_0[k_0];
             total_2 = (float8)(left_packed_1) * right_packed_1 + total_2;
@@ -101,33 +101,33 @@ void matmul_0(
             total_24 = (float8)(left_packed_6) * right_packed_2 + total_24;
           }
         }
-        *(__private unaligned_float8*)(total_0 + (0)) = total_2;
-        *(__private unaligned_float8*)(total_0 + (8)) = total_4;
-        *(__private unaligned_float8*)(total_0 + (16)) = total_6;
-        *(__private unaligned_float8*)(total_0 + (24)) = total_8;
-        *(__private unaligned_float8*)(total_0 + (32)) = total_10;
-        *(__private unaligned_float8*)(total_0 + (40)) = total_12;
-        *(__private unaligned_float8*)(total_0 + (48)) = total_14;
-        *(__private unaligned_float8*)(total_0 + (56)) = total_16;
-        *(__private unaligned_float8*)(total_0 + (64)) = total_18;
-        *(__private unaligned_float8*)(total_0 + (72)) = total_20;
-        *(__private unaligned_float8*)(total_0 + (80)) = total_22;
-        *(__private unaligned_float8*)(total_0 + (88)) = total_24;
+        *(__private unaligned_float8*)(total_0 + 0) = total_2;
+        *(__private unaligned_float8*)(total_0 + 8) = total_4;
+        *(__private unaligned_float8*)(total_0 + 16) = total_6;
+        *(__private unaligned_float8*)(total_0 + 24) = total_8;
+        *(__private unaligned_float8*)(total_0 + 32) = total_10;
+        *(__private unaligned_float8*)(total_0 + 40) = total_12;
+        *(__private unaligned_float8*)(total_0 + 48) = total_14;
+        *(__private unaligned_float8*)(total_0 + 56) = total_16;
+        *(__private unaligned_float8*)(total_0 + 64) = total_18;
+        *(__private unaligned_float8*)(total_0 + 72) = total_20;
+        *(__private unaligned_float8*)(total_0 + 80) = total_22;
+        *(__private unaligned_float8*)(total_0 + 88) = total_24;
       }
       {
-        const float8 total_25 = *(__private unaligned_float8*)(total_0 + (96));
+        const float8 total_25 = *(__private unaligned_float8*)(total_0 + 96);
         float8 total_26 = total_25;
-        const float8 total_27 = *(__private unaligned_float8*)(total_0 + (104));
+        const float8 total_27 = *(__private unaligned_float8*)(total_0 + 104);
         float8 total_28 = total_27;
-        const float8 total_29 = *(__private unaligned_float8*)(total_0 + (112));
+        const float8 total_29 = *(__private unaligned_float8*)(total_0 + 112);
         float8 total_30 = total_29;
-        const float8 total_31 = *(__private unaligned_float8*)(total_0 + (120));
+        const float8 total_31 = *(__private unaligned_float8*)(total_0 + 120);
         float8 total_32 = total_31;
         #pragma unroll 4
         for (ptrdiff_t k_1 = 0; k_1 < 8; k_1++) {
           {
             #pragma OPENCL FP_CONTRACT ON
-            const float8 right_packed_3 = *(__private unaligned_float8*)(right_packed_0 + (k_1 * 16));
+            const float8 right_packed_3 = *(__private unaligned_float8*)(right_packed_0 + k_1 * 16);
             const float8 right_packed_4 = *(__private unaligned_float8*)(right_packed_0 + (k_1 * 16 + 8));
             const float left_packed_7 = left_packed_0[k_1 + 48];
             total_26 = (float8)(left_packed_7) * right_packed_3 + total_26;
@@ -137,10 +137,10 @@ void matmul_0(
             total_32 = (float8)(left_packed_8) * right_packed_4 + total_32;
           }
         }
-        *(__private unaligned_float8*)(total_0 + (96)) = total_26;
-        *(__private unaligned_float8*)(total_0 + (104)) = total_28;
-        *(__private unaligned_float8*)(total_0 + (112)) = total_30;
-        *(__private unaligned_float8*)(total_0 + (120)) = total_32;
+        *(__private unaligned_float8*)(total_0 + 96) = total_26;
+        *(__private unaligned_float8*)(total_0 + 104) = total_28;
+        *(__private unaligned_float8*)(total_0 + 112) = total_30;
+        *(__private unaligned_float8*)(total_0 + 120) = total_32;
       }
     }
   }

@@ -6,7 +6,7 @@ void matmul_0(
     const __global float* restrict b_0, long b_0_offset, long b_0_length,
     __global float* out_0, long out_0_offset, long out_0_length,
     int K_0,
-    int grid0, int grid1, int grid2, int first_program) {
+int grid0, int grid1, int grid2, int first_program) {
   __local float4 arena[56];
   __local float* const left_packed_0 = (__local float*)(arena + 32);
   __local float* const right_packed_0 = (__local float*)(arena + 0);
@@ -34,20 +34,20 @@ void matmul_0(
     // total += tl.dot(left, right)
     barrier(CLK_LOCAL_MEM_FENCE);
     {
-      const int place_0 = item_0 >> 2 & 1;
-      const int place_1 = item_0 >> 0 & 3;
+      const int place_0 = (item_0 >> 2) & 1;
+      const int place_1 = (item_0 >> 0) & 3;
       const int t_0 = item_1 * 2u + program_id_0 * 8u + place_0;
       const int t_1 = (int)((uint)t_0 * (uint)K_0);
       const int t_2 = (uint)start_0 + place_1 * 2u + t_1;
-      const float2 left_0 = *(const __global float2*)(a_0 + (t_2));
+      const float2 left_0 = *(const __global float2*)(a_0 + t_2);
       left_packed_0[item_1 * 2 + place_0 + place_1 * 24] = left_0.s0;
       left_packed_0[item_1 * 2 + place_0 + place_1 * 24 + 12] = left_0.s1;
     }
     {
-      const int place_2 = item_0 >> 2 & 1;
-      const int place_3 = item_0 >> 0 & 3;
+      const int place_2 = (item_0 >> 2) & 1;
+      const int place_3 = (item_0 >> 0) & 3;
       const int t_3 = item_1 * 32u + start_0 * 16u + place_2 * 16u + place_3 * 4u;
-      const float4 right_0 = *(const __global float4*)(b_0 + (t_3));
+      const float4 right_0 = *(const __global float4*)(b_0 + t_3);
       *(__local float4*)(right_packed_0 + (item_1 * 32 + place_2 * 16 + place_3 * 4)) = right_0;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -80,7 +80,7 @@ void matmul_0(
     #pragma unroll
     for (int step_1 = 0; step_1 < 2; step_1++) {
       const float2 total_1 = (float2)(total_0[step_1 * 2], total_0[step_1 * 2 + 1]);
-      *(__global float2*)(out_0 + ((long)t_4 + (step_1 * 16))) = total_1;
+      *(__global float2*)(out_0 + ((long)t_4 + step_1 * 16)) = total_1;
     }
   }
 }

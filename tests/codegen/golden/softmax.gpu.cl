@@ -4,7 +4,7 @@ __kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void softmax_0(
     const __global float* restrict x_0, long x_0_offset, long x_0_length,
     __global float* out_0, long out_0_offset, long out_0_length,
-    int grid0, int grid1, int grid2, int first_program) {
+int grid0, int grid1, int grid2, int first_program) {
   __local float4 arena[8];
   __local float* const partials_0 = (__local float*)(arena + 0);
   __local float* const partials_1 = (__local float*)(arena + 0);
@@ -20,7 +20,7 @@ void softmax_0(
   float row_0[2];
   {
     const int t_0 = item_0 * 2u + program_id_0 * 64u;
-    const float2 row_1 = *(const __global float2*)(x_0 + (t_0));
+    const float2 row_1 = *(const __global float2*)(x_0 + t_0);
     row_0[0] = row_1.s0;
     row_0[1] = row_1.s1;
   }
@@ -42,7 +42,7 @@ void softmax_0(
     const float t_6 = partials_0[t_5];
     const float t_7 = partials_0[t_5 + 1];
     const float t_8 = fmax(t_6, t_7);
-    const int place_0 = item_0 >> 3 & 3;
+    const int place_0 = (item_0 >> 3) & 3;
     const float t_9 = partials_0[t_5 + 2];
     const float t_10 = fmax(t_8, t_9);
     const float t_11 = partials_0[t_5 + 3];
@@ -102,7 +102,7 @@ void softmax_0(
     const float t_37 = partials_2[t_36];
     const float t_38 = partials_2[t_36 + 1];
     const float t_39 = t_37 + t_38;
-    const int place_1 = item_0 >> 3 & 3;
+    const int place_1 = (item_0 >> 3) & 3;
     const float t_40 = partials_2[t_36 + 2];
     const float t_41 = t_39 + t_40;
     const float t_42 = partials_2[t_36 + 3];
@@ -139,6 +139,6 @@ void softmax_0(
     const float2 weights_3 = (float2)(weights_0[0], weights_0[1]);
     const float2 t_62 = weights_3 / (float2)(t_61);
     const int t_63 = item_0 * 2u + program_id_0 * 64u;
-    *(__global float2*)(out_0 + (t_63)) = t_62;
+    *(__global float2*)(out_0 + t_63) = t_62;
   }
 }

@@ -7,7 +7,7 @@ void vector_add_0(
     const __global float* restrict y_0, long y_0_offset, long y_0_length,
     __global float* out_0, long out_0_offset, long out_0_length,
     int n_0,
-    int grid0, int grid1, int grid2, int first_program) {
+int grid0, int grid1, int grid2, int first_program) {
   const int program = first_program + (int)get_group_id(0);
   x_0 += x_0_offset;
   y_0 += y_0_offset;
@@ -30,20 +30,20 @@ void vector_add_0(
     const int t_9 = t_6 < t_7 ? t_6 : t_7;
     #pragma unroll 8
     for (int j_0 = 0; j_0 < t_9; j_0++) {
-      const float8 t_10 = *(const __global unaligned_float8*)(x_0 + ((long)t_0 + (j_0 * 8)));
-      const float8 t_11 = *(const __global unaligned_float8*)(y_0 + ((long)t_0 + (j_0 * 8)));
+      const float8 t_10 = *(const __global unaligned_float8*)(x_0 + ((long)t_0 + j_0 * 8));
+      const float8 t_11 = *(const __global unaligned_float8*)(y_0 + ((long)t_0 + j_0 * 8));
       const float8 total_0 = t_10 + t_11;
-      *(__global unaligned_float8*)(out_0 + ((long)t_0 + (j_0 * 8))) = total_0;
+      *(__global unaligned_float8*)(out_0 + ((long)t_0 + j_0 * 8)) = total_0;
     }
     #pragma unroll 1
     for (int j_1 = t_9; j_1 < t_6; j_1++) {
       const int t_12 = program_id_0 * 128u + j_1 * 8u;
-      const int8 t_13 = as_int8(as_uint8(((int8)(0, 1, 2, 3, 4, 5, 6, 7))) + (uint)t_12);
+      const int8 t_13 = as_int8(as_uint8((int8)(0, 1, 2, 3, 4, 5, 6, 7)) + (uint)t_12);
       const int8 t_14 = t_13 < (int8)(n_0);
-      const int t_15 = ((long)t_0 + (j_1 * 8)) >= -x_0_offset && ((long)t_0 + (j_1 * 8)) <= x_0_length - x_0_offset - 8;
+      const int t_15 = (long)t_0 + j_1 * 8 >= -x_0_offset && (long)t_0 + j_1 * 8 <= x_0_length - x_0_offset - 8;
       float8 t_16;
       if (t_15) {
-        t_16 = t_14 ? *(const __global unaligned_float8*)(x_0 + ((long)t_0 + (j_1 * 8))) : (float8)(0.0f);
+        t_16 = t_14 ? *(const __global unaligned_float8*)(x_0 + ((long)t_0 + j_1 * 8)) : (float8)(0.0f);
       }
       else {
         float8 t_17 = (float8)(0.0f);
@@ -51,15 +51,15 @@ void vector_add_0(
         #pragma unroll 1
         for (int lane_0 = 0; lane_0 < 8; lane_0++) {
           if (((int*)&on_0)[lane_0]) {
-            ((float*)&t_17)[lane_0] = x_0[(long)t_0 + (j_1 * 8) + lane_0];
+            ((float*)&t_17)[lane_0] = x_0[(long)t_0 + j_1 * 8 + lane_0];
           }
         }
         t_16 = t_17;
       }
-      const int t_18 = ((long)t_0 + (j_1 * 8)) >= -y_0_offset && ((long)t_0 + (j_1 * 8)) <= y_0_length - y_0_offset - 8;
+      const int t_18 = (long)t_0 + j_1 * 8 >= -y_0_offset && (long)t_0 + j_1 * 8 <= y_0_length - y_0_offset - 8;
       float8 t_19;
       if (t_18) {
-        t_19 = t_14 ? *(const __global unaligned_float8*)(y_0 + ((long)t_0 + (j_1 * 8))) : (float8)(0.0f);
+        t_19 = t_14 ? *(const __global unaligned_float8*)(y_0 + ((long)t_0 + j_1 * 8)) : (float8)(0.0f);
       }
       else {
         float8 t_20 = (float8)(0.0f);
@@ -67,7 +67,7 @@ void vector_add_0(
         #pragma unroll 1
         for (int lane_1 = 0; lane_1 < 8; lane_1++) {
           if (((int*)&on_1)[lane_1]) {
-            ((float*)&t_20)[lane_1] = y_0[(long)t_0 + (j_1 * 8) + lane_1];
+            ((float*)&t_20)[lane_1] = y_0[(long)t_0 + j_1 * 8 + lane_1];
           }
         }
         t_19 = t_20;
@@ -77,7 +77,7 @@ void vector_add_0(
       const int2 t_22 = t_21.lo & t_21.hi;
       const int t_23 = (t_22.lo & t_22.hi) != 0;
       if (t_23) {
-        *(__global unaligned_float8*)(out_0 + ((long)t_0 + (j_1 * 8))) = total_1;
+        *(__global unaligned_float8*)(out_0 + ((long)t_0 + j_1 * 8)) = total_1;
       }
       else {
         float8 t_24 = total_1;
@@ -85,7 +85,7 @@ void vector_add_0(
         #pragma unroll 1
         for (int lane_2 = 0; lane_2 < 8; lane_2++) {
           if (((int*)&on_2)[lane_2]) {
-            out_0[(long)t_0 + (j_1 * 8) + lane_2] = ((float*)&t_24)[lane_2];
+            out_0[(long)t_0 + j_1 * 8 + lane_2] = ((float*)&t_24)[lane_2];
           }
         }
       }

@@ -4,8 +4,9 @@ from types import SimpleNamespace
 import pyopencl as cl
 import pytest
 
-from ocl_dsl.codegen.profiles import APPLE_TICK_NS, PROFILES
-from ocl_dsl.codegen.spec import MATRIX_EXTENSION
+from ocl_dsl.codegen.profiles import PROFILES
+from ocl_dsl.codegen.targets.apple import TICK_NS
+from ocl_dsl.codegen.targets.intel import XMX_EXTENSION
 from ocl_dsl.runtime.driver import discovery, queries
 from ocl_dsl.runtime.pocl import bundled
 
@@ -111,13 +112,13 @@ def test_an_intel_gpu_is_asked_what_it_is_with_no_loader(architecture, release, 
 
 
 def test_a_matrix_unit_makes_an_arc():
-    device = handle("Intel(R) Graphics [0xe20b]", vendor=INTEL, extensions=MATRIX_EXTENSION)
+    device = handle("Intel(R) Graphics [0xe20b]", vendor=INTEL, extensions=XMX_EXTENSION)
     assert queries.read_spec(device).family == "intel-arc"
 
 
 @pytest.mark.parametrize(
     ("name", "platform", "tick"),
-    [("Apple A18 Pro", "Apple", APPLE_TICK_NS), ("Apple M1 (G13G B1)", "rusticl", 1)],
+    [("Apple A18 Pro", "Apple", TICK_NS), ("Apple M1 (G13G B1)", "rusticl", 1)],
 )
 def test_only_apples_own_driver_counts_ticks(name, platform, tick):
     spec = queries.read_spec(handle(name, platform=platform))

@@ -16,7 +16,7 @@ LAUNCH = """
 
 @pytest.fixture
 def launch(tmp_path, monkeypatch):
-    if not get_device().spec.is_pocl:
+    if not get_device().target.caches_binaries:
         pytest.skip("only PoCL has this cache")
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "pocl"))
     return lambda **environment: run_python(tmp_path, LAUNCH, **environment)
