@@ -24,8 +24,7 @@ OCLGRIND = (
 )
 _TOOLS = {
     "oclgrind": "oclgrind",
-    "ocloc": "intel-opencl-icd",
-    "clang-15": "clang-15 rocm-device-libs",
+    "clang-19": "clang-19 libclc-19",
     "cmake": "cmake make g++",
     "qemu-x86_64": "qemu-user",
 }
@@ -96,7 +95,7 @@ def demo(arguments: list[str]) -> None:
 @task
 def test(arguments: list[str]) -> None:
     """run the tests; further arguments go to pytest"""
-    run(python_with_a_driver(), *_PYTEST, "-m", "not tools", *arguments)
+    run(python_with_a_driver(), *_PYTEST, "-m", "not tools and not emulated", *arguments)
 
 
 @task
@@ -116,13 +115,55 @@ def docs(arguments: list[str]) -> None:
     run(environment_with("docs", *pinned("docs")), *build, NO_MKDOCS_2_WARNING="1")
 
 
+def _unpack_from_debian(suite: str, packages: list[str], folder: Path) -> None:
+    """With all that they depend on, and without installing anything."""
+    with tempfile.TemporaryDirectory() as name:
+        state = Path(name)
+        signer = "signed-by=/usr/share/keyrings/debian-archive-keyring.gpg"
+        (state / "sources.list").write_text(
+            f"deb [{signer}] http://deb.debian.org/debian {suite} main"
+        )
+        (state / "status").touch()
+        (state / "lists").mkdir()
+        settings = {"Etc::SourceList": state / "sources.list", "Etc::SourceParts": "/dev/null"}
+        settings |= {
+            "State::Lists": state / "lists",
+            "State::status": state / "status",
+            "Cache": state,
+        }
+        apt = ["apt-get", "-qqy", "-oAPT::Sandbox::User=root"]
+        apt += (f"-oDir::{key}={value}" for key, value in settings.items())
+        run(*apt, "update")
+        run(*apt, "install", "--download-only", "--no-install-recommends", *packages)
+        for package in state.glob("archives/*.deb"):
+            run("dpkg", "--extract", package, folder)
+
+
+@task
+def compilers(arguments: list[str]) -> None:
+    """fetch the vendors' GPU compilers, which `targets` needs (Debian on x86-64)"""
+    tools = environment_with("compilers", *pinned("compilers")).parents[1]
+    if not (tools / "amd/lib/amdgcn").exists():
+        if not shutil.which("micromamba"):
+            raise SystemExit(
+                "Install micromamba first, which takes AMD's libraries from conda-forge"
+            )
+        create = ("micromamba", "create", "-qy", "--no-deps", "-p", tools / "amd")
+        run(*create, "-c", "conda-forge", "rocm-device-libs=6.4.3")
+    if not (tools / "intel").exists():
+        # Debian 12's own is older than Xe2.
+        _unpack_from_debian("forky", ["intel-ocloc", "libigc2", "libigdfcl2"], tools / "partial")
+        (tools / "partial").rename(tools / "intel")
+
+
 @task
 def targets(arguments: list[str]) -> None:
     """check the gpu schedule with vendors' compilers and Oclgrind, emulate CPUs, build the C++"""
     if missing := [packages for tool, packages in _TOOLS.items() if not shutil.which(tool)]:
         raise SystemExit(f"Install these first: sudo apt install {' '.join(missing)}")
+    compilers([])
     run(python(), *_PYTEST, "-m", "tools", *arguments)
-    small_kernels = ("-m", "kernels and not large", "--schedule", "gpu")
+    small_kernels = ("-m", "kernels and not large or emulated", "--schedule", "gpu")
     run(*OCLGRIND, python(), *_PYTEST, *small_kernels, *arguments, OCL_DSL_DEVICE="0")
 
 

@@ -25,6 +25,7 @@ from ops_library.scalar import (
     optimizers,
     resample_weights,
     rnn_cells,
+    softmax_parts,
     special,
     statistics,
 )
@@ -71,6 +72,7 @@ stored_names.families |= {
     "resampling": resampling,
     "rnn_cells": rnn_cells,
     "scans": scans,
+    "softmax_parts": softmax_parts,
     "sorting": sorting,
     "special": special,
     "statistics": statistics,

@@ -18,7 +18,7 @@ import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
-from benchmarks.vendor_compilers import assemble, check_strict_opencl_1_2
+from benchmarks.targets.compilers import assemble, check_strict_opencl_1_2
 from ocl_dsl.codegen.profiles import PROFILES
 from ocl_dsl.codegen.spec import WIDE_ATOMICS_EXTENSION
 from ocl_dsl.frontend.lowering import lower

@@ -18,8 +18,8 @@ Constraint = Callable[[Mapping[str, Any]], bool]
 class Config:
     """Values for a kernel's constants and the schedule's knobs.
 
-    `num_stages`, `num_ctas` and `maxnreg` are NVIDIA's, and reach only a kernel that has such a
-    parameter. `pre_hook` gets a dict of the arguments before each launch.
+    `num_ctas` and `maxnreg` reach only a kernel that has such a parameter.
+    `pre_hook` gets a dict of the arguments before each launch.
     """
 
     kwargs: Values
@@ -35,7 +35,8 @@ class Config:
 
     def all_kwargs(self) -> Values:
         """The keyword arguments that a launch with this configuration gets."""
-        return dict(self.kwargs) | ({"num_warps": self.num_warps} if self.num_warps else {})
+        knobs = {"num_warps": self.num_warps, "num_stages": self.num_stages}
+        return dict(self.kwargs) | {name: x for name, x in knobs.items() if x}
 
 
 def stored_form(values: Mapping[str, Any]) -> Values:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ocl_dsl.codegen.opencl import arithmetic, atomics
-from ocl_dsl.codegen.opencl.conversions import bitcast, mask_for
+from ocl_dsl.codegen.opencl.conversions import bitcast, mask_for, packed
 from ocl_dsl.codegen.opencl.memory import Memory
 from ocl_dsl.codegen.opencl.terms import TRUE, Atom, Sum, Term, as_sum, c_type, constant, lanes
 from ocl_dsl.codegen.syntax import expressions as e
 from ocl_dsl.codegen.syntax.expressions import Expression, Name
 from ocl_dsl.codegen.syntax.statements import If
-from ocl_dsl.ir.types import int1
+from ocl_dsl.ir.types import int1, uint16, uint32
 
 
 @dataclass
@@ -32,6 +32,8 @@ class PointerArgument:
             return other
         width = max(index.width, mask.width, other.width)
         fallback = out.atom(other)
+        if self._covers_lanes(index, mask):
+            return self._load_covering(index, mask, fallback, hint)
         contiguous, run = self._as_run(index) if index.width > 1 else (None, index)
         if mask.constant and (contiguous is None or contiguous.constant):
             return memory.read(index, hint)
@@ -63,6 +65,45 @@ class PointerArgument:
                 else:
                     out.assign(result, self._by_lane(index, mask, fallback))
         return result
+
+    def load_packed(self, index: Sum, mask: Atom, other: Term, width: int, hint: str) -> Atom:
+        """The elements' bits, as `conversions.packed` gives them."""
+        out, dtype = self.memory.out, self.memory.dtype
+        is_zero = repr(other.constant) in ("0", "0.0")
+        parts = (
+            self.memory.words(index) if is_zero and mask.width == 1 and dtype.itemsize < 4 else []
+        )
+        if parts:
+            count = width * dtype.itemsize // 4
+            found = parts[0] if len(parts) == 1 else e.vector(c_type(uint32, count), parts)
+            result = out.variable(uint32, count, 0, hint)
+            with out.when(mask):
+                out.assign(result, found)
+            return result
+        pointer = self
+        if dtype.is_half():
+            pointer = replace(self, memory=self.memory.as_bits())
+            other = constant(0, uint16) if is_zero else bitcast(out, other, uint16)
+        return packed(out, out.atom(pointer.load(index, mask, other, hint)), width)
+
+    def _covers_lanes(self, index: Sum, mask: Atom) -> bool:
+        """Whether to read a whole run on a GPU, where a branch for each lane would diverge."""
+        if not self.read_only or self.tests_vectors or not 1 < index.width <= 8:
+            return False
+        return index.step == 2 or (index.step == 1 and mask.width > 1)
+
+    def _load_covering(self, index: Sum, mask: Atom, other: Atom, hint: str) -> Atom:
+        out, memory, width = self.memory.out, self.memory, index.width
+        run = index.uniform + lanes(width * (index.step or 1), index.dtype)
+        with out.hoisted([index, mask, other]):
+            is_wanted = arithmetic.fold_lanes(out, mask, "|")
+            result = out.variable(memory.dtype, width, other.widened(width), hint)
+            with out.block(If(arithmetic.both(out, is_wanted, self._inside(run)))):
+                found = memory.reading(run)
+                out.assign(result, e.Swizzle(found, "even") if run.width > width else found)
+            with out.otherwise(), out.when(is_wanted):
+                out.assign(result, self._by_lane(index, mask, other))
+            return out.atom(arithmetic.select(out, mask, result, other))
 
     def _alternates(self, index: Sum, run: Sum) -> Atom | None:
         """Whether the lanes take every other element, as under a stride of 2."""

@@ -13,7 +13,7 @@ from ocl_dsl.codegen.syntax.statements import Evaluate
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Block, Op, Root, Value, operand_axes
-from ocl_dsl.ir.types import Shape, float32, int32
+from ocl_dsl.ir.types import Shape, float32, int32, uint16
 from ocl_dsl.passes.indexing import IndexAnalysis
 from ocl_dsl.passes.interior import InteriorFacts
 from ocl_dsl.passes.storage import StoragePlan
@@ -82,6 +82,24 @@ class Evaluator:
                 term = self._compute(value.op, at)
             self.out.remember(key, term)
         return term
+
+    def packed(self, value: Value, at: Coordinates) -> Atom:
+        """The value's bits, as `conversions.packed` gives them. What is only moved stays packed."""
+        op, out, width = value.op, self.out, width_of(at)
+        if op and value.shape and not self._reads_storage(value):
+            source = op.operands[0] if op.operands else value
+            if op.opcode in ("permute", "slice"):
+                return self.packed(source, self._operand_coordinates(op, source, at))
+            if op.opcode == "load" and not op.has_effect:
+                index, mask, other = (self.operand(op, i, at) for i in range(3))
+                pointer = self._kernel.pointers[op.attrs["root"]]
+                return pointer.load_packed(as_sum(index), out.atom(mask), other, width, value.name)
+            if op.opcode == "cast" and value.dtype.is_half() and source.dtype is float32:
+                bits = conversions.rounded_bits(out, out.atom(self.operand(op, 0, at)), value.dtype)
+                return conversions.packed(out, bits, width)
+        found = out.atom(self.value(value, at))
+        bits = conversions.bitcast(out, found, uint16) if value.dtype.is_half() else found
+        return conversions.packed(out, bits, width)
 
     def operand(self, op: Op, position: int, at: Coordinates) -> Term:
         value = op.operands[position]

@@ -27,9 +27,11 @@ class ScheduleOptions:
     dot_staging: str = "both"
     """gpu: the operands of `dot` that go through local memory."""
     local_padding: bool = True
-    """gpu: pad the rows of staged operands against bank conflicts."""
-    matrix_unit: bool = False
-    """gpu: use Intel's matrix instructions for float16 and bfloat16 `dot`."""
+    """gpu: pad staged operands against bank conflicts."""
+    matrix_unit: bool = True
+    """gpu: use the device's instructions for float16, bfloat16 and int8 `dot`."""
+    num_stages: int | None = None
+    """gpu: from 2, a loop loads the next operands of `dot` before it multiplies these."""
 
     def __post_init__(self) -> None:
         if self.dot_staging not in STAGING:
@@ -40,6 +42,8 @@ class ScheduleOptions:
                 raise ArgumentError(f"{name} must be a positive integer, not {value!r}")
             if value and name in _POWERS_OF_TWO and value & (value - 1):
                 raise ArgumentError(f"{name} must be a power of two, not {value}")
+        if not isinstance(self.num_stages, int | None):
+            raise ArgumentError(f"num_stages must be an integer, not {self.num_stages!r}")
         if (self.vector_width or 1) > 16:
             raise ArgumentError(f"vector_width may be 16 at the most, not {self.vector_width}")
 
@@ -47,7 +51,7 @@ class ScheduleOptions:
 OPTION_NAMES = frozenset(field.name for field in fields(ScheduleOptions))
 IGNORED_HINTS = frozenset(
     {
-        *("num_stages", "num_ctas", "maxnreg", "launch_cooperative_grid", "launch_pdl"),
+        *("num_ctas", "maxnreg", "launch_cooperative_grid", "launch_pdl"),
         *("enable_fp_fusion", "sanitize_overflow", "allow_flush_denorm", "extern_libs"),
         *("waves_per_eu", "matrix_instr_nonkdim", "kpack", "grf_mode", "threads_per_warp"),
     }

@@ -20,7 +20,8 @@ ops broadcast implicitly, from scalars and from axes of extent 1.
     reduce a... { left..., right... }   axis
     scan a... { left..., right... }     axis
     dot a b accumulator
-    pack a                              side: `a` stored in the form that `dot` reads
+    pack a                              side, in_registers, each_turn: `a` stored for a `dot`
+    fetch a due                         `a` stored early. Unless it is `due`, nothing is evaluated
     copy a                              `a` stored
     if condition { } { }
     for start stop step initial... { index, carried... }   slices: made by `slice_depth`

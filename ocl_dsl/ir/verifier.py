@@ -50,7 +50,7 @@ def _checks(op: Op) -> Checks:
         yield fits, "an operand does not broadcast to the op's shape"
     if op.opcode in nodes.ELEMENTWISE:
         yield from _elementwise_checks(op)
-    elif op.opcode in nodes.VIEWS | {"pack", "copy"}:
+    elif op.opcode in nodes.VIEWS | {"pack", "fetch", "copy"}:
         yield from _view_checks(op)
     elif op.opcode in nodes.ACCESSES:
         offset, mask, payload = op.operands[:3]

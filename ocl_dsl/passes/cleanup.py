@@ -118,7 +118,8 @@ def _take_invariants(body: Block) -> list[Op]:
     varying = set(body.params)
     taken, kept = [], []
     for op in body.ops:
-        if op.opcode in nodes.PURE | {"pack"} and varying.isdisjoint(op.operands):
+        may_move = op.opcode in nodes.PURE | {"pack"} and not op.attrs.get("each_turn")
+        if may_move and varying.isdisjoint(op.operands):
             taken.append(op)
         else:
             kept.append(op)

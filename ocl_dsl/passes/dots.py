@@ -1,8 +1,10 @@
 """Prepares `dot`: accumulation in place, slices of K, and packed operands."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from typing import Any
 
+from ocl_dsl.ir import nodes
 from ocl_dsl.ir.builder import Builder
 from ocl_dsl.ir.nodes import Block, Function, Op, Value
 from ocl_dsl.ir.types import int32
@@ -70,14 +72,34 @@ def slice_depth(function: Function, depth_for: Callable[[Op], int]) -> None:
     _rewrite(function, "dot", sliced)
 
 
-def pack_operands(function: Function, wanted: Callable[[Op, int], bool]) -> None:
-    """Put a `pack` before each operand (side 0 or 1) of a `dot` that the schedule wants packed."""
+def pack_operands(function: Function, wanted: Callable[[Op, int], dict[str, Any] | None]) -> None:
+    """Put a `pack` before each operand (side 0 or 1) of a `dot`, if `wanted` gives attributes."""
 
     def pack(ir: Builder, dot: Op) -> None:
         for side, operand in enumerate(dot.operands[:2]):
-            if wanted(dot, side):
-                packed = ir.value("pack", [operand], operand.dtype, operand.shape, side=side)
+            if (attrs := wanted(dot, side)) is not None:
+                packed = ir.value(
+                    "pack", [operand], operand.dtype, operand.shape, side=side, **attrs
+                )
                 packed.name = f"{operand.name or 'operand'}_packed"
                 dot.operands[side] = packed
 
     _rewrite(function, "dot", pack)
+
+
+def unsliced(operand: Value) -> Value:
+    """The `pack` that an operand is a slice of, or else the operand."""
+    whole = operand.op.operands[0] if operand.op and operand.opcode == "slice" else operand
+    return whole if whole.opcode == "pack" else operand
+
+
+def is_recomputable(value: Value, opcodes: Set[str] = nodes.PURE) -> bool:
+    """Whether a tile is made of loads and such ops alone."""
+    pending, seen = [value], set()
+    for current in pending:
+        if current.shape and current not in seen:
+            seen.add(current)
+            if current.op is None or not (current.opcode == "load" or current.opcode in opcodes):
+                return False
+            pending += [] if current.opcode == "load" else current.op.operands
+    return True

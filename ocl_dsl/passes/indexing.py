@@ -85,6 +85,8 @@ class IndexAnalysis:
             return [1, 1 if op.opcode == "add" else -1]
         if op.opcode == "mul" and constants != [None, None]:
             return [constants[1] or 0, constants[0] or 0]
+        if self._guess and (run := _run_of(op)):
+            return [int(op.opcode == "and"), 0] if run > 1 else None
         if op.opcode == "rem" and (self._guess or op.result in self._unwrapped):
             return [1, 0]
         if op.opcode == "cast" and op.operands[0].dtype in LINEAR_TYPES:
@@ -99,6 +101,34 @@ class IndexAnalysis:
             return (None,) * len(op.result.shape)
         by_axis = dict(zip(axes, self.strides(operand), strict=True))
         return tuple(by_axis.get(axis, 0) for axis in range(len(op.result.shape)))
+
+
+def _run_of(op: Op) -> int | None:
+    """The n of `x & (n - 1)` or `x >> log2(n)`, which cut an index into runs of n."""
+    number = op.operands[1].constant if op.opcode in ("and", "shr") else None
+    if number is None or op.result.dtype not in LINEAR_TYPES or not 0 <= number < 32:
+        return None
+    return 1 << number if op.opcode == "shr" else None if number & number + 1 else number + 1
+
+
+def longest_contiguous(value: Value) -> int:
+    """The longest run that the indices behind a tile leave whole."""
+    analysis, longest, found = IndexAnalysis(guess=True), MAX_DIVISOR, {value}
+    for current in (pending := [value]):
+        if current.op and current.shape and current.opcode in nodes.PURE | {"load", "fetch"}:
+            run = _run_of(current.op) if current.opcode == "and" else None
+            if run and 1 in analysis.strides(current):
+                longest = min(longest, run)
+            pending += set(current.op.operands) - found
+            found.update(current.op.operands)
+    return longest
+
+
+def narrowest_access(value: Value, stored: Set[Value]) -> int | None:
+    """The least size of an element among the loads that feed a whole tile."""
+    sources = _whole_sources(value, stored)
+    loads = (x for x, _ in sources if x.opcode == "load" and (x is value or x not in stored))
+    return min((x.dtype.itemsize for x in loads), default=None)
 
 
 def _combine(steps: Strides, factors: list[int] | None) -> int | None:
@@ -134,14 +164,14 @@ def scalar_divisors(function: Function) -> dict[Value, int]:
     return divisors
 
 
-def contiguous_axis(value: Value, stored: Set[Value] = frozenset()) -> int | None:
-    """The axis along which the loads that feed a tile most likely touch neighbours."""
+def contiguous_axis(value: Value, stored: Set[Value] = frozenset(), step: int = 1) -> int | None:
+    """The axis along which the loads that feed a tile most likely go `step` elements at a time."""
     analysis = IndexAnalysis(guess=True)
     for source, outer in _whole_sources(value, stored):
         if source.op and source.opcode == "load" and (source is value or source not in stored):
             strides = analysis.strides(source.op.operands[0])
-            if 1 in strides:
-                return outer[strides.index(1)]
+            if step in strides:
+                return outer[strides.index(step)]
     return None
 
 
@@ -166,7 +196,7 @@ def _whole_sources(value: Value, stored: Set[Value]) -> Iterator[tuple[Value, tu
             continue
         if op.opcode == "slice":
             pending.append((op.operands[0], outer))
-        elif op.opcode in nodes.PURE | {"pack", "copy"}:
+        elif op.opcode in nodes.PURE | {"pack", "fetch", "copy"}:
             for operand in op.operands:
                 if (axes := operand_axes(op, operand)) is not None:
                     pending.append((operand, tuple(outer[axis or 0] for axis in axes)))

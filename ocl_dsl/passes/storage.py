@@ -11,9 +11,10 @@ from typing import NamedTuple
 from ocl_dsl.ir import nodes
 from ocl_dsl.ir.builder import Builder
 from ocl_dsl.ir.nodes import Block, Carry, Function, Op, Value, domain, operand_axes
+from ocl_dsl.passes.dots import is_recomputable
 from ocl_dsl.passes.indexing import IndexAnalysis
 
-_ALWAYS_STORED = nodes.CONTROL_FLOW | nodes.COMBINING | {"dot", "pack", "copy", "atomic"}
+_ALWAYS_STORED = nodes.CONTROL_FLOW | nodes.COMBINING | {"dot", "pack", "fetch", "copy", "atomic"}
 
 
 @dataclass(frozen=True)
@@ -42,21 +43,28 @@ def copy_yields(function: Function) -> None:
     for op in list(function.body.walk()):
         for block in op.blocks if op.opcode in nodes.CONTROL_FLOW else ():
             for i, value in enumerate(block.yields):
-                own = value.opcode in nodes.CONTROL_FLOW | {"dot"} and value.op in block.ops
+                own = (
+                    value.opcode in nodes.CONTROL_FLOW | {"dot", "fetch"} and value.op in block.ops
+                )
                 if value.shape and (not own or value in block.yields[:i]):
                     ir = Builder(block, value.op.location if value.op else op.location)
                     block.yields[i] = ir.value("copy", [value], value.dtype, value.shape)
                     block.yields[i].name = value.name
 
 
-def plan_storage(function: Function, *, store_divisions: bool) -> StoragePlan:
-    """`store_divisions` counts integer division as too costly to repeat."""
-    return _Planner(function, store_divisions).plan()
+def plan_storage(
+    function: Function, *, store_divisions: bool, reload_operands: bool = False
+) -> StoragePlan:
+    """`store_divisions` counts integer division as too costly to repeat.
+
+    With `reload_operands`, what is only ever packed is read again for each `pack`.
+    """
+    return _Planner(function, store_divisions, reload_operands).plan()
 
 
 class _Planner:
-    def __init__(self, function: Function, store_divisions: bool) -> None:
-        self._store_divisions = store_divisions
+    def __init__(self, function: Function, store_divisions: bool, reload_operands: bool) -> None:
+        self._store_divisions, self._reload_operands = store_divisions, reload_operands
         self._indices = IndexAnalysis()
         self._written = function.written_buffers()
         self._ops: list[Op] = []
@@ -107,7 +115,15 @@ class _Planner:
             return True
         if op.opcode in nodes.VIEWS or op.result not in self._costly:
             return False
-        return len({use.stage for use in uses}) > 1 or any(
+        stages = {use.stage for use in uses}
+        if self._reload_operands and all(x.opcode in ("pack", "fetch") for x in stages):
+            # What serves a single `fetch` must not be read unless that is due.
+            is_fetched = len(stages) == 1 and all(
+                use.stage.opcode == "fetch" and not self._entered_loops(op, use) for use in uses
+            )
+            if is_fetched or (is_recomputable(op.result) and not any(x.repeated for x in uses)):
+                return False
+        return len(stages) > 1 or any(
             use.repeated or self._repeating_loops(op, use) for use in uses
         )
 
@@ -175,6 +191,8 @@ class _Planner:
             for carry in op.carries():
                 if carry.param.shape:
                     homes[carry.param] = carry.result
+                    if carry.initial.opcode == "fetch":
+                        homes[carry.result] = carry.initial
                     if self._may_update_in_place(carry):
                         homes[carry.updated] = carry.param
         return homes

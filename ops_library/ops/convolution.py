@@ -12,18 +12,20 @@ from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.integers import cdiv, row_major_strides
+from ocl_dsl.integers import cdiv, round_up, row_major_strides
 from ocl_dsl.ir.types import Shape, computed_as
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.jit.binding import Scalar
+from ops_library.core import views
 from ops_library.core.iterator import widened
 from ops_library.core.numpy_io import accepts_numpy
 from ops_library.core.operands import Group, output, require_arrays
 from ops_library.dispatch import plans
-from ops_library.ops import winograd
+from ops_library.ops import gemm, winograd
 from ops_library.templates import epilogues, im2col
 from ops_library.templates.epilogues import Epilogue, store_images
-from ops_library.templates.gemm_configs import gemm_space
+from ops_library.templates.gemm_configs import gemm_space, split_k_factor
 from ops_library.templates.im2col import Steps, digits, grouped, offset
 from ops_library.templates.pointwise import copy
 from tuning_db.records import Label
@@ -33,13 +35,14 @@ _FEW_FILTERS = 4
 _MANY_TAPS = 64
 """From here on, gathering them once for all filters is worth more."""
 _MOST_UNROLLED = 25
+_ALIGNED = 32
 _DIRECT_TILES = {"cpu": ((16, 64), (32, 16), (4, 256)), "gpu": ((16, 32), (32, 16), (16, 64))}
 
 
 @ocl_dsl.kernel
 def _as_product(
-    target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group,
-    WINDOW: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
+    target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group, taps: Group,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr, RUNS: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> Any:  # fmt: skip
     """Rows are a group's M filters, columns the N output pixels, and depth a filter's K taps."""
@@ -47,29 +50,29 @@ def _as_product(
     weight, filter_stride, tap_strides, bias, bias_stride = filtering
     rows = tl.program_id(0).to(K.dtype) * BLOCK_M + tl.arange(0, BLOCK_M)
     columns = tl.program_id(1).to(K.dtype) * BLOCK_N + tl.arange(0, BLOCK_N)
-    pixel = digits(columns, geometry[1])
-    corner = im2col.corners(pixel[1:], geometry)
+    pixels = im2col.pixels_at(columns, geometry[1], RUNS)
+    present = (columns < N) & im2col.are_real(pixels, geometry[1], RUNS)
     total = tl.zeros((BLOCK_M, BLOCK_N), TOTAL)
-    for start in range(0, K, BLOCK_K):
+    for start in range(taps[0], taps[1], BLOCK_K):
         depth = start + tl.arange(0, BLOCK_K)
         tap = digits(depth, WINDOW)
         in_filter = depth if tap_strides is None else offset(tap, tap_strides)
-        in_weight = (rows[:, None] < M) & (depth[None, :] < K)
+        in_weight = (rows[:, None] < M) & (depth[None, :] < taps[1])
         weights = tl.load(weight + rows[:, None] * filter_stride + in_filter[None, :], in_weight)
-        inside = (depth[:, None] < K) & (columns[None, :] < N)
-        seen = im2col.load(x, x_strides, geometry, pixel[0], corner, tap, inside, PADDED)
+        inside = (depth[:, None] < taps[1]) & present[None, :]
+        seen = im2col.load(x, x_strides, geometry, pixels[1][0], pixels, tap, inside, PADDED, RUNS)
         total = tl.dot(weights, seen, total)
     if bias is not None:
         total += tl.load(bias + rows * bias_stride, rows < M)[:, None]
-    pixels = offset(pixel, (out_strides[0], *out_strides[3:]))
-    inside = (rows[:, None] < M) & (columns[None, :] < N)
-    return total, rows[:, None] * out_strides[2] + pixels[None, :], inside, rows[:, None]
+    places = offset(pixels[1], (out_strides[0], *out_strides[3:])) + pixels[2]
+    inside = (rows[:, None] < M) & present[None, :]
+    return total, rows[:, None] * out_strides[2] + places[None, :], inside, rows[:, None]
 
 
 @ocl_dsl.kernel
 def _directly(
-    target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group,
-    WINDOW: tl.constexpr, PADDED: tl.constexpr, TOTAL: tl.constexpr,
+    target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group, taps: Group,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr, RUNS: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> Any:  # fmt: skip
     """One filter's output: rows are lines of every image, and columns run along them."""
@@ -86,7 +89,7 @@ def _directly(
     x += columns[None, :] * x_step - geometry[3][-1] * x_strides[-1]
     inside = (lines[:, None] < N // width) & (columns[None, :] < width)
     total = tl.zeros((BLOCK_M, BLOCK_N), TOTAL)
-    for start in range(0, K, AT_ONCE):
+    for start in range(taps[0], taps[1], AT_ONCE):
         for i in tl.static_range(AT_ONCE):
             tap = (
                 (start // TAPS, *digits(i, WINDOW)[1:])
@@ -107,45 +110,66 @@ def _directly(
 
 
 @ocl_dsl.kernel(
-    do_not_specialize=["x_strides", "out_strides", "bias_strides", "geometry", "groups", "sizes"]
+    do_not_specialize=[
+        "x_strides",
+        "out_strides",
+        "bias_strides",
+        "geometry",
+        "groups",
+        "sizes",
+    ]
 )
 def convolution_kernel(
     out: tensor, x: tensor, weight: tensor, bias: tensor | None, extras: Group,
     out_strides: Group, x_strides: Group, filter_strides: Group, tap_strides: Group | None,
     bias_strides: Group, line_steps: Group, geometry: Group, groups: tensor, sizes: Group,
-    WINDOW: tl.constexpr, PADDED: tl.constexpr, EPILOGUE: tl.constexpr,
+    pixel_count: tensor, depth: tensor, parting: Group | None,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr, RUNS: tl.constexpr, EPILOGUE: tl.constexpr,
     INDEX: tl.constexpr, TOTAL: tl.constexpr, ALGORITHM: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
-    group = tl.program_id(2).to(INDEX)
+    """With `parting`, each program takes a span of the taps, and has its own part of `out`."""
+    group, taps = tl.program_id(2).to(INDEX), (0, depth.to(INDEX))
+    if parting is not None:
+        part, group = group // groups, group % groups
+        taps = part * parting[0], min((part + 1) * parting[0], taps[1])
+        out += part * parting[1]
+    counts = sizes[0], pixel_count if ALGORITHM == "product" else sizes[1], depth
     target = out_strides, line_steps[0]
     source = x + group * x_strides[1], x_strides, line_steps[1]
     biases = bias if bias is None else bias + group * bias_strides[0], bias_strides[1]
     filtering = weight + group * filter_strides[0], filter_strides[1], tap_strides, *biases
     total, places, inside, filters = (_as_product if ALGORITHM == "product" else _directly)(
-        target, source, filtering, geometry, [n.to(INDEX) for n in sizes],
-        WINDOW, PADDED, TOTAL, BLOCK_M, BLOCK_N, BLOCK_K,
+        target, source, filtering, geometry, [n.to(INDEX) for n in counts], taps,
+        WINDOW, PADDED, RUNS, TOTAL, BLOCK_M, BLOCK_N, BLOCK_K,
     )  # fmt: skip
     channels = group * sizes[0] + filters, filters < sizes[0]
     store_images(out, total, (group * out_strides[1] + places, inside), channels, extras, EPILOGUE)
 
 
+def _is_narrow(filters: int, taps: int) -> bool:
+    return filters == 1 or (filters < _FEW_FILTERS and taps < _MANY_TAPS)
+
+
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     sizes, dtype = arguments["sizes"], arguments["x"].dtype
-    products = gemm_space(spec, schedule, sizes, arguments["groups"], dtype, gathers=True)
+    parts = arguments["out"].shape[0] // arguments["x"].shape[0]
+    share = sizes[0], arguments["pixel_count"], cdiv(sizes[2], parts)
+    products = gemm_space(spec, schedule, share, arguments["groups"] * parts, dtype, gathers=True)
     listed = [x | {"ALGORITHM": "product"} for x in products.listed]
     tiles = sorted(_DIRECT_TILES[schedule], key=lambda x: x[1] >= 2 * arguments["geometry"][1][-1])
     knobs = {"ALGORITHM": "direct"} | ({"group_size": 128} if schedule == "gpu" else {})
-    direct = [listed[0] | knobs | {"BLOCK_M": m, "BLOCK_N": n} for m, n in tiles]
+    direct = [listed[0] | knobs | {"BLOCK_M": m, "BLOCK_N": n} for m, n in tiles if parts == 1]
 
     def allows(values: Mapping[str, Any]) -> bool:
         others = {name: x for name, x in values.items() if name != "ALGORITHM"}
         return values in direct or (values["ALGORITHM"] == "product" and products.allows(others))
 
-    is_narrow = sizes[0] == 1 or (sizes[0] < _FEW_FILTERS and sizes[2] < _MANY_TAPS)
     return SearchSpace(
         {**products.choices, "ALGORITHM": ["product"]},
-        [*direct, *listed] if is_narrow else [*listed, *direct[: sizes[0] <= 64]],
+        [*direct, *listed]
+        if _is_narrow(sizes[0], sizes[2])
+        else [*listed, *direct[: sizes[0] <= 64]],
         allows,
     )
 
@@ -156,14 +180,19 @@ _tuned = Autotuner(convolution_kernel, _space, ["sizes", "groups"], library=True
 def plan_convolution(
     operands: Sequence[Any], steps: Any, epilogue: DslFunction | None = None, more_outs: int = 0
 ) -> plans.Call:
+    """For split-K, `out` has the samples several times over."""
     out, x, weight, bias, *extras = operands
     (groups, m, _), window, out_size = weight.shape[:3], weight.shape[3:], out.shape[3:]
-    n, k = out.size // (groups * m), math.prod(weight.shape[2:])
+    samples, parts = x.shape[0], out.shape[0] // x.shape[0]
+    n, k = samples * math.prod(out_size), math.prod(weight.shape[2:])
     taps = zip(
         weight.shape[2:], weight.strides[2:], row_major_strides(weight.shape[2:]), strict=True
     )
     dense = all(extent == 1 or actual == packed for extent, actual, packed in taps)
-    arguments = im2col.arguments(x, window, out_size, steps) | {
+    arguments = im2col.arguments(x, window, out, steps)
+    pixel_count = samples * arguments["RUNS"].padded(out_size)
+    parting = round_up(cdiv(k, parts), _ALIGNED), samples * out.strides[0]
+    arguments |= {
         "out": out,
         "weight": weight,
         "bias": bias,
@@ -176,6 +205,9 @@ def plan_convolution(
         "line_steps": (out.strides[-1], x.strides[-1] * steps[0][-1]),
         "groups": groups,
         "sizes": (m, n, k),
+        "pixel_count": pixel_count,
+        "depth": k,
+        "parting": parting if parts > 1 else None,
         "INDEX": plans.index_type(operands),
         "TOTAL": computed_as(x.dtype),
     }
@@ -183,12 +215,20 @@ def plan_convolution(
     def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:
         rows, columns = meta["BLOCK_M"], meta["BLOCK_N"]
         if meta["ALGORITHM"] == "product":
-            return cdiv(m, rows), cdiv(n, columns), groups
+            return cdiv(m, rows), cdiv(pixel_count, columns), groups * parts
         return m * cdiv(out_size[-1], columns), cdiv(n // out_size[-1], rows), groups
 
     name = im2col.described(x, m, window, steps[0])
-    label = Label(f"conv{len(window)}d", name, 2.0 * out.size * k, "GFLOP/s")
+    label = Label(f"conv{len(window)}d", name, 2.0 * groups * m * n * k, "GFLOP/s")
     return plans.Call(_tuned, grid, arguments, label)
+
+
+def _parts(out: Array, weight: Array) -> int:
+    (groups, filters), taps = weight.shape[:2], math.prod(weight.shape[2:])
+    if out.device.schedule == "cpu" or _is_narrow(filters, taps):
+        return 1
+    sizes = filters, out.size // (groups * filters), taps
+    return split_k_factor(weight, groups, sizes, gathers=True)
 
 
 def convolve(
@@ -202,6 +242,14 @@ def convolve(
     """The operands are in groups, and fit each other. None overlaps `out`."""
     if winograd.suits(out, weight, steps):
         winograd.convolve(out, x, weight, bias, steps, epilogue)
+    elif out.size and (parts := _parts(out, weight)) > 1:
+        summed, samples = computed_as(x.dtype), out.shape[0]
+        partial = Array.empty((parts * samples, *out.shape[1:]), summed, out.device)
+        plans.run(plan_convolution, (partial, x, weight, None), steps)
+        spread = None if bias is None else views.expanded(bias, 2, len(steps.stride))
+        addends = None, None if spread is None else spread.broadcast_to(out.shape)
+        factors, scales = [views.split(partial, 0, parts, samples), None], (Scalar(1, summed), None)
+        gemm.sum_into(out, 0, factors, scales, addends, epilogue)
     elif out.size:
         operands = out, x, weight, bias, *epilogue.arguments
         plans.run(plan_convolution, operands, steps, *epilogue.settings)

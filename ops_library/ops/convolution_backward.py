@@ -70,11 +70,28 @@ def input_gradient(
         convolve(target, gradient, taps, bias, own)
 
 
+@ocl_dsl.kernel
+def _in_one_image(places: tensor, size: Group, RUNS: tl.constexpr) -> Any:
+    """`pixels_at`, without dividing by the first axis where that can be spared."""
+    if len(size) <= RUNS[2]:
+        return im2col.pixels_at(places, size, RUNS)
+    pixel, first, lane = im2col.pixels_at(places, size[1:], RUNS)
+    return (0, *pixel), (0, *first), lane
+
+
+@ocl_dsl.kernel
+def _row_major(pixel: Group, size: Group) -> Any:
+    total = pixel[0]
+    for coordinate, extent in zip(pixel[1:], size[1:]):  # noqa: B905
+        total = total * extent + coordinate
+    return total
+
+
 @ocl_dsl.kernel(do_not_specialize=["x_strides", "geometry", "sizes", "parting"])
 def weight_gradient_kernel(
     out: tensor, x: tensor, gradient: tensor, x_strides: Group, gradient_strides: Group,
     geometry: Group, sizes: Group, parting: Group, span: tensor,
-    WINDOW: tl.constexpr, PADDED: tl.constexpr,
+    WINDOW: tl.constexpr, PADDED: tl.constexpr, RUNS: tl.constexpr,
     INDEX: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -93,12 +110,16 @@ def weight_gradient_kernel(
     total = tl.zeros((BLOCK_M, BLOCK_N), TOTAL)
     for step in range(turns * min(sample_share, samples - first_sample)):
         sample = first_sample + step // turns
-        pixels = first + step % turns * BLOCK_K + tl.arange(0, BLOCK_K)
-        corner = im2col.corners(digits(pixels, geometry[1][1:]), geometry)
-        inside = (rows[:, None] < tap_count) & (pixels[None, :] < end)
-        seen = im2col.load(x, x_strides, geometry, sample, corner, tap, inside, PADDED)
-        places = gradient + sample * gradient_strides[0] + pixels[:, None] * gradient_strides[3]
-        slopes = tl.load(places, (pixels[:, None] < end) & (columns[None, :] < filters))
+        places = first + step % turns * BLOCK_K + tl.arange(0, BLOCK_K)
+        pixels = _in_one_image(places, geometry[1], RUNS)
+        present = (places < end) & im2col.are_real(pixels, geometry[1], RUNS)
+        inside = (rows[:, None] < tap_count) & present[None, :]
+        seen = im2col.load(x, x_strides, geometry, sample, pixels, tap, inside, PADDED, RUNS)
+        offsets = places * gradient_strides[3]
+        if RUNS[0] > 1:
+            offsets = _row_major(pixels[1][1:], geometry[1]) + pixels[2]
+        offsets = sample * gradient_strides[0] + offsets[:, None]
+        slopes = tl.load(gradient + offsets, present[:, None] & (columns[None, :] < filters))
         total = tl.dot(seen, slopes, total)
     out += (slot * filters + columns[None, :]) * tap_count + rows[:, None]
     tl.store(out, total, (rows[:, None] < tap_count) & (columns[None, :] < filters))
@@ -106,6 +127,8 @@ def weight_gradient_kernel(
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     taps, filters, pixels, _ = arguments["sizes"]
+    if schedule == "gpu":
+        pixels = min(arguments["span"], pixels) * arguments["parting"][2]
     batch, dtype = math.prod(arguments["out"].shape[:2]), arguments["x"].dtype
     return gemm_space(spec, schedule, (taps, filters, pixels), batch, dtype, gathers=True)
 
@@ -117,10 +140,11 @@ def plan_weight_gradient(operands: Sequence[Any], steps: Any) -> plans.Call:
     """The output is row-major, with parts along its first axis. The gradient's pixels are a run."""
     out, x, gradient = operands
     (parts, groups, filters), window, size = out.shape[:3], out.shape[4:], gradient.shape[3:]
-    samples, pixels, taps = x.shape[0], math.prod(size), math.prod(out.shape[3:])
+    arguments = im2col.arguments(x, window, gradient, steps)
+    samples, pixels, taps = x.shape[0], arguments["RUNS"].padded(size), math.prod(out.shape[3:])
     sample_parts = min(parts, samples)
     spans = parts // sample_parts
-    arguments = im2col.arguments(x, window, size, steps) | {
+    arguments |= {
         "out": out,
         "gradient": gradient,
         "gradient_strides": (*gradient.strides[:3], _pixel_stride(gradient)),
@@ -158,9 +182,10 @@ def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None
         if _pixel_stride(gradient) is None:
             gradient = pointwise.copy(gradient, Array.empty(gradient.shape, x.dtype, x.device))
         depth, taps = gradient.size // (groups * filters), math.prod(out.shape[2:])
-        parts = max(
-            split_k_factor(x.device, groups, taps, filters, depth), cdiv(depth, _LONGEST_SUM)
-        )
+        parts = split_k_factor(x, groups, (taps, filters, depth), gathers=True)
+        parts = max(parts, cdiv(depth, _LONGEST_SUM))
+        if x.device.schedule == "gpu":
+            parts = _even_parts(parts, x.shape[0])
         whole = views.expanded(out, 0)
         is_direct = parts == 1 and out.has_layout_of(views.reshaped(out, out.shape))
         partial = (
@@ -169,6 +194,13 @@ def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None
         plans.run(plan_weight_gradient, (partial, x, gradient), steps)
         if not is_direct:
             reductions.fold("sum", partial, [0], whole, partial.dtype)
+
+
+def _even_parts(wanted: int, samples: int) -> int:
+    """At least as many, of which none is empty."""
+    if wanted >= samples:
+        return round_up(wanted, samples)
+    return cdiv(samples, samples // wanted)
 
 
 def _as_sums(out: Array, gradient: Array, x: Array, steps: Steps) -> None:

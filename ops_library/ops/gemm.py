@@ -28,6 +28,7 @@ from ops_library.templates.gemm_configs import gemm_space, split_k_factor
 from ops_library.templates.pointwise import copy
 from tuning_db.records import Label
 
+_ALIGNED = 16
 _NARROW = 2
 """Up to this many rows or columns, a product is cheaper as sums than as tiles."""
 
@@ -63,7 +64,7 @@ def _finished_sum(total: tensor, a: tensor, b: tensor | None, *rest: Any) -> Any
     return _finished(total, *rest)
 
 
-@ocl_dsl.kernel(do_not_specialize=["M", "N", "K", "batch_sizes"])
+@ocl_dsl.kernel(do_not_specialize=["M", "batch_sizes"])
 def gemm_kernel(
     outs: Group, a: Group, b: Group, c: Group | None, bias: Group | None, extras: Group,
     alpha: tensor, beta: tensor, M: tensor, N: tensor, K: tensor, batch_sizes: Group,
@@ -191,13 +192,14 @@ def multiply(
     (*batch, m, n), k, summed = out.shape, a.shape[-1], accumulator_type(a.dtype)
     beta = None if addends[0] is None else Scalar.of(factors[1], summed)
     scales = Scalar.of(factors[0] if k else 1, summed), beta
-    parts = split_k_factor(out.device, math.prod(batch), m, n, k)
+    parts = 1 if min(m, n) <= _NARROW else split_k_factor(a, math.prod(batch), (m, n, k))
     if min(m, n) <= _NARROW:
         # The larger matrix leads, so that tiles follow its memory.
         terms = [views.expanded(a, len(a.shape)), views.expanded(b, len(b.shape) - 2)]
-        _sum_into(out, terms[:: 1 if m >= n else -1], scales, addends, epilogue)
+        sum_into(out, len(batch) + 1, terms[:: 1 if m >= n else -1], scales, addends, epilogue)
     elif parts > 1:
-        _sum_into(out, [_split_k_partials(a, b, out.shape, parts), None], scales, addends, epilogue)
+        partials = _split_k_partials(a, b, out.shape, parts)
+        sum_into(out, len(batch) + 1, [partials, None], scales, addends, epilogue)
     else:
         operands = out, a, b, *addends, *scales, *epilogue.arguments
         plans.run(plan_gemm, operands, *epilogue.settings)
@@ -207,7 +209,11 @@ def _split_k_partials(a: Array, b: Array, shape: Shape, parts: int) -> Array:
     """Split-K: the product over each slice of K, as batch x M x slice x N."""
     summed, axis = accumulator_type(a.dtype), len(shape) - 2
     a, b = (x.broadcast_to(shape[:-2] + x.shape[-2:]) for x in (a, b))
-    each, rest = divmod(a.shape[-1], parts)
+    whole = a.shape[-1]
+    # Slices that start aligned can be read in vectors, and equal ones take one launch.
+    parts = next((n for n in range(parts, 2 * parts) if whole % (n * _ALIGNED) == 0), parts)
+    each = whole // (parts * _ALIGNED) * _ALIGNED
+    parts, rest = divmod(whole, each)
     partial = Array.empty((*shape[:-2], parts + bool(rest), *shape[-2:]), summed, a.device)
     for first, count, depth in ((0, parts, each), (parts, 1, rest))[: 1 + bool(rest)]:
         left = views.split(views.sliced(a, axis + 1, first * each, depth), axis + 1, count, depth)
@@ -218,16 +224,16 @@ def _split_k_partials(a: Array, b: Array, shape: Shape, parts: int) -> Array:
     return views.swapped(partial, axis, axis + 1)
 
 
-def _sum_into(
+def sum_into(
     out: Array,
+    axis: int,
     factors: Sequence[Any],
     scales: Sequence[Any],
     addends: Sequence[Array | None],
     epilogue: Epilogue,
 ) -> None:
-    """Multiply batch x M x depth x N arrays, and sum over the depth."""
-    axis = len(out.shape) - 1
-    shape = (*out.shape[:-1], factors[0].shape[-2], out.shape[-1])
+    """Multiply arrays that have an axis more than `out`, and sum over that one."""
+    shape = (*out.shape[:axis], factors[0].shape[axis], *out.shape[axis:])
     function, extras, outs = epilogue.viewed(lambda x: views.expanded(x, axis))
     spread = (None if x is None else views.expanded(x, axis) for x in addends)
     rest = [*scales, *spread, Constant(function)]

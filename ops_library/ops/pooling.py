@@ -88,11 +88,17 @@ def _planes(x: Array, rank: int) -> list[Any]:
     return [Memory(x), Positions((*x.strides[:-rank], *[0] * rank))]
 
 
+def _stride(x: Array, axis: int) -> Any:
+    """Knowing that a row lies together, a GPU reads several windows as one vector."""
+    is_known = x.strides[axis] == 1 and x.device.schedule == "gpu"
+    return Constant(1) if is_known else integer(x.strides[axis])
+
+
 def max_pool(x: Array, windows: Sequence[Window], out: Array, positions: Array) -> None:
     """Over the last axes. Positions count through those axes in row-major order."""
     operands = [*_planes(x, len(windows)), Constant(tuple(map(tuple, windows)))]
     for axis in range(-len(windows), 0):
-        operands += coordinate(axis, len(x.shape)), integer(x.shape[axis]), integer(x.strides[axis])
+        operands += coordinate(axis, len(x.shape)), integer(x.shape[axis]), _stride(x, axis)
     pointwise.apply_to(_max_pool, operands, [out, positions], x.dtype, out.shape)
 
 

@@ -1,28 +1,18 @@
 """Default tiles, search spaces and the split-K rule for GEMM and implicit-GEMM kernels."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ocl_dsl.autotune.space import SearchSpace, Values
 from ocl_dsl.codegen.options import STAGING
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.targets.registry import target_of
 from ocl_dsl.integers import cdiv, next_power_of_2
 from ocl_dsl.ir.types import DType
-from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.arrays.array import Array
+from ops_library.templates import gemm_tiles
 
-# Rows, columns, depth, work-items and staging: the tiles that CLBlast's tuner or dlprimitives
-# found best on a member of each family. NVIDIA's depth was measured on an H200.
-_GPU_TILES = {
-    "apple": (32, 32, 16, 64, "both"),
-    "intel-arc": (64, 64, 16, 128, "none"),
-    "intel-xe": (64, 64, 16, 64, "both"),
-    "amd-gcn": (128, 128, 16, 256, "both"),
-    "amd-rdna": (128, 128, 16, 256, "both"),
-    "nvidia": (128, 128, 32, 256, "both"),
-}
-_GENERIC_GPU_TILE = (64, 64, 16, 256, "both")
-_SMALLEST_GPU_TILE = 32
 _CPU_TILES = ((256, 256), (128, 128), (64, 64))
 _MIN_K_PER_SPLIT = 1024
 _CPU_PACKING_COST = 24
@@ -44,10 +34,15 @@ def gemm_space(
     return _gpu_space(spec, sizes, batch, dtype, gathers)
 
 
-def split_k_factor(device: Device, batch: int, m: int, n: int, k: int) -> int:
+def split_k_factor(
+    like: Array, batch: int, sizes: tuple[int, int, int], *, gathers: bool = False
+) -> int:
     """Split-K: into how many slices to cut K, for a GEMM with too few tiles for the device."""
-    wanted = device.spec.compute_units * (1 if device.schedule == "cpu" else 2)
-    return max(min(wanted // (batch * cdiv(m, 64) * cdiv(n, 64)), k // _MIN_K_PER_SPLIT), 1)
+    spec, (m, n, k) = like.device.spec, sizes
+    if like.device.schedule == "gpu":
+        return gemm_tiles.best_split(spec, like.dtype, gathers, batch, sizes)
+    tiles = batch * cdiv(m, 64) * cdiv(n, 64)
+    return max(min(spec.compute_units // tiles, k // _MIN_K_PER_SPLIT), 1)
 
 
 def _cpu_space(
@@ -86,71 +81,46 @@ def _cpu_space(
 def _gpu_space(
     spec: DeviceSpec, sizes: tuple[int, int, int], batch: int, dtype: DType, gathers: bool
 ) -> SearchSpace:
-    default = _gpu_default(spec, sizes, batch, dtype, gathers)
-    choices: dict[str, list[Any]] = {
-        "BLOCK_M": [16, 32, 64, 128, 256],
-        "BLOCK_N": [16, 32, 64, 128, 256],
-        "BLOCK_K": [8, 16, 32, 64],
+    target, tile = target_of(spec), gemm_tiles.best_tile(spec, dtype, gathers, batch, sizes)
+    has_unit = target.matrix_unit(dtype) is not None
+    default: Values = dict(zip(("BLOCK_M", "BLOCK_N", "BLOCK_K", "group_size"), tile, strict=True))
+    default |= {"dot_staging": "both", "dot_unroll": 8, "vector_width": target.vector_width}
+    default |= {"num_stages": target.stages, "matrix_unit": has_unit}
+    choices: dict[str, Sequence[Any]] = {
+        "BLOCK_M": gemm_tiles.ROWS,
+        "BLOCK_N": gemm_tiles.COLUMNS,
+        "BLOCK_K": gemm_tiles.DEPTHS,
         "group_size": [n for n in (16, 32, 64, 128, 256, 512) if n <= spec.max_group_size],
-        "dot_staging": ["both", "b"] if gathers else list(STAGING),
+        "dot_staging": ["both", "b"] if gathers else STAGING,
         "dot_unroll": [1, 4, 8, 16],
-        "vector_width": [1, 2, 4, 8],
-        "local_padding": [True, False],
-        "matrix_unit": [False, True] if False else [False],
+        "vector_width": [None, 1, 2, 4],
+        "num_stages": [1, 2],
+        "matrix_unit": [True, False] if has_unit else [False],
     }
 
     def allows(values: Mapping[str, Any]) -> bool:
         m, n, k = (values[f"BLOCK_{axis}"] for axis in "MNK")
         registers = m * n // values["group_size"] * max(dtype.itemsize // 4, 1)
-        fits = 8 <= registers <= 128 and k * (m + n + 8) * 4 <= spec.local_bytes
-        sensible = values["dot_unroll"] <= k and (k >= 16 or not values["matrix_unit"])
+        staged = k * (m + n) * (dtype.itemsize if values["matrix_unit"] else max(dtype.itemsize, 4))
+        fits = 2 <= registers <= 128 and staged < spec.local_bytes and values["dot_unroll"] <= k
+        sensible = not values["matrix_unit"] or (k >= 16 and values["dot_staging"] == "both")
         return values == default or (fits and sensible and _suits(values, sizes, 32))
 
     seeds = [default | change for change in _PROMISING_CHANGES]
     seeds = [x for x in seeds if all(x[name] in values for name, values in choices.items())]
-    return SearchSpace(choices, [default, *seeds], allows)
+    return SearchSpace(choices, [default, *(x for x in seeds if x != default)], allows)
 
 
 _PROMISING_CHANGES: tuple[Values, ...] = (
-    {"matrix_unit": True, "BLOCK_K": 32},
-    {"BLOCK_M": 128, "BLOCK_N": 128, "group_size": 256, "dot_staging": "both"},
-    {"BLOCK_M": 64, "BLOCK_N": 128, "group_size": 128, "dot_staging": "both"},
-    {"BLOCK_M": 64, "BLOCK_N": 64, "group_size": 64, "dot_staging": "both"},
-    {"BLOCK_M": 64, "BLOCK_N": 64, "group_size": 256, "dot_staging": "both"},
-    {"BLOCK_M": 64, "BLOCK_N": 128, "group_size": 256, "dot_staging": "none"},
+    {"num_stages": 1},
+    {"BLOCK_M": 128, "BLOCK_N": 128, "BLOCK_K": 32, "group_size": 256},
+    {"BLOCK_M": 64, "BLOCK_N": 128, "BLOCK_K": 16, "group_size": 128},
+    {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 16, "group_size": 64},
+    {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 32, "group_size": 256},
+    {"BLOCK_M": 64, "BLOCK_N": 128, "group_size": 256, "dot_staging": "none", "dot_unroll": 4},
     {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 64, "group_size": 512, "vector_width": 1},
     {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 32, "group_size": 256, "vector_width": 1},
 )
-
-
-def _gpu_default(
-    spec: DeviceSpec, sizes: tuple[int, int, int], batch: int, dtype: DType, gathers: bool
-) -> Values:
-    rows, columns, depth, items, staging = _GPU_TILES.get(spec.family, _GENERIC_GPU_TILE)
-    each = rows * columns // items // max(dtype.itemsize // 4, 1)
-    rows, columns = (
-        min(extent, max(next_power_of_2(size), _SMALLEST_GPU_TILE))
-        for extent, size in zip((rows, columns), sizes, strict=False)
-    )
-    # Intel counts each vector engine as a compute unit; 16 of them run one group.
-    cores = spec.compute_units // (16 if spec.family.startswith("intel") else 1)
-    while max(rows, columns) > _SMALLEST_GPU_TILE:
-        if batch * cdiv(sizes[0], rows) * cdiv(sizes[1], columns) >= cores:
-            break
-        rows, columns = (rows // 2, columns) if rows >= columns else (rows, columns // 2)
-    items = max(min(items, rows * columns // 16), rows * columns // each)
-    is_short_of_registers = spec.family == "intel-xe" or (staging == "none" and not gathers)
-    return {
-        "BLOCK_M": rows,
-        "BLOCK_N": columns,
-        "BLOCK_K": depth,
-        "group_size": min(items, spec.max_group_size),
-        "dot_staging": "both" if gathers else staging,
-        "dot_unroll": 4 if is_short_of_registers else 8,
-        "vector_width": 4,
-        "local_padding": True,
-        "matrix_unit": False,
-    }
 
 
 def _suits(values: Mapping[str, Any], sizes: tuple[int, int, int], smallest: int) -> bool:

@@ -3,15 +3,20 @@
 Images are sample x group x channel x space, and filters are group x filter x channel x window.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import ocl_dsl
 import ocl_dsl.language as tl
+from ocl_dsl.integers import round_up
 from ocl_dsl.ir.types import Shape
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
 from ops_library.core import views
 from ops_library.core.operands import Group
+
+_LONGEST_READ = 16
+_MOST_PADDED = {8: 1.07, 4: 1.07, 2: 1.15}
 
 
 class Steps(NamedTuple):
@@ -26,9 +31,9 @@ def grouped(images: Array, groups: int, axis: int = 1) -> Array:
     return views.split(images, axis, groups, images.shape[axis] // groups)
 
 
-def arguments(x: Array, window: Shape, out_size: Shape, steps: Any) -> dict[str, Any]:
+def arguments(x: Array, window: Shape, out: Array, steps: Any) -> dict[str, Any]:
     """What the kernels need in order to read patches."""
-    stride, padding, dilation = steps
+    (stride, padding, dilation), out_size = steps, out.shape[3:]
     axes = zip(x.shape[3:], window, out_size, stride, padding, dilation, strict=True)
     return {
         "x": x,
@@ -36,7 +41,63 @@ def arguments(x: Array, window: Shape, out_size: Shape, steps: Any) -> dict[str,
         "geometry": (x.shape[3:], out_size, stride, padding, dilation),
         "WINDOW": window,
         "PADDED": any(p > 0 or (o - 1) * s + (k - 1) * d - p >= n for n, k, o, s, p, d in axes),
+        "RUNS": runs(x, out_size, stride, out),
     }
+
+
+class Runs(NamedTuple):
+    """Outputs are taken in runs whose windows are evenly spaced, so that a vector reads them."""
+
+    length: int = 1
+    step: int = 1
+    """From one window to the next, in memory."""
+    axes: int = 1
+    """A line, which is padded to whole runs, spans this many of the last axes."""
+    is_padded: bool = False
+
+    def padded(self, size: Shape) -> int:
+        """How many places an image of this size takes."""
+        return math.prod(size[: -self.axes]) * round_up(math.prod(size[-self.axes :]), self.length)
+
+
+def runs(x: Array, size: Shape, stride: Shape, out: Array) -> Runs:
+    """The `cpu` schedule finds its vectors as it runs."""
+    if x.device.schedule == "cpu" or out.strides[-1] != 1 or x.strides[-1] != 1 or stride[-1] > 2:
+        return Runs()
+    step = 1 if stride[-1] == 1 else 2
+    pitches = (x.strides[-2] * stride[-2], out.strides[-2]) if len(size) > 1 else None
+    axes = 2 if pitches == (size[-1] * step, size[-1]) else 1
+    for length in (n for n in (8, 4, 2) if n * step * x.dtype.itemsize <= _LONGEST_READ):
+        found = Runs(length, step, axes, math.prod(size[-axes:]) % length != 0)
+        if length <= size[-1] and found.padded(size) <= math.prod(size) * _MOST_PADDED[length]:
+            return found
+    return Runs()
+
+
+@ocl_dsl.kernel
+def pixels_at(places: tensor, size: Group, RUNS: tl.constexpr) -> Any:
+    """The sample and coordinates of each place, those of its run's first, and its lane in that.
+
+    Padding has a coordinate past the end. A run wraps into the next row once at the most.
+    """
+    LENGTH: tl.constexpr = RUNS[0]
+    AXES: tl.constexpr = RUNS[2]
+    if LENGTH == 1:
+        pixel = digits(places, size)
+        return pixel, pixel, 0
+    lane, line = places & LENGTH - 1, size[-1] * size[-2] if AXES == 2 else size[-1]
+    *first, run = digits(places >> LENGTH.bit_length() - 1, (*size[:-AXES], tl.cdiv(line, LENGTH)))
+    if AXES == 1:
+        return (*first, run * LENGTH + lane), (*first, run * LENGTH), lane
+    row, column = digits(run * LENGTH, size[-1:])
+    wraps = column + lane >= size[-1]
+    pixel = row + wraps.to(row.dtype), column + lane - tl.where(wraps, size[-1], 0)
+    return (*first, *pixel), (*first, row, column), lane
+
+
+@ocl_dsl.kernel
+def are_real(pixels: Group, size: Group, RUNS: tl.constexpr) -> Any:
+    return pixels[0][-RUNS[2]] < size[-RUNS[2]] if RUNS[3] else True
 
 
 def described(x: Array, filters: int, window: Shape, stride: Shape) -> str:
@@ -77,14 +138,15 @@ def within(position: tensor, extent: tensor) -> tensor:
 
 @ocl_dsl.kernel
 def load(
-    x: tensor, x_strides: Group, geometry: Group, sample: tensor, corner: Group, tap: Group,
-    mask: tensor, PADDED: tl.constexpr,
+    x: tensor, x_strides: Group, geometry: Group, sample: tensor, pixels: Group, tap: Group,
+    mask: tensor, PADDED: tl.constexpr, RUNS: tl.constexpr,
 ) -> tensor:  # fmt: skip
     """A row for each tap, which is a channel and a place in the window, and a column per window."""
     shifts = [i * d for i, d in zip(tap[1:], geometry[4])]  # noqa: B905
+    corner, first = (corners(pixel[1:], geometry) for pixel in pixels[:2])
     if PADDED:
         for shift, start, extent in zip(shifts, corner, geometry[0]):  # noqa: B905
             mask &= within(shift[:, None] + start[None, :], extent)
     in_patch = offset((tap[0], *shifts), x_strides[2:])
-    starts = sample * x_strides[0] + offset(corner, x_strides[3:])
+    starts = sample * x_strides[0] + offset(first, x_strides[3:]) + pixels[2] * RUNS[1]
     return tl.load(x + in_patch[:, None] + starts[None, :], mask)

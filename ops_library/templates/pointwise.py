@@ -51,7 +51,7 @@ def pointwise_space(schedule: str, *, streams: bool) -> SearchSpace:
         default = {"BLOCK": 8192 if streams else 512}
         return SearchSpace({"BLOCK": [128, 512, 2048, 8192, 32768, 131072]}, [default])
     choices = {"BLOCK": [256, 512, 1024, 2048, 4096], "num_warps": [2, 4, 8]}
-    return SearchSpace(choices, [{"BLOCK": 1024 if streams else 256, "num_warps": 8}])
+    return SearchSpace(choices, [{"BLOCK": 1024, "num_warps": 8}])
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:

@@ -13,8 +13,10 @@ import ocl_dsl.language as tl
 from ocl_dsl.autotune.space import SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.targets.base import Target
+from ocl_dsl.codegen.targets.registry import target_of
 from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.integers import cdiv, round_up
+from ocl_dsl.integers import cdiv, next_power_of_2, round_up
 from ocl_dsl.ir.types import DType, Shape, computed_as, int1, int32, int64
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
@@ -32,7 +34,9 @@ _LONGEST_ROW, _LONGEST_COLUMN = 1 << 16, 1 << 11
 _LONGEST_PLAIN_SUM = 64
 _LEAST_WORK = 1 << 15
 _ALIGNED = 64
-_FEW_OPERANDS = 6
+_FEW_STREAMS = 3
+_GROUP, _LEAST_GROUP, _GROUPS_PER_CORE = 256, 64, 4
+_LEAST_GPU_WORK = 1 << 12
 _SHORT_ROW = 256
 _LONG_SUM, _ACCURATE_TOTALS = 4096, 64
 """A longer sum is spread over this many totals, however narrow the vectors, to round less."""
@@ -152,6 +156,37 @@ def _cpu_tile_along_rows(vector: int, arguments: Mapping[str, Any]) -> tuple[int
     return 1, wide if width > 32 else vector
 
 
+def _gpu_tile(target: Target, arguments: Mapping[str, Any]) -> tuple[int, int, int]:
+    """Rows, columns and work-items. Each reads one vector in a turn.
+
+    A row gets no more work-items than can combine their totals in one step, unless it takes more
+    for every core to have groups.
+    """
+    (_, outer_sizes, height, width), along = arguments["sizes"], arguments["AXIS"]
+    arrays = (x for x in arguments["operands"] if isinstance(x, tuple) and isinstance(x[1], Array))
+    sizes = [x[1].dtype.itemsize for x in arrays if x[2] is None or x[2][2] is not None]
+    vector = min(16 // max(sizes, default=4), 8, target.vector_width or 8)
+    vector = max(vector // (1 + (len(sizes) > _FEW_STREAMS)), 1)
+    lanes = max(target.shuffle_widths, default=16) if along else 16
+    longest, wanted = max(next_power_of_2(width), 4), _GROUPS_PER_CORE * target.machine.cores
+    columns = min(lanes * vector, longest)
+    rows = _GROUP * vector // columns
+    parts = (
+        arguments["parting"][2] * cdiv(*arguments["parting"][:2]) if "parting" in arguments else 1
+    )
+    if along:
+        while rows > 1 and cdiv(height, rows) * parts < wanted:
+            if columns >= longest and rows * columns <= _LEAST_GROUP * vector:
+                break
+            rows, columns = rows // 2, min(columns * 2, longest)
+    else:
+        while rows >= 2 * height and columns < longest:
+            rows, columns = rows // 2, columns * 2
+        if cdiv(width, columns) * math.prod(outer_sizes) * parts < wanted and rows < height:
+            rows, columns = (rows * 2, columns // 2) if columns > 4 * vector else (rows, columns)
+    return rows, columns, rows * columns // vector
+
+
 def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     """For kernels that go along the rows of their tiles, or down the columns."""
     if iterator.is_generic(arguments["sizes"]):
@@ -163,20 +198,14 @@ def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) ->
         columns = _cpu_columns(spec, height, width)
         rows = 16 if columns < 64 else 4
     else:
-        # Rows that span several axes take registers for their coordinates, as many operands do.
-        row_axes, outer_axes = map(len, arguments["sizes"][:2])
-        is_plain = row_axes < 2 or (along and not outer_axes)
-        size = 1024 if is_plain and len(arguments["operands"]) <= _FEW_OPERANDS else 256
-        widths = [n for n in (4, 16, 64, 256, 1024) if n <= (size if along else 64)]
-        columns = next((n for n in widths if n >= width), widths[-1])
-        rows = size // columns
+        rows, columns, items = _gpu_tile(target_of(spec), arguments)
     default = {"ROWS": rows, "COLUMNS": columns}
     choices = {
-        "ROWS": [1, 2, 4, 8, 16, 64, 256],
-        "COLUMNS": [4, 16, 32, 64, 128, 256, 384, 512, 768, 1024],
+        "ROWS": [1, 2, 4, 8, 16, 32, 64, 256],
+        "COLUMNS": [4, 16, 32, 64, 128, 256, 384, 512, 768, 1024, 2048],
     }
     if schedule == "gpu":
-        choices["num_warps"], default["num_warps"] = [2, 4, 8], min(rows * columns // 32, 8)
+        choices["num_warps"], default["num_warps"] = [1, 2, 4, 8], max(items // 32, 1)
 
     def allows(values: Mapping[str, Any]) -> bool:
         return values == default or 32 <= values["ROWS"] * values["COLUMNS"] <= 4096
@@ -280,7 +309,7 @@ def reduce(
     total_type = total_type or computed_as(int32 if common is int1 else common)
     divisor = Scalar.of(length if count is None else count, total_type)
     values, roles = iterator.separated(operands, common)
-    parts = _parts(values[0], shape, axes, length)
+    parts = _parts(values[0], shape, axes, length, len(passes) + bool(elements.function))
     if parts == 1:
         launched = (*totals.outs, *elements.outs, *values, divisor)
         functions, types = (totals.function, elements.function), (common, total_type)
@@ -323,18 +352,23 @@ def fold(name: str, x: Array, axes: Sequence[int], out: Array, common: DType) ->
     return out
 
 
-def _parts(leader: Array, shape: Shape, axes: Sequence[int], length: int) -> int:
+def _parts(leader: Array, shape: Shape, axes: Sequence[int], length: int, sweeps: int) -> int:
     """How many programs share a result: enough to be accurate, and to keep the device busy."""
     if length <= _LONGEST_COLUMN // 8:
         return 1
     strides, size = leader.broadcast_to(shape).strides, math.prod(shape)
     moving = [axis for axis in range(len(shape)) if shape[axis] > 1]
     along = min(moving, key=lambda axis: (abs(strides[axis]) or math.inf, -axis)) in axes
-    on_cpu, units = leader.device.schedule == "cpu", leader.device.spec.compute_units
-    kept = size // length
-    columns = _cpu_columns(leader.device.spec, length, kept) if on_cpu else 64
-    programs = kept if along else cdiv(kept, columns)
-    for_speed = min(cdiv(units * (1 if on_cpu else 4), programs), size // _LEAST_WORK, length // 64)
+    spec, kept = leader.device.spec, size // length
+    if leader.device.schedule == "cpu":
+        programs = kept if along else cdiv(kept, _cpu_columns(spec, length, kept))
+        for_speed = min(cdiv(spec.compute_units, programs), size // _LEAST_WORK, length // 64)
+    else:
+        programs, cores = kept if along else cdiv(kept, 64), leader.device.target.machine.cores
+        # Each sweep that is split costs a launch or two more.
+        is_worth_it = programs < 2 * cores and size // programs >= 2 * _LEAST_GPU_WORK * sweeps
+        wanted = cdiv(_GROUPS_PER_CORE * cores, programs) if is_worth_it else 1
+        for_speed = min(wanted, size // programs // _LEAST_GPU_WORK, length // 64)
     return max(for_speed, cdiv(length, _LONGEST_ROW if along else _LONGEST_COLUMN))
 
 

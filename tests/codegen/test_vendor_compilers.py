@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import ocl_dsl.language as tl
-from benchmarks.vendor_compilers import CompilerFailure, assemble, check_strict_opencl_1_2
+from benchmarks.targets.compilers import CompilerFailure, assemble, check_strict_opencl_1_2
 from ocl_dsl.codegen.profiles import PROFILES
 from ocl_dsl.runtime.driver.device import get_device
 from ocl_dsl.runtime.jit.binding import Scalar

@@ -5,7 +5,7 @@ import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
-from benchmarks.vendor_compilers import assemble, check_strict_opencl_1_2
+from benchmarks.targets.compilers import assemble, check_strict_opencl_1_2
 from ocl_dsl.runtime.driver.device import get_device
 from ops_library import Array
 from tests.codegen.ptx import ptx_of

@@ -23,7 +23,7 @@ from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.syntax.statements import Declare
 from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
-from ocl_dsl.passes import pipeline
+from ocl_dsl.passes import dots, pipeline
 from ocl_dsl.passes.extents import as_cutoffs, mask_cutoffs
 from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis, stored_row_axis
 from ocl_dsl.passes.interior import InteriorFacts
@@ -40,7 +40,11 @@ def generate(
     options: ScheduleOptions,
     observe: pipeline.Observer | None,
 ) -> KernelProgram:
-    pipeline.optimise(function, _slice_depth, lambda dot, side: True, observe)
+    staging: dict[str, pipeline.Pass] = {
+        "slice_depth": lambda f: dots.slice_depth(f, _slice_depth),
+        "pack_operands": lambda f: dots.pack_operands(f, lambda dot, side: {}),
+    }
+    pipeline.optimise(function, staging, {}, observe)
     schedule = _CpuSchedule(function, spec, options)
     schedule.write_block(function.body)
     resources = Resources(1, 0, schedule.private_bytes, schedule.scratch_bytes)

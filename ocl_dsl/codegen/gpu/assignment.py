@@ -8,10 +8,11 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, blocked
+from ocl_dsl.codegen.gpu.layout import VECTOR_BYTES, AxisLayout, Layout, blocked
 from ocl_dsl.ir.nodes import ACTIONS, WRITES, Function, Op, Value, operand_axes
 from ocl_dsl.ir.types import Shape
-from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis
+from ocl_dsl.passes.dots import unsliced
+from ocl_dsl.passes.indexing import IndexAnalysis, contiguous_axis, narrowest_access
 from ocl_dsl.passes.storage import StoragePlan
 
 Axes = tuple[int | None, ...]
@@ -41,14 +42,18 @@ def assign_layouts(
     function: Function,
     plan: StoragePlan,
     dot_layout: Callable[[Op], Layout],
+    operand_layout: Callable[[Op, int | None, Value], Layout],
     group_size: int,
-    vector_width: int,
+    vector_width: int | None,
 ) -> Assignment:
     graph = _Graph(plan)
     for op in function.body.walk():
         graph.add(op)
         if op.opcode == "dot":
             graph.layouts[plan.home(op.result)] = dot_layout(op)
+    for op in function.body.walk():
+        if op.opcode == "pack":
+            graph.anchor_operand(op, operand_layout)
 
     def priority(node: Node) -> tuple[bool, int]:
         return graph.contiguous[node] is None, -math.prod(graph.shapes[node])
@@ -57,7 +62,9 @@ def assign_layouts(
         graph.spread()
         if node not in graph.layouts:
             shape, axis = graph.shapes[node], graph.contiguous[node]
-            graph.layouts[node] = blocked(shape, group_size, axis, vector_width)
+            width = vector_width or max(VECTOR_BYTES // graph.itemsizes.get(node, 4), 4)
+            width = max(width // 2, 1) if node in graph.alternating else width
+            graph.layouts[node] = blocked(shape, group_size, axis, width)
     graph.spread()
     published = frozenset(read.source for read in graph.reads if not graph.in_registers(read))
     readers = frozenset(read.stage for read in graph.reads)
@@ -70,6 +77,10 @@ class _Graph:
         self._reductions: list[Op] = []
         self.shapes: dict[Node, Shape] = {}
         self.contiguous: dict[Node, int | None] = {}
+        self.itemsizes: dict[Node, int] = {}
+        """Of the narrowest elements that a stage moves to or from global memory."""
+        self.alternating: set[Node] = set()
+        """Stages that want every other element, and so read twice what they keep."""
         self.layouts: dict[Node, Layout] = {}
         self.reads: list[_Read] = []
 
@@ -84,6 +95,7 @@ class _Graph:
             elif op.opcode in WRITES:
                 strides = IndexAnalysis(guess=True).strides(op.operands[0])
                 self.contiguous[op] = strides.index(1) if 1 in strides else self.contiguous[op]
+                self._moves(op, op.attrs["root"].dtype.itemsize)
         elif op.carries():
             for carry in op.carries():
                 if carry.param.shape:
@@ -92,11 +104,27 @@ class _Graph:
         elif op.opcode == "dot":
             self._stage(home(op.result), op.result.shape, op, op.operands[2:])
             for operand in op.operands[:2]:
-                self.reads += self._reads(op, op, operand, None)
+                if unsliced(operand).opcode != "pack":
+                    self.reads += self._reads(op, op, operand, None)
         elif op.opcode != "if" and op.results and op.results[0] in self._plan.stored:
             self._stage(home(op.result), op.result.shape, op, [op.result])
         elif op.opcode == "reshape" and not op.result.shape:
             self.reads += self._reads(op, op, op.operands[0], None)
+
+    def anchor_operand(
+        self, pack: Op, layout_for: Callable[[Op, int | None, Value], Layout]
+    ) -> None:
+        """One that reads a whole stored tile takes that tile's layout instead."""
+        source, packed = self._plan.home(pack.operands[0]), pack.result
+        node = source if source.opcode == "fetch" else packed
+        follows = any(x.stage is node and x.source.size >= packed.size for x in self.reads)
+        if node is source or pack.attrs.get("in_registers") or not follows:
+            layout = layout_for(pack, self.contiguous[node], source)
+            self.layouts[node] = self.layouts[packed] = layout
+
+    def _moves(self, node: Node, itemsize: int | None) -> None:
+        if itemsize:
+            self.itemsizes[node] = min(max(itemsize, 2), self.itemsizes.get(node, 4))
 
     def _stage(self, node: Node, shape: Shape, op: Op, inputs: list[Value]) -> None:
         self.shapes[node] = shape
@@ -107,6 +135,11 @@ class _Graph:
             computed_here = value not in self._plan.stored or value.op is op
             if self.contiguous[node] is None and computed_here and value.shape == shape:
                 self.contiguous[node] = contiguous_axis(value, self._plan.stored)
+                if self.contiguous[node] is None:
+                    self.contiguous[node] = contiguous_axis(value, self._plan.stored, step=2)
+                    self.alternating.update([node] * (self.contiguous[node] is not None))
+            if computed_here and value.shape == shape:
+                self._moves(node, narrowest_access(value, self._plan.stored))
 
     def _reads(self, node: Node, stage: Op, start: Value, axes: Axes | None) -> Iterator[_Read]:
         pending = [(start, axes)]

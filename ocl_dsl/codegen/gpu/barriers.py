@@ -1,6 +1,6 @@
 """Inserts every barrier of the `gpu` schedule, from what each phase reads and writes."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 from ocl_dsl.codegen.gpu.local_memory import SharedArray
 from ocl_dsl.codegen.syntax.statements import (
@@ -8,9 +8,10 @@ from ocl_dsl.codegen.syntax.statements import (
     LOCAL_FENCE,
     Barrier,
     Body,
+    Comment,
+    Declare,
     Loop,
     Phase,
-    Statement,
 )
 
 Access = tuple[Hashable, bool]
@@ -60,13 +61,23 @@ def _find_hazards(
 
 
 def _write_barriers(statements: Body, fences: dict[Phase, set[str]]) -> None:
-    def with_barriers() -> Iterator[Statement]:
-        for statement in statements:
-            if not isinstance(statement, Phase):
-                for body in statement.bodies():
-                    _write_barriers(body, fences)
-            elif fences[statement]:
-                yield Barrier(frozenset(fences[statement]))
-            yield statement
+    placed: Body = []
+    for statement in statements:
+        if not isinstance(statement, Phase):
+            for body in statement.bodies():
+                _write_barriers(body, fences)
+        elif fences[statement]:
+            placed.insert(_before_fetches(placed), Barrier(frozenset(fences[statement])))
+        placed.append(statement)
+    statements[:] = placed
 
-    statements[:] = list(with_barriers())
+
+def _before_fetches(statements: Body) -> int:
+    """Some drivers wait at a barrier for every load, which would undo a pipeline."""
+    place = len(statements)
+    for position, statement in reversed(list(enumerate(statements))):
+        if isinstance(statement, Phase) and statement.is_early and not statement.reads:
+            place = position
+        elif not isinstance(statement, Declare | Comment):
+            break
+    return place

@@ -1,61 +1,75 @@
 """`dot` with a tile of registers for each work-item."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from ocl_dsl.codegen.evaluator import Coordinate, Evaluator
 from ocl_dsl.codegen.gpu.group import MAX_UNROLLED_SLOTS, Group
 from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, longest_run, slots
-from ocl_dsl.codegen.opencl import arithmetic, conversions
+from ocl_dsl.codegen.opencl import arithmetic
 from ocl_dsl.codegen.opencl.memory import Memory
-from ocl_dsl.codegen.opencl.terms import Sum, lanes
-from ocl_dsl.codegen.syntax.expressions import call
+from ocl_dsl.codegen.opencl.terms import Sum, Term, lanes
+from ocl_dsl.codegen.syntax.expressions import Expression, call
 from ocl_dsl.codegen.syntax.statements import CONTRACTION
-from ocl_dsl.ir.nodes import Op
+from ocl_dsl.codegen.targets.builtin import Builtin
+from ocl_dsl.ir.types import DType, uint32
+
+
+class Operand(NamedTuple):
+    read: Callable[[Sum, Sum], Term]
+    """From a position on the outer axis, and a step along K."""
+    along_depth: bool = False
+    """Whether it is read in vectors along K."""
 
 
 def write_dot(
-    evaluator: Evaluator,
     group: Group,
-    dot: Op,
     layout: Layout,
     totals: Memory,
-    along_depth: tuple[bool, bool],
+    operands: Sequence[Operand],
+    steps: int,
     unroll: int,
-    registers: Callable[[str, int], Memory],
+    registers: Callable[[str, DType, int], Memory],
+    packed: Builtin | None,
 ) -> None:
-    """Add the product to `totals`. An operand in `along_depth` is read in vectors along K."""
-    out, whole = group.out, dot.operands[0].shape[1]
-    chunk = longest_run(whole, 4) if any(along_depth) else 1
+    """Add the product to `totals`. A `packed` instruction takes a word of each operand a step."""
+    out = group.out
+    chunk = longest_run(steps, 4) if any(x.along_depth for x in operands) else 1
+    at_once = longest_run(steps // chunk, unroll // chunk)
     in_registers = slots(layout) <= MAX_UNROLLED_SLOTS
     rows, columns = (axis.slots for axis in layout)
 
     def fragment(side: int, axis: AxisLayout, start: Sum) -> Memory:
         """This work-item's rows of A, or columns of B, for one chunk of K."""
-        held = registers("ab"[side], axis.slots * chunk)
-        depth_width = chunk if along_depth[side] else 1
+        read, along_depth = operands[side]
+        held = registers("ab"[side], uint32 if packed else totals.dtype, axis.slots * chunk)
+        depth_width = chunk if along_depth else 1
         with out.loop(chunk // depth_width, "d", chunk) as step:
             depth = step * depth_width + lanes(depth_width)
-            width = 1 if along_depth[side] else axis.run
-            for at in group.coordinates(axis, width, unroll=in_registers):
-                outer, inner = Coordinate(at.position), Coordinate(start + depth)
-                found = evaluator.value(
-                    dot.operands[side], (inner, outer) if side else (outer, inner)
-                )
-                held.write(depth * axis.slots + at.slot, conversions.cast(out, found, totals.dtype))
+            for at in group.coordinates(axis, 1 if along_depth else axis.run, unroll=in_registers):
+                held.write(depth * axis.slots + at.slot, read(at.position, start + depth))
         return held
 
-    with out.loop(whole // chunk, "k", max(unroll // chunk, 1)) as turn, out.block():
-        a, b = (fragment(side, axis, turn * chunk) for side, axis in enumerate(layout))
+    def multiply_add(total: Expression, x: Expression, y: Expression) -> None:
+        if packed:
+            out.assign(total, out.call(packed, x, y, total))
+        elif totals.dtype.is_floating() and out.spec.kind == "gpu":
+            out.assign(total, call("fma", x, y, total))
+        else:
+            with out.block():
+                out.line(CONTRACTION)
+                out.line(arithmetic.multiply_add(total, x, y, totals.dtype, 1))
+
+    with (
+        out.loop(steps // chunk // at_once, "k", 1) as turn,
+        out.loop(at_once, "j", at_once) as step,
+        out.block(),
+    ):
+        start = (turn * at_once + step) * chunk
+        a, b = (fragment(side, axis, start) for side, axis in enumerate(layout))
         with (
             out.loop(chunk, "d", chunk) as depth,
             out.loop(rows, "row", rows * in_registers) as row,
             out.loop(columns, "column", columns * in_registers) as column,
         ):
-            total = totals.reading(row * columns + column)
             x, y = a.reading(depth * rows + row), b.reading(depth * columns + column)
-            if totals.dtype.is_floating() and out.spec.kind == "gpu":
-                out.assign(total, call("fma", x, y, total))
-            else:
-                with out.block():
-                    out.line(CONTRACTION)
-                    out.line(arithmetic.multiply_add(total, x, y, totals.dtype, 1))
+            multiply_add(totals.reading(row * columns + column), x, y)

@@ -29,46 +29,54 @@ class Group:
             int32, 1, call("get_local_id", 0), "item", limit=width
         )
         if width < size:
-            self._row = out.snapshot(int32, 1, call("get_local_id", 1), "item", limit=size // width)
+            row = call("get_local_id", 1)
+            self._row = out.snapshot(int32, 1, row, "item", limit=size // width)
             self.local_id = out.atom(as_sum(self._row) * width + as_sum(self._column), "item")
 
-    def place(self, axis: AxisLayout) -> Sum:
-        """This work-item's place among those that share out an axis."""
-        in_row = min(max(self.width // axis.stride, 1), axis.items)
-        place = self._digits(self._column, axis.stride, in_row)
-        if in_row < axis.items:
-            stride = max(axis.stride // self.width, 1)
-            place += self._digits(self._row, stride, axis.items // in_row) * in_row
+    def place(self, bits: int) -> Sum:
+        """Some bits of this work-item's id, moved together."""
+        in_row = bits & self.width - 1
+        place = self._gathered(self._column, in_row)
+        if bits != in_row:
+            place += self._gathered(self._row, bits // self.width) * (1 << in_row.bit_count())
         return place
 
-    def _digits(self, number: Atom, stride: int, count: int) -> Sum:
-        if count == 1:
+    def _gathered(self, number: Atom, bits: int) -> Sum:
+        if not bits:
             return ZERO
-        if count == number.limit:
+        if bits + 1 == number.limit:
             return as_sum(number)
-        text = number >> stride.bit_length() - 1 & count - 1
-        return as_sum(self.out.temp(int32, 1, text, [], "place", limit=count))
+        higher = bits & bits + (bits & -bits)
+        shift, count = (bits & -bits).bit_length() - 1, 1 << (bits - higher).bit_count()
+        digits = (number >> shift if shift else number) & count - 1
+        lowest = self.out.temp(int32, 1, digits, [], "place", limit=count)
+        return as_sum(lowest) + self._gathered(number, higher) * count
+
+    def run_start(self, axis: AxisLayout, turn: Sum, place: Sum | None = None) -> Sum:
+        """Where this work-item's run of one round starts, or that of the one at `place`."""
+        start = (turn * axis.items + (place or self.place(axis.bits))) * axis.run
+        last = axis.extent - axis.run
+        if start.bounds and start.bounds[1] <= last:
+            return start
+        form = call("min", self.out.atom(start), last)
+        return as_sum(self.out.temp(int32, 1, form, [start], divisor=axis.run, limit=last + 1))
+
+    def runs(self, axis: AxisLayout, *, unroll: bool = True) -> Iterator[Coordinate]:
+        """Loop over the first elements of this work-item's runs."""
+        with self.out.loop(axis.rounds, "round", axis.rounds if unroll else 4) as turn:
+            yield Coordinate(self.run_start(axis, turn), axis, turn * axis.run)
 
     def coordinates(
         self, axis: AxisLayout, width: int, *, unroll: bool = True
     ) -> Iterator[Coordinate]:
         """Loop over this work-item's elements along an axis, `width` of them at a time."""
-        out, width = self.out, min(width, axis.run)
-        with out.loop(axis.rounds, "round", axis.rounds if unroll else 4) as turn:
-            start = self._run_start(axis, turn)
-            if axis.is_padded:
-                last = axis.extent - axis.run
-                text = call("min", out.atom(start), last)
-                start = as_sum(out.temp(int32, 1, text, [start], divisor=axis.run, limit=last + 1))
-            with out.loop(axis.run // width, "step", axis.run) as step:
-                within = step * width + lanes(width)
-                yield Coordinate(start + within, axis, turn * axis.run + within)
-
-    def _run_start(self, axis: AxisLayout, turn: Sum) -> Sum:
-        return (turn * axis.items + self.place(axis)) * axis.run
+        width = min(width, axis.run)
+        for first in self.runs(axis, unroll=unroll):
+            with self.out.loop(axis.run // width, "step", axis.run) as step:
+                yield advanced(first, step * width + lanes(width))
 
     def sweep(
-        self, layout: Layout, vector_axis: int | None, *, uses_registers: bool = True
+        self, layout: Layout, vector_axis: int | None, width: int, *, uses_registers: bool = True
     ) -> Iterator[Coordinates]:
         """Loop over all of this work-item's elements."""
         limit = MAX_UNROLLED_SLOTS if uses_registers else _MAX_UNROLLED_ACCESSES * 4
@@ -78,9 +86,8 @@ class Group:
             if not axes:
                 yield tuple(chosen[axis] for axis in range(len(layout)))
                 return
-            axis = layout[axes[0]]
-            width = axis.run if axes[0] == vector_axis else 1
-            for at in self.coordinates(axis, width, unroll=slots(layout) <= limit):
+            at_once = width if axes[0] == vector_axis else 1
+            for at in self.coordinates(layout[axes[0]], at_once, unroll=slots(layout) <= limit):
                 yield from descend(axes[1:], chosen | {axes[0]: at})
 
         return descend(order, {})
@@ -90,16 +97,21 @@ class Group:
         if not axis.is_padded:
             return TRUE
         turn, _ = arithmetic.divide(self.out, at.slot.uniform, axis.run)
-        return arithmetic.compare(self.out, "lt", self._run_start(axis, turn), axis.extent)
+        start = (turn * axis.items + self.place(axis.bits)) * axis.run
+        return arithmetic.compare(self.out, "lt", start, axis.extent)
 
     def owns(self, layout: Layout, at: Coordinates) -> Atom:
         """Whether this is the one work-item, of all that hold an element, that writes it out."""
         tests = [self.is_real(axis, c) for axis, c in zip(layout, at, strict=True)]
-        if replicas := self.size - 1 - sum(axis.id_bits for axis in layout):
-            tests.append(
-                self.out.temp(int1, 1, binary("==", self.local_id & replicas, 0), [], "owner")
-            )
+        if replicas := self.size - 1 - sum(axis.bits for axis in layout):
+            is_first = binary("==", self.local_id & replicas, 0)
+            tests.append(self.out.temp(int1, 1, is_first, [], "owner"))
         return arithmetic.both(self.out, *tests)
+
+
+def advanced(at: Coordinate, steps: Sum | int) -> Coordinate:
+    """Further along the same run."""
+    return Coordinate(at.position + steps, at.layout, at.slot + steps)
 
 
 def register_index(layout: Layout, at: Coordinates) -> Sum:

@@ -5,17 +5,19 @@ from collections.abc import Callable, Iterable, Sequence
 from ocl_dsl.codegen import reduction
 from ocl_dsl.codegen.evaluator import Evaluator
 from ocl_dsl.codegen.gpu.group import MAX_UNROLLED_SLOTS, Group, register_index
-from ocl_dsl.codegen.gpu.layout import AxisLayout, Layout, slots
+from ocl_dsl.codegen.gpu.layout import Layout, single_bits, slots
+from ocl_dsl.codegen.gpu.shuffles import shuffled
 from ocl_dsl.codegen.opencl import arithmetic
 from ocl_dsl.codegen.opencl.memory import Memory
 from ocl_dsl.codegen.opencl.terms import TRUE, Atom, Sum, Term, as_sum, constant, held_bytes
 from ocl_dsl.codegen.syntax.expressions import Name, binary, call, expression
 from ocl_dsl.codegen.syntax.statements import Declare, For, Increment
-from ocl_dsl.ir.nodes import Op
+from ocl_dsl.integers import cdiv
+from ocl_dsl.ir.nodes import BITWISE, Block, Op
 from ocl_dsl.ir.types import DType, int1, int32
 
-_RADIX = 8
-_SUB_GROUP_EXTENSIONS = {"cl_intel_subgroups", "cl_khr_subgroups"}
+_BITS_AT_ONCE = 4
+"""An exchange through local memory combines up to 16 work-items."""
 
 
 class Reduction:
@@ -35,9 +37,9 @@ class Reduction:
         self._axis = layout[self._position]
         self._kept = layout[: self._position] + layout[self._position + 1 :]
 
-    def within_items(self, evaluator: Evaluator, vector_axis: int | None) -> None:
+    def within_items(self, evaluator: Evaluator, vector_axis: int | None, width: int) -> None:
         out, position = self._out, self._position
-        for at in self._group.sweep(self._layout, vector_axis):
+        for at in self._group.sweep(self._layout, vector_axis, width):
             along = at[position]
             values = [evaluator.value(operand, at) for operand in self._op.operands]
             values = reduction.across_lanes(evaluator, self._op, values, along.position.width)
@@ -57,7 +59,7 @@ class Reduction:
             and held_bytes(self._totals[0].dtype) == 4
             and whole_group
             and self._group.size > 1
-            and not _SUB_GROUP_EXTENSIONS.isdisjoint(self._out.spec.extensions)
+            and "cl_khr_subgroups" in self._out.spec.extensions
         )
 
     def sum_by_sub_group(self, evaluator: Evaluator) -> None:
@@ -82,77 +84,65 @@ class Reduction:
                     both = self._snapshots([total], slot), [partials.read(slot * size + other)]
                     self._write([total], slot, evaluator.combine(self._op.blocks[0], *both))
 
-    def can_shuffle(self, sub_group_size: int) -> bool:
-        plain = all(held_bytes(x.dtype) == 4 for x in self._totals)
-        return (
-            plain
-            and self._axis.items > 1
-            and self._axis.stride < sub_group_size <= self._group.size
-        )
-
     def across_items(self, evaluator: Evaluator, shuffle_width: int) -> None:
-        """Each level combines blocks of `done` work-items that already agree."""
-        done = 1
-        while done < self._axis.items:
-            left = self._axis.items // done
-            if done * self._axis.stride < shuffle_width:
-                self._shuffle(evaluator, done)
-                done *= 2
-            else:
-                radix = left if left <= 2 * _RADIX else _RADIX
-                self._exchange(evaluator, done, radix)
-                done *= radix
+        """Each level combines blocks of work-items that already agree."""
+        bits = single_bits(self._axis.bits)
+        for bit in (x for x in bits if x < shuffle_width):
+            self._shuffle(evaluator, bit)
+        left = [x for x in bits if x >= shuffle_width]
+        for levels in range(cdiv(len(left), _BITS_AT_ONCE), 0, -1):
+            count = cdiv(len(left), levels)
+            self._exchange(evaluator, left[:count])
+            del left[:count]
 
-    def _shuffle(self, evaluator: Evaluator, done: int) -> None:
-        out, distance = self._out, done * self._axis.stride
+    def _shuffle(self, evaluator: Evaluator, bit: int) -> None:
+        out, combiner = self._out, self._op.blocks[0]
         with out.phase():
-            upper = out.temp(int1, 1, binary("!=", self._group.local_id & distance, 0), [])
-            busy = self._is_busy(self._first_place(done * 2) + done)
+            busy = self._is_busy(self._place(bit, 1, 2))
             for slot in self._slots():
                 own = self._snapshots(self._totals, slot)
-                other = [
-                    out.snapshot(
-                        x.dtype,
-                        1,
-                        call("intel_sub_group_shuffle_xor", out.atom(x), Name(f"{distance}u")),
-                    )
-                    for x in own
-                ]
-                low = reduction.choose(evaluator, upper, other, own)
-                high = reduction.choose(evaluator, upper, own, other)
-                combined = evaluator.combine(self._op.blocks[0], low, high)
+                other: list[Term] = [shuffled(out, out.atom(x), bit) for x in own]
+                low, high = own, other
+                if not (busy.constant and _commutes(combiner)):
+                    upper = out.temp(int1, 1, binary("!=", self._group.local_id & bit, 0), [])
+                    low = reduction.choose(evaluator, upper, other, own)
+                    high = reduction.choose(evaluator, upper, own, other)
+                combined = evaluator.combine(combiner, low, high)
                 self._write(self._totals, slot, reduction.choose(evaluator, busy, combined, low))
 
-    def _exchange(self, evaluator: Evaluator, done: int, radix: int) -> None:
-        out, size, item = self._out, self._group.size, self._group.local_id
+    def _exchange(self, evaluator: Evaluator, bits: list[int]) -> None:
+        """Those that agree already write only once, so the partials take little room."""
+        out, group, radix = self._out, self._group, 1 << len(bits)
+        repeated = self._axis.bits & bits[0] - 1
+        others = group.size - 1 - repeated - sum(bits)
+        # Each peer's row starts on the banks after the last one's.
+        pitch = 1 << others.bit_count()
+        pitch += max(out.target.machine.banks // radix, 1) * (pitch > 1)
+        count = radix * pitch
         partials = [
-            self._shared("partials", x.dtype, slots(self._kept) * size) for x in self._totals
+            self._shared("partials", x.dtype, slots(self._kept) * count) for x in self._totals
         ]
         with out.phase():
-            for slot in self._slots():
-                self._write(
-                    partials, slot * size + as_sum(item), self._snapshots(self._totals, slot)
-                )
+            place = group.place(others) + group.place(sum(bits)) * pitch
+            with out.when(arithmetic.compare(out, "eq", group.place(repeated), 0)):
+                for slot in self._slots():
+                    self._write(partials, slot * count + place, self._snapshots(self._totals, slot))
         with out.phase():
-            distance = done * self._axis.stride
-            bits = (radix - 1) * distance
-            first = as_sum(out.temp(int32, 1, item & Name(f"~{bits}"), [], limit=size - bits))
             for slot in self._slots():
-                totals: Sequence[Term] = self._snapshots(partials, slot * size + first)
+                first = slot * count + group.place(others)
+                totals: Sequence[Term] = self._snapshots(partials, first)
                 for peer in range(1, radix):
-                    other = self._snapshots(partials, slot * size + first + peer * distance)
+                    other = self._snapshots(partials, first + peer * pitch)
                     combined = evaluator.combine(self._op.blocks[0], totals, other)
-                    busy = self._is_busy(self._first_place(done * radix) + peer * done)
+                    busy = self._is_busy(self._place(bits[0], peer, radix))
                     totals = reduction.choose(evaluator, busy, combined, totals)
                 self._write(self._totals, slot, totals)
 
-    def _first_place(self, block: int) -> Sum:
-        """The first place of the block of work-items that this one is in."""
-        axis = self._axis
-        return (
-            self._group.place(AxisLayout(items=axis.items // block, stride=axis.stride * block))
-            * block
-        )
+    def _place(self, bit: int, peer: int, peers: int) -> Sum:
+        """The first place of one of the blocks that are combined next, from `bit` up."""
+        done: int = (self._axis.bits & bit - 1).bit_count()
+        higher = sum(single_bits(self._axis.bits)[done + peers.bit_length() - 1 :])
+        return (self._group.place(higher) * peers + peer) * (1 << done)
 
     def _is_busy(self, place: Sum) -> Atom:
         if self._axis.busy_items == self._axis.items:
@@ -170,3 +160,12 @@ class Reduction:
     def _write(self, arrays: list[Memory], index: Sum, values: Sequence[Term]) -> None:
         for array, value in zip(arrays, values, strict=True):
             array.write(index, value)
+
+
+def _commutes(combiner: Block) -> bool:
+    """Whether both orders give the same bits, as the work-items must go on agreeing."""
+    if len(combiner.ops) != 1 or set(combiner.ops[0].operands) != set(combiner.params):
+        return False
+    (op,) = combiner.ops
+    is_exact = op.opcode in ("min", "max") and op.result.dtype.is_int()
+    return combiner.yields == op.results and (is_exact or op.opcode in BITWISE | {"add", "mul"})

@@ -1,12 +1,13 @@
 """Elementwise ops as OpenCL C, with the IR's meaning wherever C leaves one undefined."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ocl_dsl.codegen.opencl import conversions, elementary, rounding
 from ocl_dsl.codegen.opencl.emitter import Emitter
-from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, as_sum, c_type, constant, literal
+from ocl_dsl.codegen.opencl.terms import ZERO, Atom, Sum, Term, as_sum, c_type, constant, literal
 from ocl_dsl.codegen.syntax import expressions as e
 from ocl_dsl.codegen.syntax.statements import Assign
 from ocl_dsl.codegen.targets.builtin import Builtin
@@ -76,10 +77,33 @@ def compare(out: Emitter, opcode: str, left: Term, right: Term | int, hint: str 
     right = constant(right, left.dtype) if isinstance(right, int) else right
     if (decided := _decided(opcode, left, right)) is not None:
         return out.atom(constant(decided, int1))
+    if out.has_barriers and opcode in ("lt", "ge") and right.width == 1:
+        # A run that is aligned as the bound is lies wholly on one side of it.
+        left = _run_start(left, right.divisor) or left
     a, b = out.atom(left), out.atom(right)
     width = max(a.width, b.width)
     form = e.binary(_SYMBOLS[opcode], a.widened(width), b.widened(width))
     return out.temp(int1, width, conversions.as_mask(form, a.dtype, width), [a, b], hint)
+
+
+def _run_start(term: Term, period: int) -> Sum | None:
+    """The first lane of a vector of consecutive numbers that crosses no multiple of `period`."""
+    if not isinstance(term, Sum) or term.width == 1 or term.step != 1:
+        return None
+    return None if period % term.width or term.uniform.divisor % term.width else term.uniform
+
+
+def _in_runs(out: Emitter, opcode: str, left: Term, number: int) -> Term | None:
+    """`x >> n` is the same for a whole aligned run, and `x & (2**n - 1)` is another run."""
+    period = 1 << number % 32 if opcode == "shr" else number + 1
+    if period & period - 1 or not period or (start := _run_start(left, period)) is None:
+        return None
+    if opcode == "and" and start.divisor % period == 0:
+        return as_sum(left).varying
+    found = out.atom(binary(out, opcode, start, constant(number, left.dtype)))
+    if opcode == "shr":
+        return found
+    return as_sum(replace(found, divisor=left.width, limit=period)) + as_sum(left).varying
 
 
 def _decided(opcode: str, left: Term, right: Term) -> bool | None:
@@ -107,6 +131,9 @@ def binary(out: Emitter, opcode: str, left: Term, right: Term, hint: str = "") -
     if dtype in (int32, int64) and opcode in ("add", "sub", "mul"):
         x, y = as_sum(left), as_sum(right)
         return x + y if opcode == "add" else x - y if opcode == "sub" else _product(out, x, y)
+    cuts = out.has_barriers and opcode in ("and", "shr") and right.constant is not None
+    if cuts and (found := _in_runs(out, opcode, left, int(right.constant or 0))):
+        return found
     if dtype is int1 and opcode in ("and", "or"):
         for fixed, other in ((left, right), (right, left)):
             if fixed.constant is not None:
@@ -211,10 +238,39 @@ def divide(out: Emitter, index: Sum, divisor: int) -> tuple[Sum, Sum]:
     return as_sum(high), as_sum(low)
 
 
-def fold_lanes(out: Emitter, mask: Atom) -> Atom:
-    """Whether a mask holds in every lane. Some drivers call a library for `all`."""
+def split(out: Emitter, index: Sum, period: int) -> tuple[Sum, Sum]:
+    """`divide` by a power of two, for a scalar of which no term is negative.
+
+    Whole periods stay out of the division, so that they can become constant offsets.
+    """
+    shift, quotient, rest = (
+        period.bit_length() - 1,
+        ZERO + index.offset // period,
+        ZERO + index.offset % period,
+    )
+    for atom, factor in index.terms:
+        if factor % period == 0:
+            quotient += as_sum(atom) * (factor // period)
+        elif atom.divisor % period == 0:
+            quotient += _shifted(out, atom, shift) * factor
+        else:
+            rest += as_sum(atom) * factor
+    if rest.bounds and rest.bounds[1] < period:
+        return quotient, rest
+    x, divisor = out.atom(rest), math.gcd(rest.divisor, period)
+    low = out.temp(int32, 1, x & period - 1, [x], limit=period - divisor + 1, divisor=divisor)
+    return quotient + _shifted(out, x, shift), as_sum(low)
+
+
+def _shifted(out: Emitter, x: Atom, shift: int) -> Sum:
+    limit = x.limit and ((x.limit - 1) >> shift) + 1
+    return as_sum(out.temp(int32, 1, x >> shift, [x], limit=limit))
+
+
+def fold_lanes(out: Emitter, mask: Atom, operator: str = "&") -> Atom:
+    """Whether a mask holds in all lanes, or with `|` in any. `all` may be a library call."""
     while mask.width > 1:
-        both_halves = e.Swizzle(mask, "lo") & e.Swizzle(mask, "hi")
+        both_halves = e.binary(operator, e.Swizzle(mask, "lo"), e.Swizzle(mask, "hi"))
         form = e.binary("!=", both_halves, 0) if mask.width == 2 else both_halves
         mask = out.temp(int1, mask.width // 2, form, [mask])
     return mask

@@ -9,6 +9,8 @@ from ocl_dsl.codegen.targets.builtin import Builtin
 from ocl_dsl.ir import types
 from ocl_dsl.ir.types import DType, bfloat16, float16, float32, int1, int32, int64
 
+_ENABLE_HALVES = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable"
+
 
 def suffix(width: int) -> str:
     return "" if width == 1 else str(width)
@@ -74,15 +76,25 @@ _FLOAT16_VALUE_BY_ARITHMETIC = """float{n} float16_value{n}(ushort{n} bits) {{
 
 
 def float16_bits(out: Emitter, x: Expression, width: int) -> Call:
+    if _has_halves(out):
+        return reinterpreted(c_type(types.uint16, width), call(f"convert_half{suffix(width)}", x))
     definition = _FLOAT16_BITS_BY_ARITHMETIC if _avoids_private_pointers(out) else _FLOAT16_BITS
     n = suffix(width)
     return out.call(Builtin(f"float16_bits{n}", definition.format(n=n)), x)
 
 
 def float16_value(out: Emitter, bits: Expression, width: int) -> Call:
+    if _has_halves(out):
+        return call(f"convert_float{suffix(width)}", reinterpreted(f"half{suffix(width)}", bits))
     definition = _FLOAT16_VALUE_BY_ARITHMETIC if _avoids_private_pointers(out) else _FLOAT16_VALUE
     n = suffix(width)
     return out.call(Builtin(f"float16_value{n}", definition.format(n=n)), bits)
+
+
+def _has_halves(out: Emitter) -> bool:
+    if usable := out.spec.has_float16 and out.spec.kind == "gpu":
+        out.require(_ENABLE_HALVES)
+    return usable
 
 
 def _avoids_private_pointers(out: Emitter) -> bool:
@@ -98,9 +110,27 @@ def rounded(out: Emitter, x: Expression, dtype: DType, width: int) -> Expression
     if dtype is not float16:
         return x
     if out.spec.has_float16:
-        out.require("#pragma OPENCL EXTENSION cl_khr_fp16 : enable")
+        out.require(_ENABLE_HALVES)
         return call(f"convert_float{n}", call(f"convert_half{n}", x))
     return float16_value(out, float16_bits(out, x, width), width)
+
+
+def rounded_bits(out: Emitter, x: Atom, dtype: DType) -> Atom:
+    """The bits of the half float that is nearest to a float32."""
+    if dtype is float16:
+        form: Expression = float16_bits(out, x, x.width)
+    else:
+        form = converted(bfloat16_bits(out, x, x.width) >> 16, types.uint16, x.width)
+    return out.temp(types.uint16, x.width, form, [x])
+
+
+def packed(out: Emitter, x: Atom, width: int) -> Atom:
+    """Narrow integers as uints, if they fill one. Compilers would give each its own register."""
+    words = width * x.dtype.itemsize // 4
+    if x.dtype.itemsize >= 4 or not words or x.dtype is int1:
+        return x if x.width == width else out.temp(x.dtype, width, x.widened(width), [x])
+    form = reinterpreted(c_type(types.uint32, words), x.widened(width))
+    return out.temp(types.uint32, words, form, [x], "words")
 
 
 def cast(out: Emitter, term: Term, dtype: DType, hint: str = "") -> Term:

@@ -109,8 +109,8 @@ class Emitter:
             yield
 
     @contextmanager
-    def phase(self) -> Iterator[None]:
-        self._phase = s.Phase()
+    def phase(self, *, is_early: bool = False) -> Iterator[None]:
+        self._phase = s.Phase(is_early=is_early)
         with self.block(self._phase):
             yield
         self._phase = None

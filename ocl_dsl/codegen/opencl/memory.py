@@ -1,18 +1,20 @@
 """Unmasked reads and writes of an array in any address space."""
 
+import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ocl_dsl.codegen.opencl import conversions
 from ocl_dsl.codegen.opencl.conversions import converted, suffix
 from ocl_dsl.codegen.opencl.emitter import Emitter, plain_sum
-from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, c_type, held_bytes
+from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, c_type, held_bytes, lanes
 from ocl_dsl.codegen.syntax import statements
 from ocl_dsl.codegen.syntax.expressions import (
     Access,
     Cast,
     Expression,
     Name,
+    Swizzle,
     binary,
     call,
     pointee,
@@ -22,6 +24,7 @@ from ocl_dsl.ir import types
 from ocl_dsl.ir.types import DType, bfloat16, float16, int1
 
 ALIGNED_BYTES = 64
+_SHORT_RUN = 4
 
 
 @dataclass(eq=False)
@@ -37,11 +40,22 @@ class Memory:
     divisor: int = 16
     resource: Hashable | None = None
     """What the barrier pass tracks this array as, if work-items share it."""
+    start: Expression | None = None
+    """Its first element's address, if that is not its name."""
 
     @property
     def element(self) -> str:
         special = {int1: "uchar", float16: "half", bfloat16: "ushort"} if self.compact else {}
         return special.get(self.dtype) or c_type(self.dtype)
+
+    def as_bits(self) -> "Memory":
+        """An array of half floats, seen as their bits."""
+        start = Cast(f"{self.space} ushort*", Name(self.name))
+        return replace(self, dtype=types.uint16, start=start)
+
+    @property
+    def _start(self) -> Expression:
+        return self.start or Name(self.name)
 
     @property
     def itemsize(self) -> int:
@@ -56,9 +70,12 @@ class Memory:
         width = index.width
         if width > 1 and not self._is_run(index):
             return self.assembled([self.reading(index.lane(i)) for i in range(width)])
+        if halves := self._aligned_halves(index):
+            return vector(c_type(self.dtype, width), map(self.reading, halves))
         place, n = self.place(index.uniform), suffix(width)
         if self.element == "half" and not self._moves_bits(width):
-            return self.access(call(f"vload_half{n}", 0, self.address(place)), place, width)
+            load = "vloada_half" if self._is_aligned(index) else "vload_half"
+            return self.access(call(load + n, 0, self.address(place)), place, width)
         raw = self._lvalue(index, place) or call(f"vload{n}", 0, self.address(place))
         return self._decoded(self.access(raw, place, width), width)
 
@@ -89,10 +106,14 @@ class Memory:
             for i in range(width):
                 self.write(index.lane(i), value.lane(i))
             return
+        if (halves := self._aligned_halves(index)) and value.width > 1:
+            for half, part in zip(halves, ("lo", "hi"), strict=True):
+                self.write(half, replace(value, form=Swizzle(value, part), width=width // 2))
+            return
         place, form, store = self.place(index.uniform), value.widened(width), "vstore"
         target = None
         if self.element == "half" and not self._moves_bits(width):
-            store = "vstore_half"
+            store = "vstorea_half" if self._is_aligned(index) else "vstore_half"
         else:
             form, target = self._encoded(form, width), self._lvalue(index, place)
         if target:
@@ -111,8 +132,20 @@ class Memory:
             return converted(x & 1, types.uint8, width)
         return -x if self.dtype is int1 and width == 1 else x
 
+    def words(self, index: Sum, *, writes: bool = False) -> list[Expression]:
+        """An aligned run of narrow elements, as the lvalues of its fewest vectors of uints."""
+        width = math.gcd(index.uniform.divisor, self.divisor, index.width)
+        if index.step != 1 or width * self.itemsize < 4:
+            return []
+        self.touch(writes=writes)
+        kind = f"{self.space} {c_type(types.uint32, width * self.itemsize // 4)}*"
+        places = (self.place(index.uniform + first) for first in range(0, index.width, width))
+        return [
+            self.access(pointee(kind, self.address(x)), x, width, writes=writes) for x in places
+        ]
+
     def address(self, place: Expression) -> Expression:
-        return Name(self.name) + place
+        return self._start + place
 
     def access(
         self, form: Expression, place: Expression, width: int, *, writes: bool = False
@@ -144,10 +177,21 @@ class Memory:
     def _is_run(self, index: Sum) -> bool:
         return index.step == 1 and self.vectors != "never"
 
+    def _is_aligned(self, index: Sum) -> bool:
+        width = index.width
+        return width > 1 and not (index.uniform.divisor % width or self.divisor % width)
+
+    def _aligned_halves(self, index: Sum) -> list[Sum]:
+        """A long run that is only partly aligned is better cut than taken element by element."""
+        if self.vectors != "aligned" or index.width <= _SHORT_RUN or self._is_aligned(index):
+            return []
+        half = lanes(index.width // 2, index.dtype) + index.uniform
+        return [half, half + index.width // 2]
+
     def _lvalue(self, index: Sum, place: Expression) -> Expression | None:
         width = index.width
         if width == 1:
-            return Name(self.name).at(place)
+            return self._start.at(place)
         is_half = self.element == "half"
         kind = f"{'ushort' if is_half else self.element}{width}"
         if self.vectors == "unaligned" or is_half:
@@ -155,6 +199,6 @@ class Memory:
             attribute = f"__attribute__((aligned({self.itemsize})))"
             self.out.require(f"typedef {kind} {attribute} unaligned_{kind};")
             kind = f"unaligned_{kind}"
-        elif index.uniform.divisor % width or self.divisor % width:
+        elif not self._is_aligned(index):
             return None
         return pointee(f"{self.space} {kind}*", self.address(place))

@@ -96,7 +96,7 @@ def _block(block: s.Block, indent: str, prefix: str = "") -> Iterator[str]:
     if not (header or block.body):
         return
     yield from (indent + line for line in before)
-    yield indent + f"{prefix}{header} {{".lstrip()
+    yield indent + (f"{prefix}{header} {{" if prefix or header else "{")
     yield from lines(block.body, indent + "  ")
     yield indent + "}"
     match block:

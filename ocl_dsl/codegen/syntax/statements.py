@@ -86,6 +86,8 @@ class Phase(Block):
 
     reads: set[Hashable] = field(default_factory=set)
     writes: set[Hashable] = field(default_factory=set)
+    is_early: bool = False
+    """Whether it only starts loads that a later turn of a loop needs."""
 
 
 @dataclass(eq=False)

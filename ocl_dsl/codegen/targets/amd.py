@@ -60,7 +60,9 @@ class Amd(Target):
         units = self.spec.compute_units
         if self.spec.family == "amd-gcn":
             # A work-item may have 256 registers, but then nothing runs while its wave waits.
-            return Machine(units, 64, 64, resident_items=2560, bandwidth=3.2, gigahertz=2)
+            return Machine(
+                units, 64, 64, reserved_registers=8, resident_items=2560, bandwidth=3.2, gigahertz=2
+            )
         # Two units share a group. AMD's driver counts the pairs, and Mesa each one.
         return Machine(
             max(units // 2, 1) if self.spec.platform.startswith("rusticl") else units,
@@ -117,7 +119,6 @@ def _wmma(dtype: DType, *, is_rdna4: bool) -> MatrixUnit:
         rate=1024 if is_rdna4 else 512,
         b_place_bits=0b1000 if is_rdna4 else 0b0001,
         b_slot_bits=0b0111 if is_rdna4 else 0b1110,
-        pack=16 // dtype.itemsize,
     )
 
 

@@ -67,6 +67,16 @@ class Target:
         """About a tenth of a second on a small integrated GPU; watchdogs allow 0.6 s and up."""
         return 2e10
 
+    @property
+    def vector_width(self) -> int | None:
+        """The elements in an access of the `gpu` schedule, if not as many as fit 16 bytes."""
+        return None
+
+    @property
+    def stages(self) -> int:
+        """The default `num_stages`. A CPU's caches fetch ahead by themselves."""
+        return 1 if self.spec.kind == "cpu" else 2
+
     def math(self, function: str, type: str, width: int) -> Builtin | None:
         """What to call in place of one of OpenCL's functions of a vector."""
         return None

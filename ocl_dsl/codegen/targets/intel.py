@@ -115,11 +115,12 @@ class Intel(Target):
         """A compute unit is one vector engine. An Xe core has 128 lanes of them."""
         if self.spec.kind == "cpu":
             return super().machine
-        has_large_registers = XMX_EXTENSION in self.spec.extensions
+        has_large_registers = self.matrix_unit(float16) is not None
         return Machine(
             max(self.spec.compute_units * self._lanes // 128, 1),
             wave=self._lanes,
             registers=_USUAL_REGISTERS * (1 + has_large_registers),
+            reserved_registers=0 if self._is_arc else 16,
             register_file=1 << 17,
             resident_items=2048,
             local_bytes=128 << 10,

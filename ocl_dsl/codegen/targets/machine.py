@@ -16,6 +16,8 @@ class Machine:
     """Work-items that run in lockstep."""
     registers: int = 128
     """The 32-bit registers that a work-item can have without spilling."""
+    reserved_registers: int = 0
+    """Those that its compiler is seen to need, beyond what others do."""
     register_file: int = 1 << 16
     resident_items: int = 1024
     local_bytes: int = 64 << 10

@@ -42,10 +42,8 @@ class MatrixUnit:
     """It is this one of their columns. With no such bits, a lane holds part of every column."""
     b_depth_bits: int = 0
     """The bits that share out b's `depth` further."""
-    pack: int = 0
-    """How many steps along K to keep together in local memory, if not `depth.count`."""
     read_b: Builtin | None = None
-    """Reads all of b from the address of its first element."""
+    """Reads all of b from local memory, where its columns lie one after another."""
 
     @property
     def lanes(self) -> int:

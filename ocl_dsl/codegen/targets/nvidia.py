@@ -110,5 +110,4 @@ class Nvidia(Target):
             rate=2048 // dtype.itemsize,
             b_place_bits=0b11000,
             b_slot_bits=0b00100,
-            pack=32 // dtype.itemsize,
         )

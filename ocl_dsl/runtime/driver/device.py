@@ -5,6 +5,7 @@ import os
 import threading
 import weakref
 from collections import deque
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -52,19 +53,25 @@ class Device:
     def __init__(self, index: int | None, handle: cl.Device, queue: Any = None) -> None:
         self.index = index
         self.handle = handle
-        self.spec: DeviceSpec = queries.read_spec(handle)
+        self._described = described = queries.read_spec(handle)
         self.lock = threading.RLock()
         self._queue = queue
         self._pool: Pool | None = None
         self._uploads: deque[Any] = deque()
-        self.in_flight = InFlight(self.spec.name, flushes=self.spec.kind != "cpu")
+        self.in_flight = InFlight(described.name, flushes=described.kind != "cpu")
 
     def __repr__(self) -> str:
         return f"<device {self.index}: {self.name}>"
 
     @property
     def name(self) -> str:
-        return self.spec.name
+        return self._described.name
+
+    @cached_property
+    def spec(self) -> DeviceSpec:
+        """What the compiler knows of it. The first time, its intrinsics are put to the test."""
+        untrusted = self_test.untrusted_of(self.handle, target_of(self._described).intrinsics())
+        return replace(self._described, untrusted=untrusted)
 
     @property
     def target(self) -> Target:

@@ -6,6 +6,7 @@ import os
 import shutil
 import threading
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyopencl as cl
@@ -43,6 +44,41 @@ def fault_of(device: cl.Device) -> str:
         return _faults[identity]
 
 
+def untrusted_of(device: cl.Device, intrinsics: Sequence[str]) -> frozenset[str]:
+    """Those of a target's intrinsics that have not been seen to work on a device."""
+    if not intrinsics:
+        return frozenset()
+    identity = queries.identity(device)
+    key = f"{identity} {' '.join(intrinsics)}"
+    with _lock:
+        failed = _stored(key)
+        if failed is None and not settings.self_test():
+            return frozenset(intrinsics)
+        if failed is None:
+            failed = "\n".join(_failing(identity, intrinsics))
+            with contextlib.suppress(OSError):
+                files.write_checked(_path(key), failed.encode())
+    return frozenset(failed.splitlines())
+
+
+def _failing(identity: str, intrinsics: Sequence[str]) -> Iterator[str]:
+    """A failure may have spoiled the worker, so those that are left get a new one."""
+    left, passed = list(intrinsics), list[str]()
+    while left:
+        try:
+            with _probing(identity) as worker:
+                while left and worker.call("passes", left[0], *passed, limit=_STEP_SECONDS):
+                    passed.append(left.pop(0))
+            outcome = "gave a wrong result"
+        except (OSError, OclDslError) as error:
+            outcome = f"failed: {error}"
+        if left:
+            settings.debug(
+                settings.COMPILES, f"{left[0]} are not used, as their self-test {outcome}"
+            )
+            yield left.pop(0)
+
+
 def forget() -> None:
     _faults.clear()
     shutil.rmtree(folder(), ignore_errors=True)
@@ -72,14 +108,22 @@ def _stored(identity: str) -> str | None:
     return None if stored is None else stored.decode()
 
 
-def _tested(identity: str) -> str:
+@contextlib.contextmanager
+def _probing(identity: str) -> Iterator[Worker]:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OCL_DSL_")}
     environment |= {"OCL_DSL_CACHE_DIR": str(settings.cache_dir()), "OCL_DSL_SELF_TEST": "0"}
+    with (
+        progress.showing("testing the OpenCL driver, once"),
+        contextlib.closing(Worker(environment)) as worker,
+    ):
+        worker.call("open", _PROBES, identity, limit=_STEP_SECONDS)
+        yield worker
+
+
+def _tested(identity: str) -> str:
     with contextlib.ExitStack() as stack:
-        stack.enter_context(progress.showing("testing the OpenCL driver, once"))
         try:
-            worker = stack.enter_context(contextlib.closing(Worker(environment)))
-            worker.call("open", _PROBES, identity, limit=_STEP_SECONDS)
+            worker = stack.enter_context(_probing(identity))
         except (OSError, OclDslError) as error:
             # It says nothing of the driver's code, so it is not stored.
             return f"it could not be opened in a worker process: {error}"

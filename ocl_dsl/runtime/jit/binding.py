@@ -23,7 +23,8 @@ from ocl_dsl.runtime.commands.symbols import as_float, as_int, specialised
 from ocl_dsl.runtime.driver.device import Device, get_device
 
 ALIGNED_ELEMENTS = 4
-"""The `gpu` schedule specialises on offsets and integers that this divides."""
+_DIVISORS = (16, ALIGNED_ELEMENTS)
+"""The `gpu` schedule specialises on offsets and integers that these divide."""
 WIDE_ELEMENTS = 1 << 30
 """A buffer this long needs 64-bit offsets."""
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
@@ -201,10 +202,13 @@ class Signature:
         elif specialise and value in (0, 1):
             return ScalarArgument(types.int32, fixed=int(value))
         else:
-            aligned = specialise and self._aligns and value % ALIGNED_ELEMENTS == 0
-            scalar = ScalarArgument(_integer_type(name, value), ALIGNED_ELEMENTS if aligned else 1)
+            divisor = self._divisor(value) if specialise else 1
+            scalar = ScalarArgument(_integer_type(name, value), divisor)
         self.runtime.append(_narrowed(value) if isinstance(value, float) else value)
         return scalar
+
+    def _divisor(self, number: int) -> int:
+        return next((n for n in _DIVISORS if self._aligns and number % n == 0), 1)
 
     def _pointer(self, array: Array) -> PointerArgument:
         memory = _address(array)[0]
@@ -214,8 +218,9 @@ class Signature:
             if other.dtype is array.dtype and other.offset == array.offset:
                 return pointer
         buffer = self._buffers.setdefault(memory, len(self._buffers))
-        divisor = ALIGNED_ELEMENTS if self._aligns and array.offset % ALIGNED_ELEMENTS == 0 else 1
-        pointer = PointerArgument(array.dtype, self._pointer_count, buffer, divisor)
+        pointer = PointerArgument(
+            array.dtype, self._pointer_count, buffer, self._divisor(array.offset)
+        )
         self._pointers[memory].append((array, pointer))
         self._pointer_count += 1
         self.wide |= array.buffer.nbytes >= WIDE_ELEMENTS * array.dtype.itemsize

@@ -254,7 +254,7 @@ def kernel(
     """Make a Python function a tile kernel.
 
     A kernel is compiled again for integer arguments that are 0 or 1 and, on GPUs, for multiples
-    of 4. `do_not_specialize` lists the parameters for which that is not worth a compilation.
+    of 4 and 16. `do_not_specialize` lists the parameters for which that is not worth a compilation.
     With `debug`, it is always built as under OCL_DSL_CHECK=1. Triton's other options are ignored.
     """
     if unknown := hints.keys() - _IGNORED_OPTIONS:

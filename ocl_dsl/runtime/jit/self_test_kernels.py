@@ -1,13 +1,19 @@
 """The self-test's kernels: each pattern of code that we emit, in few builds, checked with NumPy."""
 
+import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import ocl_dsl.language as tl
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.targets.base import MATRIX_TYPES, SHUFFLES
 from ocl_dsl.errors import DeviceError
+from ocl_dsl.ir.types import DType
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.driver import discovery, queries
@@ -59,6 +65,33 @@ def _multiply(a: tensor, b: tensor, out: tensor, m: tensor, k: tensor) -> None:
     tl.store(out + rows * 16 + i, total, mask=rows < m)
 
 
+@kernel
+def _reduce_rows(x: tensor, peaks: tensor, places: tensor, totals: tensor) -> None:
+    rows, columns = tl.arange(0, 8), tl.arange(0, 128)
+    tile = tl.load(x + rows[:, None] * 128 + columns)
+    tl.store(peaks + rows, tl.max(tile, 1))
+    tl.store(places + rows, tl.argmax(tile, 1))
+    tl.store(totals + columns, tl.sum(tile.to(tl.int64) << 33, 0))
+
+
+@kernel
+def _multiply_twice(
+    a: tensor, b: tensor, c: tensor, first: tensor, second: tensor, k: tensor
+) -> None:
+    """As attention does, with operands that lie either way round, and many registers."""
+    rows, i, j = tl.arange(0, 32)[:, None], tl.arange(0, 64), tl.arange(0, 128)
+    total = tl.zeros((32, 64), first.dtype.element_ty)
+    for start in range(0, k, 32):
+        depth = start + tl.arange(0, 32)
+        left = tl.load(a + rows * k + depth, depth < k)
+        total = tl.dot(left, tl.load(b + i * k + depth[:, None], depth[:, None] < k), total)
+    tl.store(first + rows * 64 + i, total)
+    tl.store(
+        second + rows * 128 + j,
+        tl.dot(total.to(c.dtype.element_ty), tl.load(c + i[:, None] * 128 + j)),
+    )
+
+
 class Probes:
     """Lives in the worker. The inputs are quarters, which every type holds and adds exactly."""
 
@@ -67,6 +100,8 @@ class Probes:
         if not handles:
             raise DeviceError("the driver does not list it there")
         self._device = Device(None, handles[0])
+        self._spec = queries.read_spec(handles[0])
+        self._device.spec = self._trusting()
         self._device.queue.finish()
         self._generator = np.random.default_rng(0)
         self._probes: dict[str, Callable[[], Comparisons]] = {
@@ -75,11 +110,23 @@ class Probes:
             "reductions, a scan, a gather and atomics": self._reductions,
             "a matrix product in a loop": self._product,
         }
+        self._intrinsics: dict[str, Callable[[], Comparisons]] = {
+            SHUFFLES: self._shuffles,
+            **{name: partial(self._matrix_unit, dtype) for name, dtype in MATRIX_TYPES.items()},
+        }
+
+    def _trusting(self, *names: str) -> DeviceSpec:
+        return replace(self._spec, untrusted=frozenset({SHUFFLES, *MATRIX_TYPES}.difference(names)))
 
     def names(self) -> list[str]:
         return list(self._probes)
 
-    def passes(self, name: str) -> bool:
+    def passes(self, name: str, *trusted: str) -> bool:
+        """An intrinsic is tried beside those that are `trusted` already."""
+        if name in self._intrinsics:
+            os.environ["OCL_DSL_SCHEDULE"] = "gpu"
+            self._device.spec = self._trusting(name, *trusted)
+            return all(np.array_equal(x.numpy(), want) for x, want in self._intrinsics[name]())
         return all(
             np.allclose(got.numpy(), want, _TOLERANCE * (want.dtype.kind == "f"), _TOLERANCE)
             for got, want in self._probes[name]()
@@ -122,3 +169,26 @@ class Probes:
         a, b, out = self._random(21, 37), self._random(16, 37), self._poisoned(np.float32, 21, 16)
         _multiply[(2,)](self._placed(a), self._placed(b), out, 21, 37)
         yield out, a @ b.T
+
+    def _shuffles(self) -> Comparisons:
+        x = self._generator.permutation(1024).reshape(8, 128).astype(np.float32)
+        peaks, places = self._poisoned(np.float32, 8), self._poisoned(np.int32, 8)
+        totals = self._poisoned(np.int64, 128)
+        _reduce_rows[(1,)](self._placed(x), peaks, places, totals)
+        yield peaks, x.max(1)
+        yield places, x.argmax(1)
+        yield totals, x.astype(np.int64).sum(0) << 33
+
+    def _matrix_unit(self, dtype: DType) -> Comparisons:
+        """The sums are small integers, so the plain path would give exactly these."""
+        a, b, c = (
+            self._generator.integers(-1, 2, x) * 1.0 for x in ((32, 80), (64, 80), (64, 128))
+        )
+        if dtype is tl.float16:
+            a[0] *= 2.0**-20  # Subnormals must not be flushed.
+        summed = np.int32 if dtype.is_int() else np.float32
+        first, second = self._poisoned(summed, 32, 64), self._poisoned(summed, 32, 128)
+        operands = (Array.from_numpy(x, self._device, dtype) for x in (a, b, c))
+        _multiply_twice[(1,)](*operands, first, second, 80)
+        yield first, a @ b.T
+        yield second, a @ b.T @ c

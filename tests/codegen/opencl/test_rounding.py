@@ -8,7 +8,7 @@ import pytest
 
 import ocl_dsl
 import ocl_dsl.language as tl
-from benchmarks.vendor_compilers import assemble, check_strict_opencl_1_2
+from benchmarks.targets.compilers import assemble, check_strict_opencl_1_2
 from ocl_dsl.runtime.driver.executable import KernelImage
 from ops_library import Array, elementwise
 from ops_library.scalar import basic

@@ -1,0 +1,90 @@
+"""The tile and the split of K that the cost model likes best, for a product on a GPU."""
+
+import functools
+import itertools
+from typing import NamedTuple
+
+from ocl_dsl.codegen.gpu import cost
+from ocl_dsl.codegen.gpu.tiling import Tiling, Tilings, local_budget
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.targets.registry import target_of
+from ocl_dsl.integers import cdiv, next_power_of_2, previous_power_of_2
+from ocl_dsl.ir.types import DType
+
+ROWS, COLUMNS, DEPTHS = (4, 8, 16, 32, 64, 128, 256), (16, 32, 64, 128, 256), (8, 16, 32, 64, 128)
+_GROUP_SIZES = (64, 128, 256)
+_SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_LEAST_SPLIT_DEPTH = 128
+_FETCHED_BYTES = 64
+"""What a work-item loads in a turn: enough to hide latency, and few enough registers."""
+_GATHER_REGISTERS = 12
+_STAGING_OPERATIONS = {False: 1.5, True: 6}
+"""For each element of an operand, by whether it is gathered."""
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+    group_size: int
+
+
+@functools.lru_cache(maxsize=64)
+def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool) -> dict[Tile, cost.Turn]:
+    """Those that fit a work-item's registers, each with its best depth."""
+    target, found = target_of(spec), dict[Tile, cost.Turn]()
+    machine, unit = target.machine, target.matrix_unit(dtype)
+    sizes = sorted({min(n, previous_power_of_2(spec.max_group_size)) for n in _GROUP_SIZES})
+    for rows, columns, size in itertools.product(ROWS, COLUMNS, sizes):
+        tiling = Tiling((rows, columns), dtype, unit if unit and unit.lanes <= size else None, size)
+        tilings, staged = Tilings([tiling], is_chained=False), (rows + columns) * tiling.itemsize
+        room = min(local_budget(target) * 7 // 8, _FETCHED_BYTES * size) // staged
+        depth = min(max(previous_power_of_2(max(room, 1)), 16, 2 * tiling.step), DEPTHS[-1])
+        fetched = cdiv((rows + columns) * depth * dtype.itemsize, 4 * size)
+        gathering = _GATHER_REGISTERS * (1 + dtype.is_half()) + 2 * (rows + columns) * depth // size
+        registers = tilings.registers + (fetched + gathering if gathers else fetched // 2)
+        fits = registers <= tiling.most_registers(machine) and depth * staged < local_budget(target)
+        if (fits and rows * columns >= 2 * size) or not found:
+            operations = rows * _STAGING_OPERATIONS[False] + columns * _STAGING_OPERATIONS[gathers]
+            turn = cost.Turn.of(
+                machine, tilings, [depth], depth * staged * 9 // 8, operations * depth
+            )
+            found[Tile(rows, columns, depth, size)] = turn
+    return found
+
+
+@functools.lru_cache(maxsize=1024)
+def _best(
+    spec: DeviceSpec, dtype: DType, gathers: bool, batch: int, m: int, n: int, k: int
+) -> tuple[cost.Estimate, Tile]:
+    machine, nbytes = target_of(spec).machine, batch * (k * (m + n) + m * n) * dtype.itemsize
+
+    def estimate(tile: Tile, turn: cost.Turn) -> cost.Estimate:
+        groups = batch * cdiv(m, tile.rows) * cdiv(n, tile.columns)
+        return turn.launched(machine, groups, cdiv(k, tile.depth), nbytes)
+
+    found, tile = min((estimate(*x), x[0]) for x in _tiles(spec, dtype, gathers).items())
+    return found, tile._replace(depth=min(tile.depth, max(next_power_of_2(k), 16)))
+
+
+def best_tile(
+    spec: DeviceSpec, dtype: DType, gathers: bool, batch: int, sizes: tuple[int, int, int]
+) -> Tile:
+    return _best(spec, dtype, gathers, *map(cost.coarse, (batch, *sizes)))[1]
+
+
+def best_split(
+    spec: DeviceSpec, dtype: DType, gathers: bool, batch: int, sizes: tuple[int, int, int]
+) -> int:
+    batch, m, n, k = map(cost.coarse, (batch, *sizes))
+    machine = target_of(spec).machine
+
+    def estimate(parts: int) -> cost.Estimate:
+        each = cost.coarse(batch * parts), m, n, cost.coarse(cdiv(k, parts))
+        is_idle, clocks = _best(spec, dtype, gathers, *each)[0]
+        summing = 2 * parts * batch * m * n * 4 / (machine.cores * machine.bandwidth)
+        return cost.Estimate(
+            is_idle, clocks + (parts > 1) * (summing + cost.launch_clocks(machine))
+        )
+
+    return min((x for x in _SPLITS if x == 1 or x * _LEAST_SPLIT_DEPTH <= k), key=estimate)
