@@ -8,7 +8,6 @@ import ocl_dsl.language as tl
 from benchmarks.targets.compilers import assemble, check_strict_opencl_1_2
 from ocl_dsl.runtime.driver.device import get_device
 from ops_library import Array
-from tests.codegen.ptx import ptx_of
 from tests.support import kernel_from, pretend
 
 
@@ -151,5 +150,5 @@ def test_the_vendors_compilers_make_fences_for_the_whole_device(kernel):
         program = kernel.compile(*arguments(), target=target).program
         assert "memory_order_acq_rel, memory_scope_device" in program.source
         assert fence in assemble(program, target).text
-    assert "membar.gl" in ptx_of(kernel.compile(*arguments(), target="h100").source)
+    assert "membar.gl" in assemble(kernel.compile(*arguments(), target="h100").program, "h100").text
     check_strict_opencl_1_2(kernel.compile(*arguments(), target="m1").source)

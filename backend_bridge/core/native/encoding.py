@@ -44,7 +44,7 @@ def _bits(number: Any) -> int:
 def _own_kernel(executable: Executable) -> tuple[int, int]:
     """Python's launches set the other one's arguments. It comes with room to remember its own."""
     if executable not in _kernels:
-        kernel = cl.Kernel(executable.build.kernel.program, executable.image.name)
+        kernel = cl.Kernel(executable.build.program, executable.image.name)
         given = (ctypes.c_int64 * (1 + len(executable.image.argument_types)))()
         _kernels.setdefault(executable, (kernel, given))
     kernel, given = _kernels[executable]

@@ -72,6 +72,8 @@ class Build:
         return None
 
     def _built(self, program: Any, options: tuple[str, ...]) -> Any:
+        # Not every driver keeps a program alive for its kernels.
+        self.program = program
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             return program.build([*options, "-w"], devices=[self._device.handle], cache_dir=False)

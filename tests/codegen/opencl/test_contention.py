@@ -15,7 +15,6 @@ from ocl_dsl.runtime.driver.executable import KernelImage
 from ops_library import Array
 from ops_library.ops import indexing
 from ops_library.ops.indexing import Index, Places
-from tests.codegen.ptx import ptx_of
 from tests.support import kernel_from, pretend, skip_unless_the_device_has
 
 
@@ -34,7 +33,7 @@ def test_writers_in_lockstep_add_in_a_few_tries_each(tmp_path):
     functions = compiled(tl.atomic_add, "m1").source.partition("__kernel")[0]
     (tmp_path / "update.h").write_text(functions)
     name = re.search(r"(\w+)\(volatile", functions)[1]
-    build = ["clang-15", "-w", f"-I{tmp_path}", "-DWRITERS=2048", f"-DUPDATE={name}"]
+    build = ["clang-19", "-w", f"-I{tmp_path}", "-DWRITERS=2048", f"-DUPDATE={name}"]
     subprocess.run([*build, Path(__file__).with_name("lockstep.c")], cwd=tmp_path, check=True)
     atomics, total = map(int, subprocess.check_output(tmp_path / "a.out").split())
     assert total == 2048 * 2049 // 2
@@ -59,7 +58,7 @@ def test_the_vendors_instructions_are_used(update, target, instruction):
 
 @pytest.mark.tools
 def test_nvidia_adds_in_one_instruction():
-    assert "atom.global.add.f32" in ptx_of(compiled(tl.atomic_add, "h100").source)
+    assert "atom.global.add.f32" in assemble(compiled(tl.atomic_add, "h100").program, "h100").text
 
 
 @pytest.mark.large

@@ -46,7 +46,7 @@ PROCESSORS = {
 
 
 def targets_in(bitcode):
-    command = ["clang-15", "-S", "-emit-llvm", "-w", "-o", "-", bitcode]
+    command = ["clang-19", "-S", "-emit-llvm", "-w", "-o", "-", bitcode]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return set(re.findall(r'"target-cpu"="([^"]*)"', text))
 
