@@ -161,7 +161,7 @@ def plan_winograd(
         "count": count,
         "SIDE": side,
         "TO_POINTS": to_points,
-        # A quick test first puts barriers in nested branches, on which PoCL 5 and 6 crash.
+        # A quick test first puts barriers in nested branches, on which some drivers crash.
         "SCREENS": points.device.schedule == "cpu",
         "INDEX": plans.index_type(operands),
     }

@@ -45,7 +45,7 @@ def attention_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any
     held, streamed, size = _best(spec, dtype, scores, totals, *map(cost.coarse, sizes))
     default: Values = {names[0]: held, names[1]: streamed, "group_size": size, "NARROW": is_narrow}
     default |= {"num_stages": target.stages, "vector_width": target.vector_width}
-    sizes_allowed = [n for n in (*_GROUP_SIZES, 512) if n <= spec.max_group_size]
+    sizes_allowed = [n for n in (16, *_GROUP_SIZES, 512) if n <= spec.max_group_size]
     knobs: Values = {"group_size": sizes_allowed, "num_stages": [1, 2], "vector_width": [None, 1]}
     return SearchSpace(
         {names[0]: _HELD, names[1]: _STREAMED, "NARROW": [is_narrow], **knobs},
@@ -68,7 +68,7 @@ def _tiles(
     for held, streamed, size in itertools.product(_HELD, _STREAMED, sizes[::-1]):
         shapes = [*[(held, streamed)] * len(scores), *((held, n) for n in totals)]
         own = unit if unit and unit.lanes <= size else None
-        tilings = Tilings([Tiling(x, dtype, own, size) for x in shapes], is_chained=True)
+        tilings = Tilings([Tiling(x, dtype, own, size) for x in shapes], target, is_chained=True)
         first = tilings.each[0]
         whole = (held * sum(scores) + streamed * (held + max(totals))) * first.itemsize
         staging = streamed * max(totals) * dtype.itemsize // (2 * size)

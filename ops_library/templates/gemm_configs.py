@@ -84,7 +84,11 @@ def _gpu_space(
     target, tile = target_of(spec), gemm_tiles.best_tile(spec, dtype, gathers, batch, sizes)
     has_unit = target.matrix_unit(dtype) is not None
     default: Values = dict(zip(("BLOCK_M", "BLOCK_N", "BLOCK_K", "group_size"), tile, strict=True))
-    default |= {"dot_staging": "both", "dot_unroll": 8, "vector_width": target.vector_width}
+    default |= {
+        "dot_staging": "both",
+        "dot_unroll": 8 if spec.kind == "gpu" else 16,
+        "vector_width": target.vector_width,
+    }
     default |= {"num_stages": target.stages, "matrix_unit": has_unit}
     choices: dict[str, Sequence[Any]] = {
         "BLOCK_M": gemm_tiles.ROWS,

@@ -37,14 +37,17 @@ def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool) -> dict[Tile, cost.Tur
     sizes = sorted({min(n, previous_power_of_2(spec.max_group_size)) for n in _GROUP_SIZES})
     for rows, columns, size in itertools.product(ROWS, COLUMNS, sizes):
         tiling = Tiling((rows, columns), dtype, unit if unit and unit.lanes <= size else None, size)
-        tilings, staged = Tilings([tiling], is_chained=False), (rows + columns) * tiling.itemsize
+        tilings, staged = (
+            Tilings([tiling], target, is_chained=False),
+            (rows + columns) * tiling.itemsize,
+        )
         room = min(local_budget(target) * 7 // 8, _FETCHED_BYTES * size) // staged
         depth = min(max(previous_power_of_2(max(room, 1)), 16, 2 * tiling.step), DEPTHS[-1])
         fetched = cdiv((rows + columns) * depth * dtype.itemsize, 4 * size)
         gathering = _GATHER_REGISTERS * (1 + dtype.is_half()) + 2 * (rows + columns) * depth // size
         registers = tilings.registers + (fetched + gathering if gathers else fetched // 2)
         fits = registers <= tiling.most_registers(machine) and depth * staged < local_budget(target)
-        if (fits and rows * columns >= 2 * size) or not found:
+        if (fits and 2 <= rows * columns // size <= cdiv(machine.registers, 2)) or not found:
             operations = rows * _STAGING_OPERATIONS[False] + columns * _STAGING_OPERATIONS[gathers]
             turn = cost.Turn.of(
                 machine, tilings, [depth], depth * staged * 9 // 8, operations * depth

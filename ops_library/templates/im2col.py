@@ -62,7 +62,8 @@ class Runs(NamedTuple):
 
 def runs(x: Array, size: Shape, stride: Shape, out: Array) -> Runs:
     """The `cpu` schedule finds its vectors as it runs."""
-    if x.device.schedule == "cpu" or out.strides[-1] != 1 or x.strides[-1] != 1 or stride[-1] > 2:
+    is_wanted = x.device.schedule == "gpu" and x.device.target.vector_width != 1
+    if not is_wanted or out.strides[-1] != 1 or x.strides[-1] != 1 or stride[-1] > 2:
         return Runs()
     step = 1 if stride[-1] == 1 else 2
     pitches = (x.strides[-2] * stride[-2], out.strides[-2]) if len(size) > 1 else None

@@ -9,6 +9,7 @@ import ocl_dsl.language as tl
 from ocl_dsl.codegen.profiles import PROFILES, normalised_name
 from ocl_dsl.codegen.targets.registry import family_of
 from tests import kernels
+from tests.support import ROOT
 
 INTEL, AMD = "Intel(R) Corporation", "Advanced Micro Devices, Inc."
 RUSTICL = "AMD Radeon Graphics (radeonsi, renoir, LLVM 18.1.8, DRM 3.54, 6.6.62-gentoo)"
@@ -57,7 +58,7 @@ def test_what_does_not_fit_local_memory_goes_to_scratch():
 
 
 def test_local_memory_is_reused():
-    starts = re.findall(r"\(arena \+ (\d+)\)", attention_for("m1", 32, 32, 32).source)
+    starts = re.findall(r"\(arena \+ (\d+)\)", attention_for("m1", 64, 64, 64).source)
     assert len(set(starts)) < len(starts)
 
 
@@ -68,18 +69,29 @@ def test_a_deep_product_is_staged_in_slices():
 
 
 @pytest.mark.parametrize(
-    ("name", "builtins"),
+    ("spec", "builtins"),
     [
-        ("arc-a770", {"sub_group_reduce_add", "intel_sub_group_shuffle_xor"}),
-        ("gfx90c", {"sub_group_reduce_add"}),
-        ("m1", set()),
+        (PROFILES["arc-a770"], {"intel_sub_group_shuffle_xor"}),
+        (PROFILES["gfx90c"], {"__builtin_amdgcn_ds_swizzle"}),
+        (PROFILES["h100"], {"shfl.sync"}),
+        (replace(PROFILES["gfx90c"], platform="rusticl"), {"sub_group_reduce_add"}),
+        (replace(PROFILES["h100"], untrusted=frozenset({"shuffles"})), set()),
+        (PROFILES["m1"], set()),
     ],
 )
-def test_sub_groups_are_used_only_where_listed(name, builtins):
-    source = kernels.softmax.compile(
-        *np.zeros((2, 8), np.float32), 8, 1.5, 1024, target=name
-    ).source
-    assert set(re.findall(r"\w*sub_group_(?:reduce|shuffle)\w+", source)) == builtins
+def test_sub_groups_are_used_only_where_they_work(spec, builtins):
+    arguments = *np.zeros((2, 8), np.float32), 8, 1.5, 1024
+    source = kernels.softmax.compile(*arguments, target=spec).source
+    used = r"\w*sub_group_(?:reduce|shuffle)\w+|__builtin_amdgcn\w+|shfl.sync"
+    assert set(re.findall(used, source)) == builtins
+
+
+def test_only_the_targets_name_a_vendor():
+    vendor = re.compile(r"\b(intel|amd|nvidia|apple|pocl|xmx|wmma|ptx)|_(intel|amd|pocl)", re.I)
+    folders = ("ocl_dsl/codegen", "ocl_dsl/passes", "ops_library")
+    files = (file for folder in folders for file in (ROOT / folder).rglob("*.py"))
+    naming = {file.parent.name for file in files if vendor.search(file.read_text("utf-8"))}
+    assert naming == {"targets"}
 
 
 @ocl_dsl.kernel

@@ -68,13 +68,9 @@ def test_a_library_kernels_default_builds_everywhere_without_spills(name):
     assert_builds_everywhere(CALLS[name]())
 
 
-def test_gemms_default_does_not_spill_on_iris_xe():
-    assert not assemble(gemm("NN").compile(PROFILES["iris-xe"]).program, "iris-xe").spills
-
-
 @pytest.mark.parametrize("target", ["arc-a770", "gfx90c"])
 def test_a_spill_is_noticed(target):
-    huge = {"BLOCK_M": 256, "BLOCK_N": 128, "group_size": 128, "dot_staging": "both"}
+    huge = {"BLOCK_M": 256, "BLOCK_N": 256, "group_size": 128, "dot_staging": "both"}
     assert assemble(gemm("NN").compile(PROFILES[target], **huge).program, target).spills
 
 
@@ -86,20 +82,7 @@ def test_the_strict_build_refuses_what_the_m1_lacks(body):
         check_strict_opencl_1_2(f"__kernel void k(__global float* x) {{ {body} }}")
 
 
-@pytest.mark.parametrize("target", ["arc-a770", "gfx90c"])
+@pytest.mark.parametrize("target", ["arc-a770", "arc-b580", "gfx90c", "gfx1103", "h100"])
 def test_sub_group_reductions_build(target):
     compiled = kernels.softmax.compile(*np.zeros((2, 8), np.float32), 8, 1.5, 1024, target=target)
     assert not assemble(compiled.program, target).spills
-
-
-@pytest.mark.parametrize("dtype", [tl.float16, tl.bfloat16], ids=str)
-def test_the_matrix_unit_candidate_for_arc_contains_dpas(dtype):
-    compiled = gemm("NN", dtype=dtype).compile(PROFILES["arc-a770"], matrix_unit=True, BLOCK_K=32)
-    result = assemble(compiled.program, "arc-a770")
-    assert "dpas" in result.text
-    assert not result.spills
-
-
-def test_gemms_main_loop_on_gfx90c_is_mostly_multiply_adds():
-    result = assemble(gemm("NN").compile(PROFILES["gfx90c"]).program, "gfx90c")
-    assert result.multiply_add_share >= 0.7

@@ -82,5 +82,5 @@ def test_only_the_operand_that_the_schedule_wants_is_packed():
     +   %packed: float32[12, 8] = pack %b side=1
     +   %d: float32[4, 8] = dot %a, %packed, %c
     """
-    assert_rewrites(lambda f: dots.pack_operands(f, lambda dot, side: side == 1), diff)
-    assert_unchanged(lambda f: dots.pack_operands(f, lambda dot, side: False), ONE_DOT)
+    assert_rewrites(lambda f: dots.pack_operands(f, lambda dot, side: {} if side else None), diff)
+    assert_unchanged(lambda f: dots.pack_operands(f, lambda dot, side: None), ONE_DOT)

@@ -1,9 +1,14 @@
+from ocl_dsl.passes import dots
 from ocl_dsl.passes.pipeline import optimise
 from tests.passes.ir_text import assert_rewrites, assert_unchanged
 
 
 def pack_both(function):
-    optimise(function, depth_for=lambda dot: 4, packs=lambda dot, side: True)
+    staging = {
+        "slice_depth": lambda f: dots.slice_depth(f, lambda dot: 4),
+        "pack_operands": lambda f: dots.pack_operands(f, lambda dot, side: {}),
+    }
+    optimise(function, staging, {})
 
 
 def test_a_loop_of_dots_accumulates_in_place_and_packs_its_fixed_operand_once():

@@ -17,7 +17,6 @@ CACHE_SPEEDUP = 4
 _LATENCY = 600
 _OVERLAP = 0.75
 """How much of the lesser costs hides behind the greatest."""
-_TURN_INSTRUCTIONS = 40
 _ENDS_INSTRUCTIONS = 150
 
 
@@ -45,16 +44,16 @@ class Turn:
     ) -> "Turn":
         """For products of these depths, and so many other `operations` on single elements."""
         size = tilings.each[0].group_size
-        arithmetic = (operations + _TURN_INSTRUCTIONS * size) / machine.lanes
+        arithmetic = (operations + 2 * len(depths) * machine.barrier * size) / machine.lanes
         products = local = fetched = 0.0
         for tiling, depth in zip(tilings.each, depths, strict=True):
             across, steps = tilings.across(tiling), cdiv(depth, tiling.step) * tiling.step
             rate = tiling.unit.rate if tiling.unit else machine.lanes / max(tiling.itemsize // 4, 1)
             products += tiling.multiply_adds(across) * size * steps / rate
             read = tiling.elements_read(across) * size * steps * tiling.itemsize
-            if tilings.is_chained and across * tiling.lanes > machine.wave:
+            if tilings.is_chained and across > (1 if tiling.lanes > 1 else max(machine.wave, 16)):
                 # Rows are then combined through local memory.
-                arithmetic += 2 * _TURN_INSTRUCTIONS * size / machine.lanes
+                arithmetic += 4 * machine.barrier * size / machine.lanes
             arithmetic += read / (16 * machine.lanes)
             local += read / (2 * machine.lanes)
             fetched += sum(tiling.shape) * depth * tiling.dtype.itemsize

@@ -28,7 +28,9 @@ class Products:
         self.is_chained = len(self._dots) > 1 and any(
             not dots.is_recomputable(dot.operands[0]) for dot in self._dots
         )
-        self._tilings = Tilings([*map(self.tiling, self._dots)], self.is_chained, options.dot_rows)
+        self._tilings = Tilings(
+            [*map(self.tiling, self._dots)], target, self.is_chained, options.dot_rows
+        )
         self._budget = local_budget(target)
         self._resident: set[Value] = set()
         self.sub_group_size = max((self.tiling(dot).lanes for dot in self._dots), default=1)

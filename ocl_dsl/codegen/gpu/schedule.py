@@ -111,13 +111,15 @@ class _GpuSchedule(Schedule):
         return self.out.target.loop_start(start, self.group.local_id)
 
     def _group_width(self) -> int:
-        """That of a product's layout. Only in a single row is the order of sub-groups certain."""
+        """That of a product's layout. On a GPU, only a single row fixes the order of sub-groups."""
         ops = list(self.function.body.walk())
         dots = [op for op in ops if op.opcode == "dot"]
         size, reduces = self._products.group_size, any(op.opcode == "reduce" for op in ops)
-        if not dots or self._products.sub_group_size > 1 or reduces:
+        if not dots or self._products.sub_group_size > 1:
             return size
-        across = self._products.layout(dots[0])[1].items
+        across, target = self._products.layout(dots[0])[1].items, self.out.target
+        if reduces and (target.spec.kind == "gpu" or across not in target.shuffle_widths[:1]):
+            return size
         return across if across >= _NARROWEST_ROW else size
 
     def private_array(self, hint: str, dtype: DType, size: int, zeroed: bool = False) -> Memory:

@@ -20,6 +20,7 @@ from ocl_dsl.ir.types import DType, Shape
 
 _BASE_REGISTERS, _ADDRESSES = 24, 14
 """What addresses, counters and temporaries take beside the tiles."""
+_EXCHANGED = 16
 PLAIN_REGISTERS = 128
 """Without a matrix unit, a larger tile gains less than the threads that it displaces."""
 
@@ -104,6 +105,7 @@ class Tilings:
     """All of a kernel's. If one product feeds another, they share out their rows alike."""
 
     each: list[Tiling]
+    target: Target
     is_chained: bool
     item_rows: int | None = None
     """The height that was asked for a work-item's tile."""
@@ -117,9 +119,19 @@ class Tilings:
         def cost(across: int) -> tuple[float, ...]:
             height = cdiv(tiling.shape[0], tiling.widths[-1] // across)
             missed = abs(height - self.item_rows) if self.item_rows and tiling.lanes == 1 else 0
-            return missed, sum(x.effort(across) for x in peers), -across
+            return (
+                missed,
+                self.is_chained and not self._suits_rows(across),
+                sum(x.effort(across) for x in peers),
+                -across,
+            )
 
         return min(tiling.widths, key=cost)
+
+    def _suits_rows(self, across: int) -> bool:
+        """Whether a row's work-items can combine their values in one step."""
+        widest = max(self.target.shuffle_widths, default=_EXCHANGED)
+        return across == widest if self.target.vector_width == 1 else across <= widest
 
     @cached_property
     def registers(self) -> int:

@@ -54,7 +54,9 @@ class Target:
     def machine(self) -> Machine:
         if self.spec.kind == "cpu":
             width = self.spec.vector_width
-            return Machine(self.spec.compute_units, 2 * width, width, registers=32, gigahertz=3)
+            return Machine(
+                self.spec.compute_units, 2 * width, width, registers=32, barrier=200, gigahertz=3
+            )
         return Machine(self.spec.compute_units, lanes=32)
 
     @property

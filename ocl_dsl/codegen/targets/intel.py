@@ -130,6 +130,11 @@ class Intel(Target):
         )
 
     @property
+    def vector_width(self) -> int | None:
+        """The CPU runtime makes its vectors of neighbouring work-items, which must hold scalars."""
+        return 1 if self.spec.kind == "cpu" else None
+
+    @property
     def operations_per_launch(self) -> float:
         return 2e11 if self._is_arc else super().operations_per_launch
 

@@ -25,6 +25,8 @@ class Machine:
     """Of local memory. Each gives four bytes in a clock."""
     bandwidth: float = 6
     """A core's share of global memory's bytes in one clock."""
+    barrier: int = 20
+    """What one costs a work-item, in instructions."""
     gigahertz: float = 1.5
 
     def resident_groups(self, group_size: int, registers: int, local_bytes: int) -> int:

@@ -7,7 +7,7 @@ void matmul_0(
     const __global float* restrict b_0, long b_0_offset, long b_0_length,
     __global float* out_0, long out_0_offset, long out_0_length,
     int K_0,
-int grid0, int grid1, int grid2, int first_program) {
+    int grid0, int grid1, int grid2, int first_program) {
   const int program = first_program + (int)get_group_id(0);
   a_0 += a_0_offset;
   b_0 += b_0_offset;

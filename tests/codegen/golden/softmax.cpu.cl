@@ -18,7 +18,7 @@ __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void softmax_0(
     const __global float* restrict x_0, long x_0_offset, long x_0_length,
     __global float* out_0, long out_0_offset, long out_0_length,
-int grid0, int grid1, int grid2, int first_program) {
+    int grid0, int grid1, int grid2, int first_program) {
   const int program = first_program + (int)get_group_id(0);
   x_0 += x_0_offset;
   out_0 += out_0_offset;

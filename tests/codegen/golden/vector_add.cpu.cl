@@ -7,7 +7,7 @@ void vector_add_0(
     const __global float* restrict y_0, long y_0_offset, long y_0_length,
     __global float* out_0, long out_0_offset, long out_0_length,
     int n_0,
-int grid0, int grid1, int grid2, int first_program) {
+    int grid0, int grid1, int grid2, int first_program) {
   const int program = first_program + (int)get_group_id(0);
   x_0 += x_0_offset;
   y_0 += y_0_offset;

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import ocl_dsl
-from ops_library import conv2d
+from ops_library import Array, conv2d
 from ops_library.diagnostics.reference_checks import reference_conv2d
-from tests.support import assert_close, poisoned
+from ops_library.dispatch import plans
+from tests.support import assert_close, poisoned, pretend
 
 
 @pytest.mark.parametrize(
@@ -19,6 +20,8 @@ from tests.support import assert_close, poisoned
         ((2, 5, 6, 7), (5, 1, 3, 3), {"padding": 1, "stride": 2, "groups": 5}),
         ((2, 3, 9, 11), (5, 3, 3, 3), {"padding": np.int64(1)}),
         ((3, 19, 4, 5), (7, 19, 1, 1), {}),
+        ((2, 2, 7, 7), (5, 2, 3, 3), {"padding": 1}),
+        ((2, 2, 6, 14), (5, 2, 3, 3), {"padding": 1, "stride": 2}),
         ((1, 2, 1, 1), (3, 2, 3, 3), {"padding": 2}),
         ((0, 3, 5, 5), (4, 3, 3, 3), {"padding": 1}),
         pytest.param((3, 37, 23, 29), (70, 37, 3, 3), {"padding": 1}, marks=pytest.mark.large),
@@ -31,6 +34,17 @@ def test_geometries(schedule, rng, image, weight, options):
     )
     expected = reference_conv2d(x, w, **options) + bias[:, None, None]
     assert_close(conv2d(x, w, bias, **options, out=poisoned(expected.shape)), expected)
+
+
+def test_split_k_fills_a_large_gpu(monkeypatch, no_findings, rng):
+    monkeypatch.setenv("OCL_DSL_SCHEDULE", "gpu")
+    device = pretend(compute_units=64)
+    x, w, bias = (rng.standard_normal(n, np.float32) for n in [(2, 234, 3, 4), (8, 117, 3, 3), 8])
+    launches, run = [], plans.run
+    monkeypatch.setattr(plans, "run", lambda *given: (launches.append(given), run(*given)))
+    got = conv2d(*(Array.from_numpy(each, device) for each in (x, w, bias)), padding=1, groups=2)
+    assert len(launches) == 2
+    assert_close(got.numpy(), reference_conv2d(x, w, padding=1, groups=2) + bias[:, None, None])
 
 
 def channels_last(x):

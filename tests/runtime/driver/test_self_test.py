@@ -85,6 +85,24 @@ def test_a_worker_that_cannot_start_leaves_no_verdict(empty_cache, monkeypatch):
     assert not self_test.folder().exists()
 
 
+@pytest.mark.parametrize("fault", [WRONG, CRASH], ids=["wrong", "crash"])
+def test_an_intrinsic_that_fails_is_quietly_left_out(tmp_path, empty_cache, only_bundled, fault):
+    source = """
+        import ocl_dsl
+        from ocl_dsl.codegen.targets.pocl import Pocl
+        Pocl.intrinsics = lambda target: ["shuffles", "int8 products"]
+        print(*ocl_dsl.devices()[0].spec.untrusted, sep=", ")
+    """
+    first = run_python(tmp_path, source, **planted(tmp_path, {("", "reduce_rows"): fault}))
+    assert (first.stdout, first.stderr) == ("shuffles\n", "")
+    assert run_python(tmp_path, source).stdout == "shuffles\n"
+
+
+def test_intrinsics_are_not_used_untested(empty_cache, monkeypatch):
+    monkeypatch.setenv("OCL_DSL_SELF_TEST", "0")
+    assert self_test.untrusted_of(get_device().handle, ["shuffles"]) == {"shuffles"}
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 def test_a_child_that_forks_during_the_self_test_raises_instead_of_hanging(tmp_path):
     source = """

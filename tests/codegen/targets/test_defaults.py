@@ -1,0 +1,54 @@
+"""The default kernels on each profile: what vendors' compilers make of them, and whole models'."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from benchmarks.targets import models
+from benchmarks.targets.absent import standing_in
+from benchmarks.targets.compilers import TARGETS, assemble
+from benchmarks.targets.kernels import KERNELS, faults
+from ocl_dsl.codegen.profiles import PROFILES
+
+pytestmark = pytest.mark.tools
+ALWAYS = ("arc-a770", "arc-b580", "gfx90c", "gfx1103", "h100", "m1")
+
+
+def cases(profiles, names, is_basic=lambda name: True):
+    """Each run takes the main profiles' basic cases, and a slice of the rest."""
+    return [
+        pytest.param(x, name, marks=() if x in ALWAYS and is_basic(name) else pytest.mark.thorough)
+        for x in profiles
+        for name in names
+    ]
+
+
+@pytest.fixture
+def poisoned_memory():
+    """Nothing runs, and whole models' weights should not be touched."""
+
+
+@pytest.mark.parametrize(
+    ("target", "kernel"), cases(TARGETS, KERNELS, lambda name: "trained" not in name[0]), ids=str
+)
+def test_a_default_product_suits_the_device(target, kernel):
+    programs = KERNELS[kernel](target)
+    assert programs
+    assert [y for x in programs for y in faults(*kernel, target, x, assemble(x, target))] == []
+
+
+@pytest.mark.parametrize(("profile", "model"), cases(PROFILES, models.MODELS))
+def test_a_models_notable_kernels_fill_the_device_and_read_well(profile, model):
+    notable = [x for share, x in models.kernels_of(model, profile) if share > models.NOTABLE_SHARE]
+    assert notable
+    assert {x.launch.title: found for x in notable if (found := list(x.faults()))} == {}
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+@pytest.mark.parametrize("shape", [(512, 768), (12, 128, 512), (4096, 128), (128, 4096)], ids=str)
+def test_a_norm_or_softmax_over_many_rows_is_one_launch(profile, shape):
+    with standing_in(profile) as launches:
+        x, weight = torch.empty(shape, device="ocl"), torch.empty(shape[-1], device="ocl")
+        F.layer_norm(x, shape[-1:], weight, weight)
+        x.softmax(-1)
+    assert [x.count for x in launches] == [1, 1]
