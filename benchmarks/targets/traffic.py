@@ -33,12 +33,13 @@ def _quotient(a: Numbers, b: Numbers) -> Any:
 
 
 _OPERATORS: Mapping[str, Callable[[Numbers, Numbers], Any]] = {
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": _quotient},
-    **{"&": operator.and_, "|": operator.or_, "^": operator.xor},
-    **{"<<": operator.lshift, ">>": operator.rshift, "%": lambda a, b: a - _quotient(a, b) * b},
-    **{"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"==": operator.eq, "!=": operator.ne, "&&": np.logical_and, "||": np.logical_or},
-}
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _quotient,
+    "%": lambda a, b: a - _quotient(a, b) * b,
+    "&": operator.and_, "|": operator.or_, "^": operator.xor,
+    "<<": operator.lshift, ">>": operator.rshift, "&&": np.logical_and, "||": np.logical_or,
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "==": operator.eq, "!=": operator.ne,
+}  # fmt: skip
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Runs a profile's kernels on the real device, with `emulation.cl` for the vendor's instructions."""
+"""Runs a profile's kernels on this device, with `emulation.cl` for the vendor's instructions."""
 
 import re
 from dataclasses import replace
