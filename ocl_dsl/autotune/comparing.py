@@ -13,6 +13,7 @@ from ocl_dsl.ir.types import DType
 POISON = 0xFF
 _TOLERANCES = {types.float16: 2e-2, types.bfloat16: 5e-2, types.float32: 1e-3, types.float64: 1e-9}
 """Relative to an element plus the typical one: candidates may sum in different orders."""
+_TOLERANCES |= {dtype: 2.0**-dtype.fp_mantissa_width for dtype in types.FLOAT8}
 
 
 class Output(NamedTuple):

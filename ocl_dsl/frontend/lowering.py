@@ -9,6 +9,7 @@ from ocl_dsl.frontend.semantic.values import Pointer, Tile, tuple_like
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.statements import inline
 from ocl_dsl.ir.builder import Builder
+from ocl_dsl.ir.float8 import lower_float8
 from ocl_dsl.ir.nodes import Block, Function, Root, Value
 from ocl_dsl.ir.types import DType, int32, int64
 
@@ -57,6 +58,7 @@ def lower(
         return lower(kernel, arguments, wide=True)
     finally:
         ACTIVE.reset(token)
+    lower_float8(function)
     return Lowered(function, tuple(state.guards.values()))
 
 

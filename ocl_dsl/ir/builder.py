@@ -9,7 +9,7 @@ import numpy as np
 from ocl_dsl.errors import Location
 from ocl_dsl.ir import numerics
 from ocl_dsl.ir.nodes import COMPARISONS, ELEMENTWISE, Block, Op, Value, broadcast_shapes
-from ocl_dsl.ir.types import DType, Shape, computed_as, int1, int32
+from ocl_dsl.ir.types import DType, Shape, computed_as, float32, int1, int32
 
 _RIGHT_IDENTITY = {"add": 0, "sub": 0, "mul": 1, "div": 1, "or": 0, "xor": 0, "shl": 0, "shr": 0}
 APPLICABLE = ELEMENTWISE | {"const", "if", "assert"}
@@ -49,6 +49,9 @@ class Builder:
         return self.emit(opcode, operands, [(dtype, shape)], **attrs).result
 
     def const(self, number: Any, dtype: DType) -> Value:
+        if dtype.is_fp8():
+            # A number cannot stand for every code, so these are folded once they are bytes.
+            return self.cast(self.const(numerics.convert(number, dtype), float32), dtype)
         if isinstance(number, int) and dtype.is_int() and dtype is not int1:
             number = dtype.wrap(number)
         return self.value("const", [], dtype, (), value=numerics.convert(number, dtype).item())
@@ -123,7 +126,7 @@ class Builder:
         self, opcode: str, operands: list[Value], dtype: DType, attrs: dict[str, Any]
     ) -> Value | None:
         constants = [operand.constant for operand in operands]
-        if None not in constants:
+        if None not in constants and not dtype.is_fp8():
             numbers = [np.asarray(x.constant, computed_as(x.dtype).numpy) for x in operands]
             result = numerics.evaluate(opcode, attrs, numbers, operands[-1].dtype, dtype)
             return self.const(result, dtype)

@@ -8,7 +8,7 @@ ops broadcast implicitly, from scalars and from axes of extent 1.
     program_id, num_programs            axis
     iota                                0, 1, 2, ...
     ARITHMETIC, COMPARISONS a b         exact, on `div`: correctly rounded on every device
-    select c a b; cast a; bitcast a
+    select c a b; cast a; bitcast a     toward_zero, on a `cast` to fp8
     math a...                           function; exact, on `sqrt`
     broadcast a; reshape a
     permute a                           order

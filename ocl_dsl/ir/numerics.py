@@ -1,5 +1,6 @@
 """What the elementwise ops compute, in NumPy. Half floats are held as rounded float32."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocl_dsl.ir.functions import MATH
-from ocl_dsl.ir.types import DType, bfloat16, computed_as, float16
+from ocl_dsl.ir.types import FLOAT8, DType, bfloat16, computed_as, float16
 
 Numbers = NDArray[Any]
 
@@ -18,19 +19,49 @@ def to_bfloat16_bits(numbers: Numbers) -> Numbers:
     return np.where(np.isnan(numbers), 0x7FC0, nearest).astype(np.uint16)
 
 
+@functools.cache
+def _float8_values(dtype: DType) -> Numbers:
+    """Indexed by code."""
+    form, width = FLOAT8[dtype], dtype.fp_mantissa_width
+    exponent, fraction = np.divmod(np.arange(128), 1 << width)
+    significand = fraction + (exponent > 0) * (1 << width)
+    sizes = significand * 2.0 ** (np.maximum(exponent, 1) - form.bias - width)
+    if form.nan:
+        sizes[form.largest + 1 :] = np.where(fraction, np.nan, np.inf)[form.largest + 1 :]
+    values = np.concatenate([sizes, -sizes]).astype(np.float32)
+    values[0x80] = -0.0 if form.has_negative_zero else np.nan
+    return values
+
+
+def _to_float8_bits(numbers: Numbers, dtype: DType) -> Numbers:
+    form, numbers = FLOAT8[dtype], np.asarray(numbers, np.float64)
+    sizes = _float8_values(dtype)[: form.largest + 1]
+    ties = (sizes[:-1] + sizes[1:]) / 2
+    down, up = (np.searchsorted(ties, np.abs(numbers), side) for side in ("left", "right"))
+    code = np.where(down % 2, up, down)
+    code = code | (np.signbit(numbers) & ((code > 0) | form.has_negative_zero)) << 7
+    return np.where(np.isnan(numbers), form.nan or code, code).astype(np.uint8)
+
+
 def from_memory(stored: Numbers, dtype: DType) -> Numbers:
+    if dtype in FLOAT8:
+        return np.asarray(_float8_values(dtype)[stored])
     if dtype is bfloat16:
         return np.asarray(stored.astype(np.uint32) << 16).view(np.float32)
     return stored.astype(computed_as(dtype).numpy)
 
 
 def to_memory(numbers: Numbers, dtype: DType) -> Numbers:
+    if dtype in FLOAT8:
+        return _to_float8_bits(numbers, dtype)
     return to_bfloat16_bits(numbers) if dtype is bfloat16 else numbers.astype(dtype.numpy)
 
 
 def convert(numbers: Any, dtype: DType) -> Numbers:
     """Convert as `cast` does: floats round to nearest even, integers wrap."""
     with np.errstate(all="ignore"):
+        if dtype in FLOAT8:
+            return from_memory(to_memory(numbers, dtype), dtype)
         if dtype in (float16, bfloat16):
             return from_memory(to_memory(np.asarray(numbers).astype(np.float32), dtype), dtype)
         return np.asarray(numbers).astype(dtype.numpy)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,9 @@ class DType:
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        """The NumPy type with the same bytes; bfloat16 travels as its bit pattern."""
+        """The NumPy type with the same bytes; bfloat16 and fp8 travel as their bit patterns."""
+        if self in FLOAT8:
+            return np.dtype(np.uint8)
         return np.dtype({"int1": "bool", "bfloat16": "uint16"}.get(self.name, self.name))
 
     @property
@@ -92,6 +94,8 @@ class DType:
 
     @property
     def exponent_bias(self) -> int:
+        if self in FLOAT8:
+            return FLOAT8[self].bias
         return (1 << (self.primitive_bitwidth - self.fp_mantissa_width - 2)) - 1
 
     def get_int_min_value(self) -> int:
@@ -101,7 +105,7 @@ class DType:
         return self.highest
 
     def is_fp8(self) -> bool:
-        return self.short_name.startswith("fp8")
+        return self in FLOAT8
 
     def is_standard_floating(self) -> bool:
         return self.is_floating() and not self.is_fp8()
@@ -129,13 +133,38 @@ DTYPES = {
         *(float16, bfloat16, float32, float64),
     )
 } | {"bool": int1}
-NAMED_ONLY = (
-    *(DType(f"float8e4{variant}", Kind.FLOAT, 8, True, 3) for variant in ("nv", "b8", "b15")),
-    *(DType(f"float8e5{variant}", Kind.FLOAT, 8, True, 2) for variant in ("", "b16")),
-    DType("void", Kind.BOOL, 0, False),
+void = DType("void", Kind.BOOL, 0, False)
+"""No value has this type, but kernels compare against it."""
+
+
+class Float8(NamedTuple):
+    """An fp8 format. `largest` and `nan` are codes, and `alias` is its name in torch."""
+
+    bias: int
+    largest: int
+    nan: int | None
+    alias: str | None
+
+    @property
+    def has_negative_zero(self) -> bool:
+        return self.nan != 0x80
+
+
+float8e4nv, float8e4b8, float8e4b15, float8e5, float8e5b16 = (
+    DType(f"float8e{name}", Kind.FLOAT, 8, True, 7 - int(name[0]))
+    for name in ("4nv", "4b8", "4b15", "5", "5b16")
 )
-"""No value has one of these types, but kernels compare against them."""
-BY_SHORT_NAME = {dtype.short_name: dtype for dtype in (*DTYPES.values(), *NAMED_ONLY)}
+FLOAT8 = {
+    float8e4nv: Float8(7, 0x7E, 0x7F, "float8_e4m3fn"),
+    float8e4b8: Float8(8, 0x7F, 0x80, "float8_e4m3fnuz"),
+    float8e4b15: Float8(15, 0x7E, None, None),
+    float8e5: Float8(15, 0x7B, 0x7F, "float8_e5m2"),
+    float8e5b16: Float8(16, 0x7F, 0x80, "float8_e5m2fnuz"),
+}
+"""Kernels may use these, but the op library and the code generator know only `DTYPES`."""
+ARRAY_TYPES = DTYPES | {form.alias: dtype for dtype, form in FLOAT8.items() if form.alias}
+"""By the names that torch and NumPy's extensions give them."""
+BY_SHORT_NAME = {dtype.short_name: dtype for dtype in (*DTYPES.values(), *FLOAT8, void)}
 
 
 def dtype_named(name: str) -> DType:
@@ -147,5 +176,5 @@ def integer_type(bits: int, signed: bool) -> DType:
 
 
 def computed_as(dtype: DType) -> DType:
-    """Half floats are storage types: arithmetic on them happens in float32."""
-    return float32 if dtype.is_half() else dtype
+    """Half floats and fp8 are storage types: arithmetic on them happens in float32."""
+    return float32 if dtype.is_half() or dtype in FLOAT8 else dtype

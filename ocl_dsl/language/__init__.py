@@ -8,6 +8,11 @@ from ocl_dsl.frontend.semantic.values import BlockType as block_type
 from ocl_dsl.frontend.semantic.values import PointerType as pointer_type
 from ocl_dsl.ir.types import (
     bfloat16,
+    float8e4b8,
+    float8e4b15,
+    float8e4nv,
+    float8e5,
+    float8e5b16,
     float16,
     float32,
     float64,
@@ -20,6 +25,7 @@ from ocl_dsl.ir.types import (
     uint16,
     uint32,
     uint64,
+    void,
 )
 from ocl_dsl.language import extra, math, target_info
 from ocl_dsl.language.casts import cast
@@ -125,6 +131,7 @@ from ocl_dsl.language.tile_ops.reductions import (
     xor_sum,
 )
 from ocl_dsl.language.tile_ops.scalar_functions import map_elementwise
+from ocl_dsl.language.tile_ops.scaled import dot_scaled
 from ocl_dsl.language.tile_ops.scans import associative_scan, cumprod, cumsum
 from ocl_dsl.language.tile_ops.shaping import (
     broadcast,
@@ -148,15 +155,9 @@ from ocl_dsl.language.tile_ops.sorting import bitonic_merge, sort, topk
 from ocl_dsl.language.types import (
     const,
     dtype,
-    float8e4b8,
-    float8e4b15,
-    float8e4nv,
-    float8e5,
-    float8e5b16,
     pi32_t,
-    void,
 )
-from ocl_dsl.language.unsupported import dot_scaled, inline_asm_elementwise
+from ocl_dsl.language.unsupported import inline_asm_elementwise
 
 if TYPE_CHECKING:
     # What these annotate depends on each launch, so a type checker can say nothing of it.

@@ -38,7 +38,11 @@ def cast(input: Any, dtype: Any, fp_downcast_rounding: Any = None, bitcast: Any 
     if fp_downcast_rounding not in (None, "rtne", "rtz"):
         raise Mistake(f"fp_downcast_rounding is 'rtne' or 'rtz', not {fp_downcast_rounding!r}")
     if fp_downcast_rounding == "rtz" and target.is_floating():
-        return rounded_toward(input, target, 0)
+        value = shapes.to_value(input)
+        if target.is_fp8() and value.dtype is not target:
+            return Tile(builder().elementwise("cast", [value], target, toward_zero=True))
+        if not value.dtype.is_fp8():
+            return rounded_toward(input, target, 0)
     return Tile(shapes.to_value(input, target))
 
 

@@ -4,9 +4,8 @@ from typing import Any, ClassVar
 
 from ocl_dsl.frontend.semantic.context import Mistake, builtin
 from ocl_dsl.frontend.semantic.values import BlockType, PointerType
-from ocl_dsl.ir.types import BY_SHORT_NAME, NAMED_ONLY, DType, dtype_named, int32
+from ocl_dsl.ir.types import BY_SHORT_NAME, DType, dtype_named, int32, void
 
-float8e4nv, float8e4b8, float8e4b15, float8e5, float8e5b16, void = NAMED_ONLY
 pi32_t = PointerType(int32)
 
 
@@ -38,6 +37,4 @@ def element_type(named: Any) -> DType:
         raise Mistake("expected a dtype, got a pointer's; for its elements use .dtype.element_ty")
     if not isinstance(scalar, DType) or scalar is void:
         raise Mistake(f"expected a dtype such as tl.float32, got {named!r}")
-    if scalar.is_fp8():
-        raise Mistake(f"{scalar} needs NVIDIA's or AMD's fp8 hardware; use tl.float16")
     return scalar

@@ -19,5 +19,4 @@ def vendor_only(name: str) -> Callable[..., Any]:
     return refusing(name, "needs NVIDIA's or AMD's own toolchain, and has no counterpart in OpenCL")
 
 
-dot_scaled = vendor_only("dot_scaled")
 inline_asm_elementwise = vendor_only("inline_asm_elementwise")

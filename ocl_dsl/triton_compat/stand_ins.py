@@ -12,7 +12,7 @@ from ocl_dsl.autotune.decorator import autotune
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, OclDslError
-from ocl_dsl.ir.types import DTYPES, DType
+from ocl_dsl.ir.types import ARRAY_TYPES, DType
 from ocl_dsl.runtime.arrays import adapters
 from ocl_dsl.runtime.arrays.array import Array, dtype_of
 from ocl_dsl.runtime.arrays.host import HostArray
@@ -140,9 +140,7 @@ def _adapt_wrapper(wrapper: TensorWrapper) -> Array | HostArray:
 
 def _element(dtype: Any) -> DType:
     name = str(dtype).removeprefix("torch.")
-    if name.startswith("float8"):
-        raise ArgumentError(f"{name} needs NVIDIA's or AMD's fp8 hardware; use float16")
-    return DTYPES[name] if name in DTYPES else dtype_of(dtype)
+    return ARRAY_TYPES[name] if name in ARRAY_TYPES else dtype_of(dtype)
 
 
 @dataclass

@@ -5,7 +5,6 @@ import inspect
 import itertools
 import linecache
 import random
-import re
 import sys
 import textwrap
 from types import ModuleType
@@ -13,9 +12,8 @@ from types import ModuleType
 import pytest
 
 import ocl_dsl
-from ocl_dsl.ir.types import DTYPES, dtype_named
+from ocl_dsl.ir.types import ARRAY_TYPES, FLOAT8, dtype_named
 
-NEEDS_FP8 = re.compile(r"float8|fp8|e4m3|e5m2")
 ASKS_FOR_TRITONS_BACKEND = {
     "test_optimize_thread_locality",
     "test_assume",
@@ -36,7 +34,9 @@ def pytest_configure(config):
     triton = sys.modules["triton"]
     triton.knobs = ModuleType("knobs")
     triton.language.str_to_ty = lambda name, _: dtype_named(name)
-    triton.runtime.jit.type_canonicalisation_dict = {name: name for name in DTYPES}
+    triton.runtime.jit.type_canonicalisation_dict = {
+        name: dtype.short_name for name, dtype in (ARRAY_TYPES | {x.name: x for x in FLOAT8}).items()
+    }
     allocation = sys.modules["triton.runtime._allocation"] = ModuleType("_allocation")
     allocation.NullAllocator = object
     helpers = config.rootpath / "python" / "triton" / "_internal_testing.py"
@@ -57,13 +57,9 @@ def patch_kernel(template, replacements):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    kept = [
-        item
-        for item in items
-        if item.get_closest_marker("interpreter") and not NEEDS_FP8.search(item.name)
-    ]
+    kept = [item for item in items if item.get_closest_marker("interpreter")]
     if count := config.getoption("sample"):
-        chosen = set(random.Random(0).sample(kept, count))
+        chosen = set(random.Random(0).sample(kept, min(count, len(kept))))
         kept = [item for item in kept if item in chosen]
     items[:] = kept
 

@@ -50,6 +50,10 @@ def _promote(a: DType, b: DType, dividing: bool) -> DType:
         return types.float32 if dividing else types.float16
     if types.bfloat16 in (a, b):
         return types.bfloat16 if a is b and not dividing else types.float32
+    if a.is_fp8() and b.is_fp8():
+        return a if a is b else types.float16
+    if a.is_fp8() or b.is_fp8():
+        return types.float32
     if dividing and a.signed != b.signed:
         raise Mistake(
             f"Cannot use /, // or % on {a} and {b} because they have different signedness; "

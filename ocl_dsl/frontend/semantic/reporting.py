@@ -44,7 +44,7 @@ def _printable(operand: Any, in_hex: bool) -> tuple[Value, str]:
     value = operand.offset if isinstance(operand, Pointer) else shapes.to_value(operand)
     bits, signed = 8 * value.dtype.itemsize, value.dtype.signed and not in_hex
     if value.dtype.is_floating() and not in_hex:
-        return value, "%f"
+        return ir.cast(value, types.float32) if value.dtype.is_fp8() else value, "%f"
     opcode = "bitcast" if value.dtype.is_floating() else "cast"
     whole = ir.elementwise(opcode, [value], types.integer_type(bits, signed))
     length = "l" * (bits == 64)

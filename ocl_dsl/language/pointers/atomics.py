@@ -20,7 +20,8 @@ _SCOPES = ("gpu", "cta", "sys")
 def _update(kind: str, pointer: Any, values: list[Any], mask: Any, sem: Any, scope: Any) -> Tile:
     access.require_pointer(pointer, f"atomic_{kind}")
     dtype = pointer.dtype.element_ty
-    if (dtype.is_int() and dtype.itemsize < 4) or (dtype.is_floating() and kind in BITWISE):
+    too_narrow = dtype.itemsize < (4 if dtype.is_int() else 2)
+    if too_narrow or (dtype.is_floating() and kind in BITWISE):
         raise Mistake(f"tl.atomic_{kind} does not take {dtype}; use a 32- or 64-bit integer")
     for name, given, choices in (("sem", sem, _ORDERINGS), ("scope", scope, _SCOPES)):
         if given and given not in choices:

@@ -30,6 +30,8 @@ def dot(
             "tl.dot multiplies [M, K] by [K, N], after any equal batch axes, "
             f"not {list(a.shape)} by {list(b.shape)}"
         )
+    if a.dtype.is_fp8() and b.dtype.is_fp8():
+        a, b = ir.cast(a, types.bfloat16), ir.cast(b, types.bfloat16)
     if a.dtype is not b.dtype:
         raise Mistake(f"tl.dot needs operands of one type, not {a.dtype} and {b.dtype}")
     shape = shapes.constant_shape((*a.shape[:-1], b.shape[-1]))

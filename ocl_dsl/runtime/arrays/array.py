@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir import numerics
-from ocl_dsl.ir.types import DTYPES, DType, Shape, bfloat16
+from ocl_dsl.ir.types import ARRAY_TYPES, DType, Shape, bfloat16
 from ocl_dsl.runtime.arrays import subscripts
 from ocl_dsl.runtime.driver.device import Buffer, Device, get_device
 
@@ -24,9 +24,9 @@ def dtype_of(dtype: Any) -> DType:
     if isinstance(dtype, DType):
         return dtype
     described = np.dtype(dtype)
-    if described.name not in DTYPES or not described.isnative:
+    if described.name not in ARRAY_TYPES or not described.isnative:
         raise ArgumentError(f"arrays of {described} are not supported")
-    return DTYPES[described.name]
+    return ARRAY_TYPES[described.name]
 
 
 def reach(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, int]:
@@ -88,13 +88,14 @@ class Array:
         return array
 
     def numpy(self) -> NDArray[Any]:
-        """A host copy, made once earlier work is done. bfloat16 comes back as float32."""
+        """A host copy, made once earlier work is done. bfloat16 and fp8 come back as float32."""
         (low, high), size = reach(self.shape, self.strides), self.dtype.itemsize
         flat = np.empty(high - low, self.dtype.numpy)
         self.device.download(self.buffer, (self.offset + low) * size, flat)
         steps = [stride * size for stride in self.strides]
         view = np.lib.stride_tricks.as_strided(flat[-low:], self.shape, steps)
-        return numerics.from_memory(view, bfloat16) if self.dtype is bfloat16 else view.copy()
+        widens = self.dtype is bfloat16 or self.dtype.is_fp8()
+        return numerics.from_memory(view, self.dtype) if widens else view.copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

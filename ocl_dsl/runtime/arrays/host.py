@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocl_dsl.errors import ArgumentError
-from ocl_dsl.ir.types import DTYPES, DType
+from ocl_dsl.ir.types import ARRAY_TYPES, DType
 from ocl_dsl.runtime.arrays.array import Array, dtype_of, reach
 from ocl_dsl.runtime.driver.device import Buffer, Device
 
@@ -75,9 +75,9 @@ def from_tensor(tensor: Any) -> HostArray:
     if getattr(tensor, "is_sparse", False) or getattr(tensor, "is_sparse_csr", False):
         raise ArgumentError("a sparse tensor cannot be used; pass its values or a dense copy")
     name = str(tensor.dtype).removeprefix("torch.")
-    if name not in DTYPES or tensor.is_neg():
+    if name not in ARRAY_TYPES or tensor.is_neg():
         raise ArgumentError(f"tensors of {tensor.dtype}, or lazily negated, are not supported")
-    dtype = DTYPES[name]
+    dtype = ARRAY_TYPES[name]
     strides = [stride * dtype.itemsize for stride in tensor.stride()]
     data = _over_memory(tensor, tensor.data_ptr(), tensor.shape, strides, dtype.numpy)
     return HostArray(data, dtype)
