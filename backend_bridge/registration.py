@@ -90,4 +90,6 @@ def _register_ops() -> None:
 
 
 def _as_argument(tensor: torch.Tensor) -> Array | host.HostArray:
-    return tensors.to_array(tensor) if tensors.is_ocl(tensor) else host.from_tensor(tensor)
+    if tensors.is_ocl(tensor):
+        return tensors.to_array(tensor, tensors.ARGUMENT_TYPES.get(tensor.dtype))
+    return host.from_tensor(tensor)

@@ -1,8 +1,10 @@
 """Copies and fills: between the host and a device, and within one."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,10 +12,12 @@ from backend_bridge.core import current, device_errors, fallback_log, internals,
 from backend_bridge.core.cached_ops import Cached
 from backend_bridge.core.native.library import native
 from backend_bridge.core.symbolic import SymbolicTensor
-from ocl_dsl.ir.types import float32, int64, integer_type, uint64
+from ocl_dsl.ir import numerics
+from ocl_dsl.ir.types import FLOAT8, float32, int64, integer_type, uint8, uint64
 from ocl_dsl.runtime.arrays.array import Array, reach
 from ocl_dsl.runtime.arrays.host import bytes_at
-from ops_library.scalar import basic, doubles
+from ops_library.core.iterator import Constant
+from ops_library.scalar import basic, doubles, float8
 from ops_library.templates import pointwise
 
 _SPARSE_VIEW_FACTOR = 4
@@ -93,6 +97,8 @@ def _within_device(source: Tensor, target: Tensor) -> None:
         pointwise.apply(basic.identity, [tensors.to_array(source)], tensors.to_array(target), via)
     elif _is_real_cast(source, target):
         _cast_by_bits(source, target)
+    elif _is_float8_cast(source, target):
+        _cast_float8(source, target)
     elif target.is_complex() and not any(x.is_conj() or x.is_neg() for x in (source, target)):
         _to_complex(source, torch.view_as_real(target))
     else:
@@ -127,6 +133,34 @@ def _cast_by_bits(source: Tensor, target: Tensor) -> None:
     else:
         common = uint64 if source.dtype == torch.uint64 else int64
         pointwise.apply(doubles.from_integer, [tensors.to_array(source)], _bits(target), common)
+
+
+def _is_float8_cast(source: Tensor, target: Tensor) -> bool:
+    narrow, other = (target, source) if target.dtype in tensors.FLOAT8_TYPES else (source, target)
+    usual = tensors.computes(other.dtype, current.device_of(other.device)) and not other.is_neg()
+    is_float8 = narrow.dtype in tensors.FLOAT8_TYPES and not narrow.is_neg()
+    return is_float8 and usual and target.is_floating_point()
+
+
+def _cast_float8(source: Tensor, target: Tensor) -> None:
+    if dtype := tensors.FLOAT8_TYPES.get(source.dtype):
+        operands = [Constant(dtype.name), tensors.to_array(source, uint8)]
+        pointwise.apply(float8.to_float, operands, tensors.to_array(target), uint8)
+    else:
+        constants = tensors.FLOAT8_TYPES[target.dtype].name, *_overflow(target.dtype)
+        operands = [*map(Constant, constants), tensors.to_array(source)]
+        pointwise.apply(float8.from_float, operands, tensors.to_array(target, uint8), float32)
+
+
+@functools.cache
+def _overflow(dtype: torch.dtype) -> tuple[float, int]:
+    """The largest float32 that rounds into the range, and the code that the CPU gives the next."""
+    element = tensors.FLOAT8_TYPES[dtype]
+    last = FLOAT8[element].largest
+    before, largest = numerics.from_memory(np.array([last - 1, last]), element)
+    tie = largest + (largest - before) / 2
+    beyond = torch.tensor(torch.inf, dtype=torch.float32, device="cpu").to(dtype)
+    return float(np.nextafter(tie, largest) if last % 2 else tie), int(beyond.view(torch.uint8))
 
 
 def copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:

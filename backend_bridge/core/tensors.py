@@ -20,7 +20,7 @@ from backend_bridge.core.native.library import native
 from backend_bridge.core.symbolic import SymbolicTensor
 from ocl_dsl.errors import ArgumentError, OutOfResources
 from ocl_dsl.integers import row_major_strides
-from ocl_dsl.ir.types import DTYPES, DType
+from ocl_dsl.ir.types import DTYPES, FLOAT8, DType
 from ocl_dsl.runtime.arrays.array import Array, is_dense, reach
 from ocl_dsl.runtime.commands import symbols, tracing
 from ocl_dsl.runtime.commands.tracing import Placeholder
@@ -29,6 +29,9 @@ from ocl_dsl.runtime.driver.device import Buffer, Device
 ELEMENT_TYPES: dict[torch.dtype, DType] = {
     getattr(torch, name): dtype for name, dtype in DTYPES.items() if name != "int1"
 }
+FLOAT8_TYPES = {getattr(torch, form.alias): dtype for dtype, form in FLOAT8.items() if form.alias}
+ARGUMENT_TYPES = ELEMENT_TYPES | FLOAT8_TYPES
+"""Users' kernels take more types than our ops compute in."""
 
 _aten = torch.ops.aten
 place = internals.cpu_kernel(_aten.set_.source_Storage_storage_offset)

@@ -10,7 +10,7 @@ from torch import Tensor
 from backend_bridge.compile import internals
 from backend_bridge.compile.kernels import layers
 from backend_bridge.compile.kernels.forms import tensors_in
-from backend_bridge.core.tensors import ELEMENT_TYPES
+from backend_bridge.core.tensors import ARGUMENT_TYPES
 from ocl_dsl import OclDslError, TensorDescriptor
 from ocl_dsl.autotune.space import Values
 from ocl_dsl.frontend.semantic.values import tuple_like
@@ -73,8 +73,8 @@ def _stored_to(kernel: Any, named: Values, device: Device) -> list[Tensor]:
             return dataclasses.replace(x, base=pointed(x.base))
         if isinstance(x, tuple):
             return tuple_like(x, map(pointed, x))
-        if isinstance(x, Tensor) and x.dtype in ELEMENT_TYPES:
-            return Array.empty((1,), ELEMENT_TYPES[x.dtype], device)
+        if isinstance(x, Tensor) and x.dtype in ARGUMENT_TYPES:
+            return Array.empty((1,), ARGUMENT_TYPES[x.dtype], device)
         return x
 
     compiled = kernel.compile(target=device.spec, **{k: pointed(x) for k, x in named.items()})
