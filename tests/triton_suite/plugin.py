@@ -34,9 +34,8 @@ def pytest_configure(config):
     triton = sys.modules["triton"]
     triton.knobs = ModuleType("knobs")
     triton.language.str_to_ty = lambda name, _: dtype_named(name)
-    triton.runtime.jit.type_canonicalisation_dict = {
-        name: dtype.short_name for name, dtype in (ARRAY_TYPES | {x.name: x for x in FLOAT8}).items()
-    }
+    named = ARRAY_TYPES | {dtype.name: dtype for dtype in FLOAT8}
+    triton.runtime.jit.type_canonicalisation_dict = {k: x.short_name for k, x in named.items()}
     allocation = sys.modules["triton.runtime._allocation"] = ModuleType("_allocation")
     allocation.NullAllocator = object
     helpers = config.rootpath / "python" / "triton" / "_internal_testing.py"
