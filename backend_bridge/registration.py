@@ -18,6 +18,7 @@ from backend_bridge.aten import (
 )
 from backend_bridge.core import cached_ops, current, internals, tensors
 from backend_bridge.core.native.library import native
+from backend_bridge.libraries import bitsandbytes
 from backend_bridge.patches import (
     accelerator,
     backward,
@@ -30,6 +31,7 @@ from backend_bridge.patches import (
     storages,
     to_current_device,
     torch_modules,
+    torchao,
 )
 from ocl_dsl.runtime.arrays import host
 from ocl_dsl.runtime.arrays.adapters import register_adapter
@@ -58,6 +60,9 @@ def install() -> None:
         accelerator.make_streams_wait()
     torch_modules.install()
     libraries.install()
+    torchao.install()
+    if "bitsandbytes" in sys.modules:
+        bitsandbytes.install()
     dynamo.install()
     storages.wrap_methods()
     register_adapter(torch.Tensor, _as_argument)

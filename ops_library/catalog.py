@@ -10,8 +10,12 @@ from ops_library.ops import (
     gemm,
     indexing,
     pooling,
+    quantised_adam,
+    quantised_gemm,
+    radix_sort,
     random,
     resampling,
+    selection,
     sorting,
     winograd,
 )
@@ -24,6 +28,7 @@ from ops_library.scalar import (
     losses,
     norms,
     optimizers,
+    quantised,
     resample_weights,
     rnn_cells,
     softmax_parts,
@@ -32,13 +37,14 @@ from ops_library.scalar import (
 )
 from ops_library.templates import epilogues, foreach, im2col, pointwise, reductions, scans
 
-# CTC is left out: made-up lengths and labels would not be valid ones.
+# CTC is left out, as made-up lengths and labels would not be valid. Some have nothing to tune.
 stored_names.planners |= {
     "attention": attention.plan_attention,
     "convolution": convolution.plan_convolution,
     "foreach": foreach.plan_foreach,
     "gemm": gemm.plan_gemm,
     "pointwise": pointwise.plan_pointwise,
+    "quantised_gemm": quantised_gemm.plan_quantised_gemm,
     "random": random.plan_random,
     "reduce": reductions.plan_reduce,
     "scan": scans.plan_scan,
@@ -68,12 +74,17 @@ stored_names.families |= {
     "optimizers": optimizers,
     "pointwise": pointwise,
     "pooling": pooling,
+    "quantised": quantised,
+    "quantised_adam": quantised_adam,
+    "quantised_gemm": quantised_gemm,
+    "radix_sort": radix_sort,
     "random": random,
     "reductions": reductions,
     "resample_weights": resample_weights,
     "resampling": resampling,
     "rnn_cells": rnn_cells,
     "scans": scans,
+    "selection": selection,
     "softmax_parts": softmax_parts,
     "sorting": sorting,
     "special": special,

@@ -9,6 +9,7 @@ from backend_bridge.aten.nn import (
     losses,
     norms,
     pooling,
+    quantised,
     resampling,
     rnn,
 )

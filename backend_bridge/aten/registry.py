@@ -188,6 +188,12 @@ def implement(name: str, function: Kernel, *first: Any, **options: bool) -> None
     implements(name, **options)(functools.partial(function, *first))
 
 
+def kernel_of(name: str, function: Kernel) -> Kernel:
+    """For one op of another library, which is not registered here."""
+    own = _Schema(internals.aten_op(name))
+    return _kernel(name, own, function, False, takes_numbers=False, any_type=False)
+
+
 def composite(name: str) -> Callable[[F], F]:
     def register(function: F) -> F:
         schema = _Schema(internals.aten_op(name))

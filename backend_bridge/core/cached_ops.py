@@ -51,12 +51,12 @@ class Cached:
 
 
 def register(library: Any, kernels: Mapping[str, Kernel]) -> None:
-    """As the device's kernels of aten's ops."""
-    taken = internals.ops_with_kernels("PrivateUse1")
+    """As the device's kernels of a library's ops."""
+    taken = internals.ops_with_kernels("PrivateUse1") if library.ns == "aten" else ()
     for name, kernel in kernels.items():
         if native and isinstance(kernel, Cached):
-            kernel.schema = internals.schema(internals.aten_op(name))
-            native.take_op(b"aten", name.encode(), b"PrivateUse1")
+            kernel.schema = internals.schema(internals.aten_op(f"{library.ns}::{name}"))
+            native.take_op(library.ns.encode(), name.encode(), b"PrivateUse1")
         is_native = name in taken or (native and isinstance(kernel, Cached))
         library.impl(name, kernel, PYTHON_KEY if is_native else "PrivateUse1")
 

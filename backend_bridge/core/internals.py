@@ -146,8 +146,10 @@ def without_subclasses() -> AbstractContextManager[None]:
 
 @functools.cache
 def aten_op(name: str) -> Any:
+    """Or another library's op, as in `library::name`."""
+    library, _, name = name.rpartition("::")
     packet, _, overload = name.partition(".")
-    return getattr(getattr(torch.ops.aten, packet), overload or "default")
+    return getattr(getattr(getattr(torch.ops, library or "aten"), packet), overload or "default")
 
 
 def run_composite(op: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,7 @@
-"""A stable merge sort in which each element finds its own place, and binary search.
+"""Stable sorting, and binary search.
+
+The merge sort here has each element find its own place. A few of many are selected first, and a CPU
+sorts long rows by radix.
 
 NaN counts as larger than any number.
 """
@@ -8,7 +11,7 @@ from typing import Any
 import ocl_dsl.language as tl
 from ocl_dsl import kernel
 from ocl_dsl.integers import cdiv
-from ocl_dsl.ir.types import int1, int8, int32, int64
+from ocl_dsl.ir.types import DType, int1, int8, int32, int64
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.jit.binding import WIDE_ELEMENTS, Scalar
@@ -25,9 +28,11 @@ from ops_library.core.iterator import (
     write,
 )
 from ops_library.core.operands import Group
+from ops_library.ops import radix_sort, selection
 from ops_library.templates import pointwise
 
 _FIRST_RUN = 32
+_LONG_ROW, _RADIX_ROW = 1 << 10, 1 << 13
 
 
 @kernel
@@ -91,6 +96,43 @@ def sort(x: Array, *, descending: bool = False, keep: int | None = None) -> tupl
     """The first `keep` values in order along the last axis, and their int64 positions."""
     *rows, length = x.shape
     keep = length if keep is None else keep
+    is_long = length >= _LONG_ROW and keep and 0 < x.size < WIDE_ELEMENTS and x.dtype is not int1
+    selects = is_long and keep <= selection.MOST
+    if not (selects or (is_long and length >= _RADIX_ROW and x.device.schedule == "cpu")):
+        return _merge_sort(x, descending, keep)
+    matrix, direction = _as_matrix(x), Scalar(descending, int1)
+    if selects:
+        places = selection.positions_of_best(matrix, keep, direction)
+        keys, order = _merge_sort(_taken(matrix, places)[0], descending, keep)
+        found = keys, _taken(places, order, int64)[0]
+    else:
+        found = _taken(matrix, views.sliced(radix_sort.order_of(matrix, direction), 1, 0, keep))
+    return views.reshaped(found[0], (*rows, keep)), views.reshaped(found[1], (*rows, keep))
+
+
+def _as_matrix(x: Array) -> Array:
+    if not x.has_layout_of(views.reshaped(x, x.shape)):
+        x = pointwise.copy(x, Array.empty(x.shape, x.dtype, x.device))
+    return views.reshaped(x, (x.size // x.shape[-1], x.shape[-1]))
+
+
+@kernel
+def _at(place: tensor, source: Group, row: tensor) -> Any:
+    return read(source, row + place.to(row.dtype)), place
+
+
+def _taken(matrix: Array, places: Array, dtype: DType | None = None) -> tuple[Array, Array]:
+    """Each row's elements at some places, and those places as int64."""
+    values, wide = (
+        Array.empty(places.shape, x, matrix.device) for x in (dtype or matrix.dtype, int64)
+    )
+    operands = [Exact(places), Memory(matrix), _rows_of(matrix)]
+    pointwise.apply_to(_at, operands, [values, wide], matrix.dtype, places.shape)
+    return values, wide
+
+
+def _merge_sort(x: Array, descending: bool, keep: int) -> tuple[Array, Array]:
+    *rows, length = x.shape
     dtype, device, i = x.dtype, x.device, coordinate(-1, len(x.shape))
     if not (x.size and keep):
         return Array.empty((*rows, keep), dtype, device), Array.empty((*rows, keep), int64, device)

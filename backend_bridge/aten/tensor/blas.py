@@ -9,7 +9,9 @@ from backend_bridge.aten import arrays, factories
 from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import Destination, implement, implements, require
 from ops_library import gemm
+from ops_library.ops.gemm import multiply
 from ops_library.scalar import activations
+from ops_library.templates.epilogues import NOTHING
 
 
 def _product(
@@ -84,4 +86,8 @@ def _addbmm(addend: Tensor, a: Tensor, b: Tensor, beta: Any, alpha: Any) -> Tens
 @implements("_int_mm")
 def _int_mm(a: Tensor, b: Tensor) -> Tensor:
     require(a.dtype == b.dtype == torch.int8)
-    return _plain_product(2, a.int(), b.int())
+    require(a.dim() == b.dim() == 2 and a.shape[1] == b.shape[0])
+    out = arrays.new(a, (a.shape[0], b.shape[1]), torch.int32)
+    if out.numel():
+        multiply(array(out), array(a), array(b), (None, None), (1, 1), NOTHING)
+    return out

@@ -87,7 +87,7 @@ class _CpuSchedule(Schedule):
     def declare(self, value: Value) -> None:
         memory = Memory(self.out, self.out.names.fresh(value.name or "tile"), value.dtype)
         form = self._form(value)
-        self._tiles[value] = memory, form
+        memory.length, self._tiles[value] = form.size, (memory, form)
         if self.private_bytes + form.size * memory.itemsize > self.out.spec.stack_bytes:
             self.in_scratch(memory, form.size)
             return

@@ -28,9 +28,7 @@ class Products:
         self.is_chained = len(self._dots) > 1 and any(
             not dots.is_recomputable(dot.operands[0]) for dot in self._dots
         )
-        self._tilings = Tilings(
-            [*map(self.tiling, self._dots)], target, self.is_chained, options.dot_rows
-        )
+        self._tilings = Tilings(self._distinct_tilings(), target, self.is_chained, options.dot_rows)
         self._budget = local_budget(target)
         self._resident: set[Value] = set()
         self.sub_group_size = max((self.tiling(dot).lanes for dot in self._dots), default=1)
@@ -49,6 +47,10 @@ class Products:
         width = min(width, 4) if unit else width
         return Tiling(shape or dot.result.shape, dtype, unit, self.group_size, width)
 
+    def _distinct_tilings(self) -> list[Tiling]:
+        """A product that adds to the one before it holds no more registers."""
+        return [self.tiling(x) for x in self._dots if x.operands[2].opcode != "dot"]
+
     def _across(self, dot: Op) -> int:
         return self._tilings.across(self.tiling(dot))
 
@@ -65,7 +67,7 @@ class Products:
         The others are read again for each product, in slices as deep as there is room for.
         """
         self._dots = [op for op in function.body.walk() if op.opcode == "dot"]
-        self._tilings = replace(self._tilings, each=[*map(self.tiling, self._dots)])
+        self._tilings = replace(self._tilings, each=self._distinct_tilings())
         invariant = set(_invariant_operands(function.body, None))
         computed = {x for x in invariant if not dots.is_recomputable(x)}
         self._resident = invariant

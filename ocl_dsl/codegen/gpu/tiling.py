@@ -114,7 +114,7 @@ class Tilings:
         if self.is_chained and tiling.unit and tiling.lanes > 1:
             blocks = cdiv(tiling.shape[0], tiling.unit.rows.extent)
             return next(n for n in tiling.widths if tiling.widths[-1] // n <= blocks)
-        peers = [x for x in self.each if x.lanes == 1] if self.is_chained else [tiling]
+        peers = [x for x in self.each if x.lanes == 1 and self.is_chained] or [tiling]
 
         def cost(across: int) -> tuple[float, ...]:
             height = cdiv(tiling.shape[0], tiling.widths[-1] // across)

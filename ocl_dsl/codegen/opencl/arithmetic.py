@@ -131,7 +131,7 @@ def binary(out: Emitter, opcode: str, left: Term, right: Term, hint: str = "") -
     if dtype in (int32, int64) and opcode in ("add", "sub", "mul"):
         x, y = as_sum(left), as_sum(right)
         return x + y if opcode == "add" else x - y if opcode == "sub" else _product(out, x, y)
-    cuts = out.has_barriers and opcode in ("and", "shr") and right.constant is not None
+    cuts = opcode in ("and", "shr") and right.constant is not None
     if cuts and (found := _in_runs(out, opcode, left, int(right.constant or 0))):
         return found
     if dtype is int1 and opcode in ("and", "or"):

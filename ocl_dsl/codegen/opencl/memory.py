@@ -24,7 +24,7 @@ from ocl_dsl.ir import types
 from ocl_dsl.ir.types import DType, bfloat16, float16, int1
 
 ALIGNED_BYTES = 64
-_SHORT_RUN = 4
+_SHORT_RUN, _TABLE = 4, 16
 
 
 @dataclass(eq=False)
@@ -42,6 +42,7 @@ class Memory:
     """What the barrier pass tracks this array as, if work-items share it."""
     start: Expression | None = None
     """Its first element's address, if that is not its name."""
+    length: int | None = None
 
     @property
     def element(self) -> str:
@@ -69,6 +70,8 @@ class Memory:
         self.touch(writes=False)
         width = index.width
         if width > 1 and not self._is_run(index):
+            if (found := self._from_whole_vectors(index)) is not None:
+                return found
             return self.assembled([self.reading(index.lane(i)) for i in range(width)])
         if halves := self._aligned_halves(index):
             return vector(c_type(self.dtype, width), map(self.reading, halves))
@@ -78,6 +81,23 @@ class Memory:
             return self.access(call(load + n, 0, self.address(place)), place, width)
         raw = self._lvalue(index, place) or call(f"vload{n}", 0, self.address(place))
         return self._decoded(self.access(raw, place, width), width)
+
+    def _from_whole_vectors(self, index: Sum) -> Expression | None:
+        """On a CPU: every other element, or those of a table that fits a register."""
+        if self.vectors != "unaligned" or self.dtype is int1:
+            return None
+        if index.step == 2 and index.width > 2:
+            # The second vector starts early, so as not to pass the last element.
+            run = index.uniform + lanes(index.width, index.dtype)
+            halves = (
+                Swizzle(self.reading(run), "even"),
+                Swizzle(self.reading(run + (index.width - 1)), "odd"),
+            )
+            return vector(c_type(self.dtype, index.width), halves)
+        if self.length == _TABLE and self.element == "float" and index.step is None:
+            table = self.reading(lanes(_TABLE))
+            return self.out.call(self.out.target.lookup(index.width), table, self.out.atom(index))
+        return None
 
     def reading_volatile(self, index: Sum) -> Expression:
         """A scalar read that no compiler or cache may answer from an earlier one."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.syntax.expressions import Expression
 from ocl_dsl.codegen.syntax.statements import Body
-from ocl_dsl.codegen.targets.builtin import Builtin
+from ocl_dsl.codegen.targets.builtin import Builtin, inline
 from ocl_dsl.codegen.targets.machine import Machine
 from ocl_dsl.codegen.targets.matrix import MatrixUnit
 from ocl_dsl.ir.types import DType, bfloat16, float16, int8
@@ -86,6 +86,11 @@ class Target:
     def scaling(self, width: int) -> tuple[str, str] | None:
         """A macro, and what computes `{x} * 2 ** {power}` for float vectors if it is defined."""
         return None
+
+    def lookup(self, width: int) -> Builtin:
+        """From a float16 and a vector of ints below 16, to the floats at those places."""
+        picked = f"return shuffle(table, as_uint{width}(i));"
+        return inline(f"float{width}", f"lookup_x{width}", f"float16 table, int{width} i", picked)
 
     def single_item_attributes(self) -> list[Expression]:
         """For a kernel of the `cpu` schedule."""

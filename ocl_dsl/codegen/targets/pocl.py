@@ -46,6 +46,21 @@ class Pocl(Target):
         scaled = "__builtin_ia32_scalefps512_mask(\n      {x}, {power}, x, 0xFFFF, 4)"
         return ("__AVX512F__", scaled) if width == 16 else None
 
+    def lookup(self, width: int) -> Builtin:
+        """Its `shuffle` goes lane by lane."""
+        halves = (f"__builtin_ia32_permvarsf256(table.{part}, i)" for part in ("hi", "lo"))
+        macro, picked = {
+            16: ("__AVX512F__", "__builtin_ia32_permvarsf512(table, i)"),
+            8: ("__AVX2__", "i > 7 ? {} : {}".format(*halves)),
+        }.get(width, ("", ""))
+        if not macro:
+            return super().lookup(width)
+        return inline(
+            *(f"float{width}", f"lookup_x{width}", f"float16 table, int{width} i"),
+            *(f"#ifdef {macro}", f"return {picked};", "#else"),
+            *(f"return shuffle(table, as_uint{width}(i));", "#endif"),
+        )
+
     def loop_start(self, start: Expression, local_id: Expression) -> Expression:
         """It keeps one copy of a variable that all work-items agree on, and may then update it
         once for each of them. A zero made from the id hides their agreement."""
