@@ -17,8 +17,10 @@ def programs(page):
     return ["\n".join(snippets)] if page.stem == "tutorial" else snippets
 
 
+# Those that load a model have tests of their own.
+EXAMPLES = sorted(x for x in ROOT.glob("examples/*.py") if x.stem not in ("chat", "finetune"))
 PROGRAMS = {
-    **{file.name: file.read_text(encoding="utf-8") for file in sorted(ROOT.glob("examples/*.py"))},
+    **{file.name: file.read_text(encoding="utf-8") for file in EXAMPLES},
     **{
         f"{page.name} {number}": program
         for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -18,7 +18,8 @@ def fetch_ahead(function: Function, fits: Callable[[Value], bool]) -> None:
                 visit(inner)
             if op.opcode == "for" and (op.operands[2].constant or 0) > 0:
                 loop = _Loop(op, written)
-                for pack in [x for x in op.blocks[0].ops if x.opcode == "pack"]:
+                packs = (x for x in op.blocks[0].ops if x.opcode == "pack")
+                for pack in [x for x in packs if not x.attrs.get("in_registers")]:
                     if loop.can_foresee(pack.operands[0]) and fits(pack.operands[0]):
                         loop.fetch(block, pack)
 

@@ -78,7 +78,7 @@ def select_kernel(
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
-    return SearchSpace(listed=[{"num_warps": 8}])
+    return SearchSpace(listed=[{"num_warps": 16}])
 
 
 _best, _select = (

@@ -63,7 +63,7 @@ def _tiles(
     Some products give scores from features of these widths, and others totals of these.
     """
     target, found = target_of(spec), dict[tuple[int, int, int], cost.Turn]()
-    unit, machine = target.matrix_unit(dtype), target.machine
+    unit, machine, excess = target.matrix_unit(dtype), target.machine, {}
     sizes = sorted({min(n, previous_power_of_2(spec.max_group_size)) for n in _GROUP_SIZES})
     for held, streamed, size in itertools.product(_HELD, _STREAMED, sizes[::-1]):
         shapes = [*[(held, streamed)] * len(scores), *((held, n) for n in totals)]
@@ -73,12 +73,14 @@ def _tiles(
         whole = (held * sum(scores) + streamed * (held + max(totals))) * first.itemsize
         staging = streamed * max(totals) * dtype.itemsize // (2 * size)
         staging += _SLICING_REGISTERS * (first.lanes > 1 and whole > local_budget(target) * 7 // 8)
-        fits = tilings.registers + _SCORE_REGISTERS + staging <= first.most_registers(machine)
-        if (fits and held * streamed * first.itemsize * 2 <= local_budget(target)) or not found:
+        needed = tilings.registers + _SCORE_REGISTERS + staging
+        if held * streamed * first.itemsize * 2 <= local_budget(target):
             depths, local = [*scores, *[streamed] * len(totals)], min(whole, local_budget(target))
             operations = _OPERATIONS_PER_SCORE * held * streamed + (held + streamed) * sum(totals)
             found[held, streamed, size] = cost.Turn.of(machine, tilings, depths, local, operations)
-    return found
+            excess[held, streamed, size] = needed - first.most_registers(machine)
+    allowed = max(min(excess.values()), 0)
+    return {tile: turn for tile, turn in found.items() if excess[tile] <= allowed}
 
 
 @functools.lru_cache(maxsize=1024)

@@ -35,7 +35,7 @@ def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool) -> dict[Tile, cost.Tur
     target, found = target_of(spec), dict[Tile, cost.Turn]()
     machine, unit = target.machine, target.matrix_unit(dtype)
     sizes = sorted({min(n, previous_power_of_2(spec.max_group_size)) for n in _GROUP_SIZES})
-    for rows, columns, size in itertools.product(ROWS, COLUMNS, sizes):
+    for rows, columns, size in itertools.product(ROWS, COLUMNS[gathers:], sizes):
         tiling = Tiling((rows, columns), dtype, unit if unit and unit.lanes <= size else None, size)
         tilings, staged = (
             Tilings([tiling], target, is_chained=False),

@@ -36,6 +36,7 @@ _THOROUGH = """
     r(2301, 5).softmax(0), r(2301, 70).std(0), r(3, 2301, 5).min(1), r(5, 30, 7, 9).mean((1, 3))
     r(50, 90).norm(1.5, 1), r(50, 90).norm(dim=0), (r(50, 90) > 2).any(1), r(50, 90).nansum(0)
     (r(2, 9001) / 10).cumsum(1), (r(8200, 3) / 10).logcumsumexp(0), (r(40, 90) / 9 + 1).cumprod(0)
+    r(2, 9001).topk(40)
     r(3, 3001).sort(1), r(401, 5).topk(37, 0), r(5, 301).median(1), r(5, 301).kthvalue(7)
     i(50, 1500).unique(return_inverse=True, return_counts=True), i(9, 1500).bincount()
     torch.searchsorted(r(3, 50).sort()[0], r(3, 500)), torch.isin(i(300, 1100), i(300, 90))

@@ -94,7 +94,7 @@ def padded(
         return max(reading, writing, 2), reading, writing, candidate.size
 
     # Padding keeps vectors aligned.
-    step = VECTOR_BYTES // itemsize if form.pack > 1 else max(read.width, wide * deep)
+    step = max(read.width, wide * deep, min(form.pack, VECTOR_BYTES // itemsize))
     paddings = range(0, banks * 4 // itemsize, step)
     return min(_padded_forms(form, outer.run, depth.run, paddings), key=cost)
 

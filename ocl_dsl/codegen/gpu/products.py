@@ -137,13 +137,14 @@ class Products:
     def pipeline(self, function: Function) -> None:
         """Load the next turn's operands early, as far as there are registers for them."""
 
+        limit = self.most_registers - self._target.machine.reserved_registers // 2
+
         def fits(operand: Value) -> bool:
             needed = self.registers + (1 + 2 * self.is_chained) * cdiv(
                 operand.size * operand.dtype.itemsize, 4 * self.group_size
             )
-            if needed <= self.most_registers:
-                self.registers = needed
-            return needed <= self.most_registers
+            self.registers = needed if needed <= limit else self.registers
+            return needed <= limit
 
         if (self._options.num_stages or self._target.stages) > 1:
             pipelining.fetch_ahead(function, fits)

@@ -88,7 +88,10 @@ class _GpuSchedule(Schedule):
         self._local: list[tuple[Memory, SharedArray]] = []
         self._private_bytes = 0
         self._sub_group_size = sub_group_size_for(self.out.target, products, self.assigned)
-        self._uses_sub_groups = products.sub_group_size > 1
+        # Left to itself, a compiler may take a wider sub-group and spill a product's tiles.
+        fixes_size = products.most_registers and spec.kind == "gpu" and self._sub_group_size > 1
+        self._uses_sub_groups = bool(fixes_size) and self._sub_group_size <= self.group.size
+        self._uses_sub_groups |= products.sub_group_size > 1
 
     def finish(self) -> KernelProgram:
         barriers.insert_barriers(self.out.body)

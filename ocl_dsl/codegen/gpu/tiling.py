@@ -93,7 +93,10 @@ class Tiling:
         if self.unit and self.lanes > 1:
             words = self.unit.depth.count * self.itemsize // 4
             return (self._whole_blocks(across)[0] + 2) * words
-        return round(self.elements_read(across)) * max(self.dtype.itemsize // 4, 1)
+        # An integer product is made apart from its sum.
+        return round(self.elements_read(across)) * (
+            2 if self.dtype.is_int() else max(self.dtype.itemsize // 4, 1)
+        )
 
     def most_registers(self, machine: Machine) -> int:
         most = max(machine.registers if self.lanes > 1 else 0, PLAIN_REGISTERS)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl.codegen.targets.base import MATRIX_TYPES, SHUFFLES
 from ocl_dsl.runtime.driver import queries
@@ -68,6 +69,24 @@ def test_a_tutorial_style_matmul(rng, device, dtype, layout):
     arguments = (a, b, c, 32, 32, 48, *a.strides, *b.strides, *c.strides, 32, 32, 32)
     assert uses_its_unit(matmul[grid](*arguments, group_size=64), device, dtype)
     assert_close(c.numpy(), exact(a) @ exact(b))
+
+
+@ocl_dsl.kernel
+def scaled_rows(a, b, c, K):
+    i = tl.arange(0, 16)
+    scale, total = tl.max(tl.load(a + i[:, None] * K + i), 1), tl.zeros((16, 16), tl.float32)
+    for start in range(0, K, 16):
+        left = tl.load(a + i[:, None] * K + start + i) * scale[:, None]
+        total += tl.dot(left.to(tl.float16), tl.load(b + (start + i[:, None]) * 16 + i))
+    tl.store(c + i[:, None] * 16 + i, total)
+
+
+@pytest.mark.parametrize("profile", ["gfx1103", "h100"])
+def test_a_loaded_operand_that_depends_on_a_reduction(rng, device):
+    a, b = random(rng, device, tl.float32, 16, 32), random(rng, device, tl.float16, 32, 16)
+    scaled_rows[(1,)](a, b, c := Array.from_numpy(poisoned((16, 16)), device), 32)
+    left = (a.numpy() * a.numpy()[:, :16].max(1, keepdims=True)).astype(np.float16)
+    assert_close(c.numpy(), left @ exact(b))
 
 
 @pytest.mark.parametrize("profile", MATRIX_UNITS)
