@@ -49,4 +49,5 @@ def sub_group_size_for(target: Target, products: Products, assigned: Assignment)
     )
     room = PLAIN_REGISTERS * target.machine.wave
     widths = target.shuffle_widths or (1,)
-    return next((n for n in widths if max(held, products.registers) * n <= room), widths[-1])
+    needed = max(held, products.registers + target.machine.reserved_registers)
+    return next((n for n in widths if needed * n <= room), widths[-1])
