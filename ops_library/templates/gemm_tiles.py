@@ -17,7 +17,7 @@ _SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 _LEAST_SPLIT_DEPTH = 128
 _FETCHED_BYTES = 64
 """What a work-item loads in a turn: enough to hide latency, and few enough registers."""
-_GATHER_REGISTERS = 12
+_GATHER_REGISTERS, _MASK_REGISTERS = 12, 8
 _STAGING_OPERATIONS = {False: 1.5, True: 6}
 """For each element of an operand, by whether it is gathered."""
 
@@ -30,8 +30,11 @@ class Tile(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool) -> dict[Tile, cost.Turn]:
-    """Those that fit a work-item's registers, each with its best depth."""
+def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool, is_ragged: bool) -> dict[Tile, cost.Turn]:
+    """Those that fit a work-item's registers, each with its best depth.
+
+    In a ragged problem, a vector may cross an edge, so its lanes have masks of their own.
+    """
     target, found = target_of(spec), dict[Tile, cost.Turn]()
     machine, unit = target.machine, target.matrix_unit(dtype)
     sizes = sorted({min(n, previous_power_of_2(spec.max_group_size)) for n in _GROUP_SIZES})
@@ -45,7 +48,8 @@ def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool) -> dict[Tile, cost.Tur
         depth = min(max(previous_power_of_2(max(room, 1)), 16, 2 * tiling.step), DEPTHS[-1])
         fetched = cdiv((rows + columns) * depth * dtype.itemsize, 4 * size)
         gathering = _GATHER_REGISTERS * (1 + dtype.is_half()) + 2 * (rows + columns) * depth // size
-        registers = tilings.registers + (fetched + gathering if gathers else fetched // 2)
+        staging = fetched + gathering if gathers else fetched // 2 + _MASK_REGISTERS * is_ragged
+        registers = tilings.registers + staging
         fits = registers <= tiling.most_registers(machine) and depth * staged < local_budget(target)
         if (fits and 2 <= rows * columns // size <= cdiv(machine.registers, 2)) or not found:
             operations = rows * _STAGING_OPERATIONS[False] + columns * _STAGING_OPERATIONS[gathers]
@@ -58,22 +62,24 @@ def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool) -> dict[Tile, cost.Tur
 
 @functools.lru_cache(maxsize=1024)
 def _best(
-    spec: DeviceSpec, dtype: DType, gathers: bool, batch: int, m: int, n: int, k: int
+    spec: DeviceSpec, dtype: DType, gathers: bool, is_ragged: bool, sizes: tuple[int, ...]
 ) -> tuple[cost.Estimate, Tile]:
+    (batch, m, n, k), tiles = sizes, _tiles(spec, dtype, gathers, is_ragged)
     machine, nbytes = target_of(spec).machine, batch * (k * (m + n) + m * n) * dtype.itemsize
 
     def estimate(tile: Tile, turn: cost.Turn) -> cost.Estimate:
         groups = batch * cdiv(m, tile.rows) * cdiv(n, tile.columns)
         return turn.launched(machine, groups, cdiv(k, tile.depth), nbytes)
 
-    found, tile = min((estimate(*x), x[0]) for x in _tiles(spec, dtype, gathers).items())
+    found, tile = min((estimate(*x), x[0]) for x in tiles.items())
     return found, tile._replace(depth=min(tile.depth, max(next_power_of_2(k), 16)))
 
 
 def best_tile(
     spec: DeviceSpec, dtype: DType, gathers: bool, batch: int, sizes: tuple[int, int, int]
 ) -> Tile:
-    return _best(spec, dtype, gathers, *map(cost.coarse, (batch, *sizes)))[1]
+    is_ragged = any(n % 4 for n in sizes[1:])
+    return _best(spec, dtype, gathers, is_ragged, tuple(map(cost.coarse, (batch, *sizes))))[1]
 
 
 def best_split(
@@ -84,7 +90,7 @@ def best_split(
 
     def estimate(parts: int) -> cost.Estimate:
         each = cost.coarse(batch * parts), m, n, cost.coarse(cdiv(k, parts))
-        is_idle, clocks = _best(spec, dtype, gathers, *each)[0]
+        is_idle, clocks = _best(spec, dtype, gathers, False, each)[0]
         summing = 2 * parts * batch * m * n * 4 / (machine.cores * machine.bandwidth)
         return cost.Estimate(
             is_idle, clocks + (parts > 1) * (summing + cost.launch_clocks(machine))
