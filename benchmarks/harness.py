@@ -15,7 +15,7 @@ _ROUND_SECONDS = 0.25
 _BATCH_SECONDS = 0.01
 _PAUSE_SECONDS = 0.3
 """Libraries' threads spin for a while after a call, and would slow the next contender."""
-_TOLERANCE = 2e-4
+TOLERANCE = 2e-4
 Results = Numbers | list[Numbers]
 
 
@@ -27,13 +27,16 @@ class Contender:
 
 
 def race(
-    contenders: Mapping[str, Contender], expected: Results, rounds: int = ROUNDS
+    contenders: Mapping[str, Contender],
+    expected: Results,
+    rounds: int = ROUNDS,
+    tolerance: float = TOLERANCE,
 ) -> dict[str, float]:
     """Each contender's best time for one call, in seconds."""
     batches = {}
     for name, contender in contenders.items():
         _time(contender, 1)
-        if not (error := _error(contender.result(), expected)) <= _TOLERANCE:
+        if not (error := _error(contender.result(), expected)) <= tolerance:
             raise SystemExit(f"{name} is wrong: its relative error is {error:.1e}")
         batches[name] = math.ceil(_BATCH_SECONDS / _time(contender, 1))
     best = dict.fromkeys(contenders, math.inf)

@@ -1,4 +1,4 @@
-"""The float32 ops that are timed: everyday models' shapes, and odd sizes near them."""
+"""The ops that are timed: everyday models' shapes, and odd sizes near them."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.harness import Contender
+from benchmarks.harness import TOLERANCE, Contender
 from ocl_dsl.ir.types import Shape
 
 Step = Callable[[], Tensor | Sequence[Tensor]]
@@ -23,6 +23,7 @@ class Row(NamedTuple):
     in_tinygrad: Callable[..., Any] | None = None
     layout: str = ""
     """A product's: whether A and B are stored as they are (N) or transposed (T)."""
+    tolerance: float = TOLERANCE
 
 
 def data(
@@ -36,7 +37,7 @@ def contender(step: Step, wait: Callable[[], Any]) -> Contender:
     """Its result is that of the first step, since a training step changes the next."""
     first = step()
     parts = [first] if isinstance(first, Tensor) else first
-    result = [x.detach().cpu().numpy().copy() for x in parts]
+    result = [x.detach().cpu().float().numpy().copy() for x in parts]
     return Contender(step, wait, lambda: result)
 
 
@@ -128,6 +129,45 @@ def _attention(shape: Shape, causal: bool) -> list[Row]:
     ]
 
 
+def _few_rows(rows: int, dtype: torch.dtype) -> Row:
+    def prepare(device: torch.device) -> Step:
+        return functools.partial(F.linear, *(x.to(dtype) for x in data(shapes, device)))
+
+    shapes, name = [(rows, 4096), (4096, 4096)], str(dtype).removeprefix("torch.")
+    title, tolerance = f"{rows}x4096x4096 NT {name}", max(TOLERANCE, 2 * torch.finfo(dtype).eps)
+    return Row("decoding", title, prepare, tolerance=tolerance)
+
+
+def _decoding() -> Iterator[Row]:
+    for rows, dtype in (
+        (1, torch.half),
+        (1, torch.bfloat16),
+        (4, torch.bfloat16),
+        (4, torch.float),
+    ):
+        yield _few_rows(rows, dtype)
+    attend = functools.partial(F.scaled_dot_product_attention, enable_gqa=True)
+    for heads, cache in ((32, (1, 8, 2048, 128)), (12, (1, 12, 1001, 64))):
+        name, query = f"attention, {heads} heads by {_text(cache)}", (1, heads, 1, cache[-1])
+        yield _forward("decoding", name, attend, [query, cache, cache])
+    yield _forward("decoding", "top 50 of 150000", lambda x: x.topk(50), [(1, 150_000)])
+    yield _forward("decoding", "sort 1000000", lambda x: x.sort()[0], [(1_000_000,)])
+    joins: list[tuple[int, list[Shape]]] = [
+        (2, [(1, 8, 2047, 128), (1, 8, 1, 128)]),
+        (1, [(8, 64, 56, 56), (8, 32, 56, 56)]),
+        (-1, [(8, 512, 12, 32)] * 2),
+    ]
+    for axis, shapes in joins:
+        name = f"cat {' and '.join(map(_text, shapes))}"
+        yield _forward("decoding", name, lambda *x, axis=axis: torch.cat(x, axis), shapes)
+
+
+def _convolution_1d(signal: Shape, filters: int, size: int, stride: int) -> Row:
+    name = f"{_text(signal)}, {filters} of {size}" + f", stride {stride}" * (stride > 1)
+    ours = functools.partial(F.conv1d, stride=stride, padding=size // 2)
+    return _forward("convolution", name, ours, [signal, (filters, signal[1], size)])
+
+
 OPS = [
     *(_product(1024, 1024, 1024, layout) for layout in ("NN", "TN", "TT")),
     _product(1024, 3072, 768, "NT"),
@@ -143,7 +183,12 @@ OPS = [
     *_convolution((8, 3, 224, 224), 64, 7, 2),
     *_convolution((8, 256, 14, 14), 1024, 1, 1),
     *_convolution((8, 144, 56, 56), 144, 3, 1, 144),
+    *_convolution((8, 96, 56, 56), 96, 3, 2, 96),
+    *_convolution((8, 384, 14, 14), 384, 7, 1, 384),
+    _convolution_1d((1, 384, 3000), 384, 3, 2),
+    _convolution_1d((8, 128, 1000), 128, 5, 1),
     *_memory_bound(),
     *_attention((8, 12, 128, 64), False),
     *_attention((1, 12, 1001, 64), True),
+    *_decoding(),
 ]

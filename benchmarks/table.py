@@ -46,7 +46,7 @@ def main(device: int | None, only: str, peers: bool, rounds: int, save: Path | N
             "ours": contender(row.prepare(torch.device(f"ocl:{chosen.index}")), chosen.synchronize),
             **{name: peer for name, make in others.items() if (peer := make(row, chosen))},
         }
-        seconds = harness.race(contenders, contenders["torch"].result(), rounds)
+        seconds = harness.race(contenders, contenders["torch"].result(), rounds, row.tolerance)
         found[row.group, row.name] = seconds
         ratios = (
             f"{seconds[x] / seconds['ours']:9.2f}" if x in seconds else " " * 9

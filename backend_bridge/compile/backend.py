@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.fx import Graph, GraphModule, Node
 
-from backend_bridge.compile import internals
+from backend_bridge.compile import internals, mutations, rewrites
 from backend_bridge.compile.grouping import grouped
 from backend_bridge.compile.kernels import in_place, op
 from backend_bridge.compile.launching import Fused
 from backend_bridge.compile.terms import VIEWS, axis_order, is_tensor, is_view, shape_of, traced
 from backend_bridge.core import tensors
-from backend_bridge.core.cached_ops import cached
+from backend_bridge.core.cached_ops import cached, registered
 from backend_bridge.core.internals import leaves
 from ocl_dsl.errors import ArgumentError
 
@@ -40,16 +40,26 @@ def compile_graph(
 
 def _compile(prints: bool, module: GraphModule) -> Callable[..., Any]:
     in_place.drop_copies(module.graph)
+    rewrites.share_repeats(module.graph)
     exposed = _exposed(module.graph)
     _free_from_strides(module.graph)
+    rewrites.share_key_heads(module.graph)
     internals.keep_random_states(module.graph)
     _save_products_reshaped(module.graph)
     graph, copies, printed = Graph(), dict[Node, Node](), set()
     steps = list(grouped(module.graph))
     turns = {x: i for i, y in enumerate(steps) for x in ([y] if isinstance(y, Node) else y.nodes)}
+    updates = mutations.in_place(module.graph, turns)
+    updates = {x: y for x, y in updates.items() if x in steps and x not in exposed}
+    idle = {copy for _, copy in updates.values()}
     for step in steps:
+        if isinstance(step, Node) and step in idle:
+            copies[step] = copies[step.all_input_nodes[0]]
+            continue
         if isinstance(step, Node):
             copies[step] = graph.node_copy(step, copies.__getitem__)
+            if step in updates:
+                copies[step].target = updates[step][0]
             if step.target is op.LAUNCH:
                 copies[step].target = op.run
                 copies[step].update_kwarg("spare", in_place.spare_bases(step, turns))
@@ -116,5 +126,6 @@ def _in_order(x: Tensor, order: list[int]) -> Tensor:
 def _only_asks_the_device(node: Node) -> bool:
     """A whole graph of such nodes can be one command list."""
     is_known = internals.is_aten(node.target) or internals.is_plain_python(node)
+    is_known |= internals.op_name(node.target) in registered
     results = [x for x in leaves(traced(node)) if isinstance(x, Tensor)]
     return (is_known or node.op == "output") and all(map(tensors.is_ocl, results))

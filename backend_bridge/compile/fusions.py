@@ -11,6 +11,7 @@ from backend_bridge.aten.arrays import working
 from backend_bridge.compile.terms import (
     Lifted,
     PerChannel,
+    Piece,
     Sizes,
     Term,
     is_tensor,
@@ -79,7 +80,8 @@ def plan(ops: Sequence[Lifted]) -> Fusion | None:
     shape = next((x.shape for x in ops if all(_spans(x.shape, op.shape) for op in ops)), None)
     if shape is None or len(ops) > _MOST_OPS or len(products) + bool(reductions) > 1:
         return None
-    if any(op.shape != shape for op in products + reductions):
+    pieces = sum(op.pieces for op in ops)
+    if any(op.shape != shape or pieces for op in products + reductions):
         return None
     if len({(op.axes, _summed_type(op)) for op in reductions}) > 1:
         return None
@@ -92,7 +94,7 @@ def plan(ops: Sequence[Lifted]) -> Fusion | None:
     axes, product = next((op.axes for op in reductions), None), next(iter(products), None)
     fusion = Fusion(ops, terms, inputs, shape, axes, product, totals, elements)
     tensors = [x for x in (*inputs, *outputs) if is_tensor(x)]
-    fits = len(tensors) <= _MOST_TENSORS and len({traced(x).device for x in tensors}) == 1
+    fits = len(tensors) + pieces <= _MOST_TENSORS and len({traced(x).device for x in tensors}) == 1
     return fusion if outputs and fits and _flows(fusion) else None
 
 
@@ -102,6 +104,7 @@ def _flows(fusion: Fusion) -> bool:
     for op in fusion.ops:
         leaves: list[Any] = [leaf for term in op.terms.values() for leaf in term.leaves()]
         from_memory = [x.node for x in leaves if isinstance(x, PerChannel)]
+        from_memory += (x.sources[x.index] for x in leaves if isinstance(x, Piece))
         from_memory += op.nodes[0].all_input_nodes if op.is_product else ()
         totals = [x for x in leaves if isinstance(x, Node) and x in reduced]
         if any(x in fusion.terms for x in from_memory) or not all(map(fusion.keeps_axes, totals)):

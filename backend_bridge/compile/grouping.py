@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import torch
 from torch.fx import Graph, Node
 
 from backend_bridge.compile import fusions, internals
@@ -28,7 +27,7 @@ class _Group:
 def _keeps_its_turn(node: Node) -> bool:
     """Random ops then draw the numbers that they would in eager mode."""
     if internals.is_aten(node.target):
-        return torch.Tag.nondeterministic_seeded in node.target.tags or node.is_impure()  # type: ignore[union-attr]
+        return internals.has_effect(node)
     return node.op == "placeholder" or not internals.is_plain_python(node)
 
 

@@ -13,6 +13,7 @@ from backend_bridge.core.internals import leaves
 _ON_SIZES = (torch.sym_float, torch.sym_int, torch.sym_max, torch.sym_min, torch.sym_sum)
 
 UNSAFE_VIEW = torch.ops.aten._unsafe_view.default
+ATTENTION = torch.ops.aten._scaled_dot_product_fused_attention_overrideable.default
 break_graph = torch._dynamo.graph_break
 while_tracing = comptime
 
@@ -41,7 +42,10 @@ def _run_with_state(place: Any, state: Any, op: Any, /, *args: Any, **kwargs: An
 
 
 def through_autograd(compiler: Callable[..., Any], graph: Any, inputs: Any) -> Any:
-    """Give `compiler` functional graphs of aten ops, for the forward and the backward pass."""
+    """Give `compiler` functional graphs of aten ops, for the forward and the backward pass.
+
+    An input that is changed gets its new value by a `copy_` at the end.
+    """
     from torch._dynamo.backends.common import aot_autograd
     from torch._functorch._aot_autograd.utils import make_boxed_func
     from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -49,8 +53,9 @@ def through_autograd(compiler: Callable[..., Any], graph: Any, inputs: Any) -> A
     def boxed(module: Any, _: Any) -> Any:
         return make_boxed_func(compiler(module))
 
-    partition = min_cut_rematerialization_partition
-    return aot_autograd(fw_compiler=boxed, partition_fn=partition)(graph, inputs)
+    options = {"partition_fn": min_cut_rematerialization_partition}
+    backend = aot_autograd(fw_compiler=boxed, keep_inference_input_mutations=True, **options)
+    return backend(graph, inputs)
 
 
 def local_object(frame: Any, name: str) -> Any:
@@ -96,6 +101,19 @@ def example(size: Any) -> int | None:
 
 def is_aten(target: Any) -> bool:
     return isinstance(target, torch._ops.OpOverload) and target.namespace == "aten"
+
+
+def op_name(target: Any) -> str | None:
+    return str(target.name()) if isinstance(target, torch._ops.OpOverload) else None
+
+
+def has_effect(node: Any) -> bool:
+    """Whether an aten op draws random numbers or writes to an argument."""
+    return torch.Tag.nondeterministic_seeded in node.target.tags or bool(node.is_impure())
+
+
+def same_arguments(*ops: Any) -> bool:
+    return len({tuple((x.name, str(x.type)) for x in op._schema.arguments) for op in ops}) == 1
 
 
 def is_plain_python(node: Any) -> bool:

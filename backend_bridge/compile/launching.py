@@ -13,14 +13,14 @@ from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import Declined, require
 from backend_bridge.compile.fusions import Fusion
 from backend_bridge.compile.source import Parameter, Source
-from backend_bridge.compile.terms import PRODUCT, Freedom, PerChannel, axis_order, traced
+from backend_bridge.compile.terms import PRODUCT, Freedom, PerChannel, Piece, axis_order, traced
 from backend_bridge.core import tensors
 from ocl_dsl.integers import row_major_strides
 from ocl_dsl.ir.types import Shape
 from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.jit.binding import Scalar
 from ops_library.core import views
-from ops_library.core.iterator import Exact
+from ops_library.core.iterator import Exact, Memory, Positions, coordinate, integer
 from ops_library.core.operands import broadcast_shapes
 from ops_library.dispatch import generated
 from ops_library.ops.convolution import convolve, convolved_shape
@@ -55,6 +55,27 @@ def _exact(operands: Sequence[Any]) -> list[Any]:
     return [Exact(x) if isinstance(x, Array) else x for x in operands]
 
 
+def _joined_shape(piece: Piece, values: Values) -> Shape:
+    shapes = [tuple(values[x].shape) for x in piece.sources]
+    return views.replaced(
+        shapes[0], len(shapes[0]) + piece.axis, sum(x[piece.axis] for x in shapes)
+    )
+
+
+def _part_of(piece: Piece, values: Values) -> Any:
+    source = array(values[piece.sources[piece.index]])
+    start = sum(values[x].shape[piece.axis] for x in piece.sources[: piece.index])
+    steps = [x if n != 1 else 0 for n, x in zip(source.shape, source.strides, strict=True)]
+    return {
+        "memory": Memory(source),
+        "position": Positions(steps),
+        "shift": integer(start * steps[piece.axis]),
+        "along": coordinate(piece.axis, len(steps)),
+        "start": integer(start),
+        "end": integer(start + source.shape[piece.axis]),
+    }[piece.part]
+
+
 class Fused:
     """Call it with the fusion's inputs, to get its outputs."""
 
@@ -77,16 +98,22 @@ class Fused:
         _, operand, dtype = parameter
         if isinstance(operand, PerChannel):
             return views.along(array(values[operand.node]), 1, len(self._fusion.shape))
+        if isinstance(operand, Piece):
+            return _part_of(operand, values)
         if isinstance(operand, Freedom):
             require(length > operand.correction)
             operand = length - operand.correction
         value = values[operand] if isinstance(operand, Node) else operand
         return Scalar.of(value, tensors.ELEMENT_TYPES[dtype]) if dtype else array(value)
 
+    def _shape(self, parameter: Parameter, values: Values) -> Shape:
+        if isinstance(parameter.operand, Piece):
+            return _joined_shape(parameter.operand, values)
+        return tuple(self._operand(parameter, values).shape)
+
     def _on_inputs(self, values: Values) -> list[Tensor]:
         fusion, source, axes = self._fusion, self.source, self._fusion.axes
-        shapes = [self._operand(x, values).shape for x in source.parameters if x.dtype is None]
-        shape = broadcast_shapes(shapes)
+        shape = broadcast_shapes([self._shape(x, values) for x in source.parameters if not x.dtype])
         length = math.prod(shape[axis] for axis in axes or ())
         operands = [self._operand(x, values, length) for x in source.parameters]
         outs = [_new(node, shape) for node in fusion.elements]

@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -20,20 +21,23 @@ from backend_bridge.compile.terms import (
     Freedom,
     Lifted,
     PerChannel,
+    Piece,
     Term,
     is_tensor,
+    is_view,
     shape_of,
     traced,
 )
 from backend_bridge.core import tensors
 from ops_library.core.device_errors import Fault
 from ops_library.core.iterator import Constant
-from ops_library.scalar import basic, norms, statistics
+from ops_library.scalar import basic, joining, norms, statistics
 
 Lifter = Callable[..., Lifted]
 """It gets the node, and the op's arguments by position."""
 
 _LIFTERS: dict[str, Lifter] = {}
+_MOST_PIECES = 3
 _TAKE_SIZES = {f"{name}.Tensor" for name in ("add", "sub", "rsub", "mul", "div")}
 """These decide nothing by the value of a number, so it may be a size that changes."""
 
@@ -105,6 +109,38 @@ for _name in _TAKE_SIZES:
 def _copy(node: Node, x: Node, *_: Any) -> Lifted:
     require(traced(node).device == traced(x).device and traced(node).dtype != torch.uint8)
     return _elementwise(node, basic.identity, [x], traced(x).dtype)
+
+
+@_lifts("cat")
+def _cat(node: Node, given: Sequence[Node], dim: int) -> Lifted:
+    """An elementwise op on a view, such as a rotary embedding's `neg`, comes along."""
+    dtype, rank = traced(node).dtype, traced(node).dim()
+    require(dtype.is_floating_point and 1 < len(given) <= _MOST_PIECES)
+    require(all((traced(x).dtype, traced(x).dim()) == (dtype, rank) for x in given))
+    maps = {x: term for x in given if (term := _map_of_a_view(x))}
+    sources = tuple(x.all_input_nodes[0] if x in maps else x for x in given)
+    joined = None
+    for i, x in reversed(list(enumerate(given))):
+        parts = functools.partial(Piece, sources, dim % rank - rank, i)
+        along, start, end = parts("along"), parts("start"), parts("end")
+        operands = parts("memory"), parts("position"), parts("shift"), along, start, end
+        term = Term(joining.piece, operands, *[traced(sources[i]).dtype] * 2)
+        if x in maps:
+            term = replace(
+                maps[x], operands=[term if y is sources[i] else y for y in maps[x].operands]
+            )
+        joined = Term(joining.either, (along, end, term, joined), dtype, dtype) if joined else term
+    assert joined
+    return Lifted([*maps, node], {node: joined}, shape_of(node), pieces=len(given))
+
+
+def _map_of_a_view(node: Node) -> Term | None:
+    inputs = node.all_input_nodes
+    is_plain = internals.is_aten(node.target) and torch.Tag.pointwise in node.target.tags  # type: ignore[union-attr]
+    if not (is_plain and len(node.users) == len(inputs) == 1 and is_view(inputs[0])):
+        return None
+    lifted = lift(node)
+    return lifted.terms[node] if lifted and shape_of(inputs[0]) == shape_of(node) else None
 
 
 @_lifts("native_dropout_backward")

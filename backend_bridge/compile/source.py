@@ -10,7 +10,15 @@ from torch.fx import Node
 
 from backend_bridge.aten.arrays import working
 from backend_bridge.compile.fusions import Fusion
-from backend_bridge.compile.terms import PRODUCT, PerChannel, Term, is_tensor, shape_of, traced
+from backend_bridge.compile.terms import (
+    PRODUCT,
+    PerChannel,
+    Piece,
+    Term,
+    is_tensor,
+    shape_of,
+    traced,
+)
 from backend_bridge.core.tensors import ELEMENT_TYPES
 from ops_library.core.iterator import Constant
 from ops_library.dispatch import stored_names
@@ -78,7 +86,11 @@ class Source:
             for place, operand in enumerate(self._operands(term)):
                 if isinstance(operand, Term):
                     depth = max(depth, self._visit(operand))
-                elif operand is PRODUCT or isinstance(operand, PerChannel) or is_tensor(operand):
+                elif (
+                    operand is PRODUCT
+                    or isinstance(operand, PerChannel | Piece)
+                    or is_tensor(operand)
+                ):
                     name = "product" if operand is PRODUCT else f"x{len(self._parameters)}"
                     self._parameters.setdefault(operand, Parameter(name, operand, None))
                 elif not isinstance(operand, Constant | None):
@@ -94,6 +106,8 @@ class Source:
         def operand_text(term: Term, place: int, operand: Any) -> str:
             if isinstance(operand, Constant | None):
                 return repr(operand and operand.value)
+            if isinstance(operand, Piece):
+                return self._parameters[operand].name
             if (term, place) in self._parameters:
                 return self._parameters[term, place].name
             dtype: torch.dtype | None

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,6 +26,17 @@ class PerChannel:
     """As an operand: a vector that runs along axis 1."""
 
     node: Node
+
+
+@dataclass(frozen=True)
+class Piece:
+    """As an operand: one thing that it takes to read a piece of a concatenation."""
+
+    sources: tuple[Node, ...]
+    axis: int
+    """From the end."""
+    index: int
+    part: Literal["memory", "position", "shift", "along", "start", "end"]
 
 
 @dataclass(frozen=True)
@@ -63,6 +74,8 @@ class Lifted(NamedTuple):
     """Of the elements that it goes over."""
     axes: tuple[int, ...] | None = None
     is_product: bool = False
+    pieces: int = 0
+    """How many tensors it concatenates."""
 
 
 def traced(node: Node) -> Any:
@@ -82,6 +95,11 @@ def is_view(node: Node) -> bool:
     if node.target is operator.getitem:
         return is_view(node.all_input_nodes[0])
     return node.target in VIEWS or (internals.is_aten(node.target) and node.target.is_view)  # type: ignore[union-attr]
+
+
+def with_views(node: Node) -> list[Node]:
+    views = (x for x in node.users if is_view(x) and x.all_input_nodes[0] is node)
+    return [node, *(x for view in views for x in with_views(view))]
 
 
 def axis_order(node: Node) -> list[int]:

@@ -21,6 +21,8 @@ Kernel = Callable[..., Any]
 _ours = torch.library.Library(current.DEVICE_TYPE, "FRAGMENT")
 _functions: weakref.WeakValueDictionary[str, Kernel] = weakref.WeakValueDictionary()
 _PASSABLE = {Tensor, torch.nn.Parameter, int, float}
+registered: set[str] = set()
+"""The names of the ops that have a kernel of ours."""
 _names = map(str, itertools.count())
 
 
@@ -53,6 +55,7 @@ class Cached:
 def register(library: Any, kernels: Mapping[str, Kernel]) -> None:
     """As the device's kernels of a library's ops."""
     taken = internals.ops_with_kernels("PrivateUse1") if library.ns == "aten" else ()
+    registered.update(f"{library.ns}::{name}" for name in kernels)
     for name, kernel in kernels.items():
         if native and isinstance(kernel, Cached):
             kernel.schema = internals.schema(internals.aten_op(f"{library.ns}::{name}"))

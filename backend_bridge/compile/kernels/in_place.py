@@ -9,7 +9,7 @@ from torch.fx import Graph, Node
 
 from backend_bridge.compile import internals
 from backend_bridge.compile.kernels.op import LAUNCH
-from backend_bridge.compile.terms import is_view
+from backend_bridge.compile.terms import is_view, with_views
 
 _COPY = torch.ops.aten.copy.default
 
@@ -29,18 +29,13 @@ def drop_copies(graph: Graph) -> None:
                 graph.erase_node(copy)
 
 
-def _with_views(node: Node) -> list[Node]:
-    views = (x for x in node.users if is_view(x) and x.all_input_nodes[0] is node)
-    return [node, *(x for view in views for x in _with_views(view))]
-
-
 def spare_bases(launch: Node, turns: Mapping[Node, int]) -> list[int]:
     """`turns` says when each node runs."""
 
     def is_spare(node: Node) -> bool:
         while is_view(node):
             node = node.all_input_nodes[0]
-        aliases, target = _with_views(node), _maker(node).target
+        aliases, target = with_views(node), _maker(node).target
         return (
             (internals.is_aten(target) or target is LAUNCH)
             and sum(map(bases.count, aliases)) == 1
