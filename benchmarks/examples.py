@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import bitsandbytes as bnb
 import click
 import torch
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ import backend_bridge  # noqa: F401
 import ocl_dsl
 from benchmarks.harness import race
 from benchmarks.rows import contender, data
-from examples import flash_attention, matmul, softmax
+from examples import dequantising, flash_attention, matmul, softmax
 
 _Pair = tuple[Callable[[], Tensor], Callable[[], Tensor]]
 
@@ -56,12 +57,26 @@ def _attention(length: int, features: int) -> _Pair:
     return by_a_user, functools.partial(F.scaled_dot_product_attention, q, k, v, scale=1)
 
 
+def _dequantising(n: int, k: int) -> _Pair:
+    x, weight = data([(1, k), (n, k)], "ocl")
+    packed, state = bnb.functional.quantize_4bit(weight, quant_type="nf4")
+    tuned = ocl_dsl.autotune(space=dequantising.SPACE, key=["N", "K"])(dequantising.matvec)
+    launch, table = tuned[dequantising.grid], state.code.to("ocl")
+
+    def by_a_user() -> Tensor:
+        launch(x, packed, state.absmax, table, out := x.new_empty(1, n), n, k)
+        return out
+
+    return by_a_user, functools.partial(bnb.matmul_4bit, x, packed, state)
+
+
 _CASES: list[tuple[Callable[..., _Pair], tuple[int, ...]]] = [
     (_matmul, (1024, 1024, 1024)),
     (_matmul, (1000, 1100, 900)),
     (_softmax, (4096, 1024)),
     (_softmax, (4001, 765)),
     (_attention, (2001, 64)),
+    (_dequantising, (4096, 4096)),
 ]
 
 

@@ -17,7 +17,7 @@ def programs(page):
     return ["\n".join(snippets)] if page.stem == "tutorial" else snippets
 
 
-# Those that load a model have tests of their own.
+# Those that load a model are in tests/backend_bridge/libraries/test_examples.py.
 EXAMPLES = sorted(x for x in ROOT.glob("examples/*.py") if x.stem not in ("chat", "finetune"))
 PROGRAMS = {
     **{file.name: file.read_text(encoding="utf-8") for file in EXAMPLES},

@@ -14,6 +14,10 @@ from ocl_dsl.codegen.syntax.statements import If
 from ocl_dsl.ir.types import int1, uint16, uint32
 
 
+def _is_zero(term: Term) -> bool:
+    return repr(term.constant) in ("0", "0.0")
+
+
 @dataclass
 class PointerArgument:
     memory: Memory
@@ -40,16 +44,24 @@ class PointerArgument:
         with out.hoisted([index, mask, fallback]):
             if contiguous is None:
                 return out.snapshot(memory.dtype, width, self._by_lane(index, mask, fallback), hint)
-            overreads = self.read_only and self.tests_vectors and mask.width > 1
-            allowed = self._inside(run) if overreads else arithmetic.fold_lanes(out, mask)
-            whole = arithmetic.both(out, contiguous, allowed)
+            if self._masks_lanes(run, mask):
+                found = memory.reading_masked(run, mask)
+                if not _is_zero(fallback):
+                    test = mask_for(mask, memory.dtype, width)
+                    found = e.select(test, found, fallback.widened(width))
+                if contiguous.constant:
+                    return out.snapshot(memory.dtype, width, found, hint)
+                whole = contiguous
+            elif self.read_only and self.tests_vectors and mask.width > 1:
+                test = mask_for(mask, memory.dtype, width)
+                found = e.select(test, memory.reading(run), fallback.widened(width))
+                whole = arithmetic.both(out, contiguous, self._inside(run))
+            else:
+                found = memory.reading(run)
+                whole = arithmetic.both(out, contiguous, arithmetic.fold_lanes(out, mask))
             alternate = self._alternates(index, run) if self.read_only else None
             result = out.variable(memory.dtype, width, None, hint)
             with out.block(If(whole)):
-                found = memory.reading(run)
-                if overreads:
-                    test = mask_for(mask, memory.dtype, width)
-                    found = e.select(test, found, fallback.widened(width))
                 out.assign(result, found)
             with out.otherwise(), ExitStack() as rest:
                 if alternate:
@@ -69,7 +81,7 @@ class PointerArgument:
     def load_packed(self, index: Sum, mask: Atom, other: Term, width: int, hint: str) -> Atom:
         """The elements' bits, as `conversions.packed` gives them."""
         out, dtype = self.memory.out, self.memory.dtype
-        is_zero = repr(other.constant) in ("0", "0.0")
+        is_zero = _is_zero(other)
         parts = (
             self.memory.words(index) if is_zero and mask.width == 1 and dtype.itemsize < 4 else []
         )
@@ -85,6 +97,9 @@ class PointerArgument:
             pointer = replace(self, memory=self.memory.as_bits())
             other = constant(0, uint16) if is_zero else bitcast(out, other, uint16)
         return packed(out, out.atom(pointer.load(index, mask, other, hint)), width)
+
+    def _masks_lanes(self, run: Sum, mask: Atom) -> bool:
+        return self.tests_vectors and mask.width > 1 and self.memory.masks_lanes(run.width)
 
     def _covers_lanes(self, index: Sum, mask: Atom) -> bool:
         """Whether to read a whole run on a GPU, where a branch for each lane would diverge."""
@@ -163,7 +178,9 @@ class PointerArgument:
             memory.write(run, value)
         if not whole.constant and not (contiguous.constant and mask.width == 1):
             with out.otherwise():
-                if contiguous.constant and self._loops_over_lanes:
+                if contiguous.constant and self._masks_lanes(run, mask):
+                    memory.write_masked(run, mask, value)
+                elif contiguous.constant and self._loops_over_lanes:
                     values = out.variable(memory.dtype, width, value.widened(width))
                     with self._each_lane(run, mask, values) as (element, lane):
                         out.assign(element, lane)

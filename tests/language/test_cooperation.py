@@ -1,5 +1,7 @@
 """Programs that pass data to each other through atomics, or wait for each other."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -142,13 +144,13 @@ def test_only_programs_that_depend_on_each_other_are_kept_apart(body, alone_on_m
 @pytest.mark.parametrize("kernel", [*PASSING_DATA, meet])
 def test_the_vendors_compilers_make_fences_for_the_whole_device(kernel):
     fences = {
-        "arc-a770": "ugm.invalidate",
+        "arc-a770": r"fence.ugm.(invalidate|evict).(tile|gpu)",
         "iris-xe": "flushing L1",
         "gfx90c": "buffer_wbinvl1_vol",
     }
     for target, fence in fences.items():
         program = kernel.compile(*arguments(), target=target).program
         assert "memory_order_acq_rel, memory_scope_device" in program.source
-        assert fence in assemble(program, target).text
+        assert re.search(fence, assemble(program, target).text)
     assert "membar.gl" in assemble(kernel.compile(*arguments(), target="h100").program, "h100").text
     check_strict_opencl_1_2(kernel.compile(*arguments(), target="m1").source)

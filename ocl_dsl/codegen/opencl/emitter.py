@@ -33,7 +33,7 @@ from ocl_dsl.ir.types import DType, int32, integer_type
 FITTING = -1
 """Unroll a loop if it is a few plain statements. Some drivers unroll none themselves."""
 _UNROLLED_STATEMENTS, _MOST_UNROLLED = 64, 8
-_SHORT_CALLS = ("as_", "convert_", "__builtin_", "fabs", "sqrt", "vload", "vstore")
+_SHORT_CALLS = ("as_", "convert_", "__builtin_", "fabs", "sqrt", "vload", "vstore", "masked_")
 
 
 @dataclass

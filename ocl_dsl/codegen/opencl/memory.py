@@ -18,6 +18,7 @@ from ocl_dsl.codegen.syntax.expressions import (
     binary,
     call,
     pointee,
+    reinterpreted,
     vector,
 )
 from ocl_dsl.ir import types
@@ -98,6 +99,30 @@ class Memory:
             table = self.reading(lanes(_TABLE))
             return self.out.call(self.out.target.lookup(index.width), table, self.out.atom(index))
         return None
+
+    def masks_lanes(self, width: int) -> bool:
+        """Whether the processor can leave out some lanes of a run."""
+        return self.dtype is not int1 and bool(self.out.target.masked_moves(self.itemsize, width))
+
+    def _masked_move(self, run: Sum, mask: Atom, *bits: Expression) -> Expression:
+        moves, place = (
+            self.out.target.masked_moves(self.itemsize, run.width),
+            self.place(run.uniform),
+        )
+        assert moves
+        self.touch(writes=bool(bits))
+        return self.out.call(moves[len(bits)], self.address(place), mask, *bits)
+
+    def reading_masked(self, run: Sum, mask: Atom) -> Expression:
+        """The lanes that are off give zero."""
+        element = "ushort" if self.element == "half" else self.element
+        raw = reinterpreted(f"{element}{run.width}", self._masked_move(run, mask))
+        return self._decoded(raw, run.width)
+
+    def write_masked(self, run: Sum, mask: Atom, value: Atom) -> None:
+        kind = c_type(types.integer_type(8 * self.itemsize, False), run.width)
+        bits = reinterpreted(kind, self._encoded(value.widened(run.width), run.width))
+        self.out.line(statements.Evaluate(self._masked_move(run, mask, bits)))
 
     def reading_volatile(self, index: Sum) -> Expression:
         """A scalar read that no compiler or cache may answer from an earlier one."""

@@ -92,6 +92,10 @@ class Target:
         picked = f"return shuffle(table, as_uint{width}(i));"
         return inline(f"float{width}", f"lookup_x{width}", f"float16 table, int{width} i", picked)
 
+    def masked_moves(self, itemsize: int, width: int) -> tuple[Builtin, Builtin] | None:
+        """A load and a store of some lanes of a run, as unsigned bits. The others load zeros."""
+        return None
+
     def single_item_attributes(self) -> list[Expression]:
         """For a kernel of the `cpu` schedule."""
         return []

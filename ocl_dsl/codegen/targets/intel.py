@@ -120,7 +120,7 @@ class Intel(Target):
             max(self.spec.compute_units * self._lanes // 128, 1),
             wave=self._lanes,
             registers=_USUAL_REGISTERS * (1 + has_large_registers),
-            reserved_registers=16 if self._lanes == 8 else 0,
+            reserved_registers=128 // self._lanes,
             register_file=1 << 17,
             resident_items=2048,
             local_bytes=128 << 10,

@@ -10,6 +10,12 @@ from ocl_dsl.codegen.targets.builtin import Builtin, inline
 
 _USUAL_ANGLE = "0x1p20f"
 _SAFE_DOUBLES = 4
+_MASKED_MOVES = {
+    (4, 16): ("int", "dqusi512"),
+    (2, 16): ("short", "dquhi256"),
+    (1, 16): ("char", "dquqi128"),
+    (4, 8): ("int", "d256"),
+}
 
 
 class Pocl(Target):
@@ -61,6 +67,10 @@ class Pocl(Target):
             *(f"return shuffle(table, as_uint{width}(i));", "#endif"),
         )
 
+    def masked_moves(self, itemsize: int, width: int) -> tuple[Builtin, Builtin] | None:
+        is_offered = width == self.spec.vector_width and (itemsize, width) in _MASKED_MOVES
+        return _masked_moves(itemsize, width) if is_offered and self.spec.kind == "cpu" else None
+
     def loop_start(self, start: Expression, local_id: Expression) -> Expression:
         """It keeps one copy of a variable that all work-items agree on, and may then update it
         once for each of them. A zero made from the id hides their agreement."""
@@ -102,6 +112,28 @@ def _lane_by_lane(function: str, type: str, width: int, operands: str, usually: 
         f"  {usually}#pragma unroll 1\n  for (int i = 0; i < {width}; i++)\n"
         f"    {lanes[0]} = {function}({', '.join(lanes)});\n"
         "  return x;\n}",
+    )
+
+
+def _masked_moves(itemsize: int, width: int) -> tuple[Builtin, Builtin]:
+    element, kind = _MASKED_MOVES[itemsize, width]
+    signed, bits, place = f"{element}{width}", f"u{element}{width}", "(void*)(size_t)start"
+    if width == 16:
+        macro, on = "__AVX512BW__", "__builtin_ia32_cvtd2mask512(on)"
+        load = f"__builtin_ia32_load{kind}_mask({place}, ({signed})(0), {on})"
+        store = f"__builtin_ia32_store{kind}_mask({place}, as_{signed}(x), {on})"
+    else:
+        macro, load = "__AVX2__", f"__builtin_ia32_maskload{kind}({place}, on)"
+        store = f"__builtin_ia32_maskstore{kind}({place}, on, as_{signed}(x))"
+    each = f"for (int i = 0; i < {width}; i++) if (((int*)&on)[i])"
+    lane, stored = f"((u{element}*)&x)[i]", f"((__global u{element}*)start)[i]"
+    return inline(
+        *(bits, f"masked_load_{bits}", f"const __global void* start, int{width} on"),
+        *(f"#ifdef {macro}", f"return as_{bits}({load});", "#else"),
+        *(f"{bits} x = 0;", f"{each} {lane} = {stored};", "return x;", "#endif"),
+    ), inline(
+        *("void", f"masked_store_{bits}", f"__global void* start, int{width} on, {bits} x"),
+        *(f"#ifdef {macro}", f"{store};", "#else", f"{each} {stored} = {lane};", "#endif"),
     )
 
 
