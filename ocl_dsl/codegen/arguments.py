@@ -18,6 +18,11 @@ def _is_zero(term: Term) -> bool:
     return repr(term.constant) in ("0", "0.0")
 
 
+def _doubled(x: Atom, half: int, width: int) -> Expression:
+    """Each lane of one half of a vector, twice."""
+    return e.Swizzle(x, "s" + "".join(f"{(half * width + i) // 2:x}" for i in range(width)))
+
+
 @dataclass
 class PointerArgument:
     memory: Memory
@@ -38,30 +43,24 @@ class PointerArgument:
         fallback = out.atom(other)
         if self._covers_lanes(index, mask):
             return self._load_covering(index, mask, fallback, hint)
+        if index.step == 2 and not mask.constant and self._masks_lanes(index):
+            return self._load_stepped(index, mask, fallback, hint)
         contiguous, run = self._as_run(index) if index.width > 1 else (None, index)
         if mask.constant and (contiguous is None or contiguous.constant):
             return memory.read(index, hint)
         with out.hoisted([index, mask, fallback]):
             if contiguous is None:
                 return out.snapshot(memory.dtype, width, self._by_lane(index, mask, fallback), hint)
-            if self._masks_lanes(run, mask):
-                found = memory.reading_masked(run, mask)
-                if not _is_zero(fallback):
-                    test = mask_for(mask, memory.dtype, width)
-                    found = e.select(test, found, fallback.widened(width))
-                if contiguous.constant:
-                    return out.snapshot(memory.dtype, width, found, hint)
-                whole = contiguous
-            elif self.read_only and self.tests_vectors and mask.width > 1:
-                test = mask_for(mask, memory.dtype, width)
-                found = e.select(test, memory.reading(run), fallback.widened(width))
-                whole = arithmetic.both(out, contiguous, self._inside(run))
-            else:
-                found = memory.reading(run)
-                whole = arithmetic.both(out, contiguous, arithmetic.fold_lanes(out, mask))
+            overreads = self.read_only and self.tests_vectors and mask.width > 1
+            allowed = self._inside(run) if overreads else arithmetic.fold_lanes(out, mask)
+            whole = arithmetic.both(out, contiguous, allowed)
             alternate = self._alternates(index, run) if self.read_only else None
             result = out.variable(memory.dtype, width, None, hint)
             with out.block(If(whole)):
+                found = memory.reading(run)
+                if overreads:
+                    test = mask_for(mask, memory.dtype, width)
+                    found = e.select(test, found, fallback.widened(width))
                 out.assign(result, found)
             with out.otherwise(), ExitStack() as rest:
                 if alternate:
@@ -69,6 +68,10 @@ class PointerArgument:
                     rest.enter_context(out.otherwise())
                 if contiguous.constant and mask.width == 1:
                     out.assign(result, fallback.widened(width))
+                elif contiguous.constant and self._masks_lanes(run):
+                    # It could serve every case, but is slow where it misses the cache.
+                    loaded = out.snapshot(memory.dtype, width, memory.reading_masked(run, mask))
+                    out.assign(result, out.atom(self._with_other(loaded, mask, fallback)))
                 elif contiguous.constant and self._loops_over_lanes:
                     values = out.variable(memory.dtype, width, fallback.widened(width))
                     with self._each_lane(run, mask, values) as (element, lane):
@@ -98,8 +101,34 @@ class PointerArgument:
             other = constant(0, uint16) if is_zero else bitcast(out, other, uint16)
         return packed(out, out.atom(pointer.load(index, mask, other, hint)), width)
 
-    def _masks_lanes(self, run: Sum, mask: Atom) -> bool:
-        return self.tests_vectors and mask.width > 1 and self.memory.masks_lanes(run.width)
+    def _masks_lanes(self, index: Sum) -> bool:
+        return self.tests_vectors and self.memory.masks_lanes(index.width)
+
+    def _with_other(self, loaded: Atom, mask: Atom, other: Atom) -> Term:
+        return loaded if _is_zero(other) else arithmetic.select(self.memory.out, mask, loaded, other)
+
+    def _load_stepped(self, index: Sum, mask: Atom, other: Atom, hint: str) -> Atom:
+        out, memory, width = self.memory.out, self.memory, index.width
+        run = index.uniform + lanes(width, index.dtype)
+        with out.hoisted([index, mask, other]), ExitStack() as rest:
+            result = out.variable(memory.dtype, width, None, hint)
+            if self.read_only:
+                self._load_every_other(result, self._inside(run, 2), run, mask, other)
+                rest.enter_context(out.otherwise())
+            halves = (memory.reading_masked(*each) for each in self._spread_out(index, mask))
+            evens = e.vector(c_type(memory.dtype, width), (e.Swizzle(x, "even") for x in halves))
+            loaded = out.snapshot(memory.dtype, width, evens)
+            out.assign(result, out.atom(self._with_other(loaded, mask, other)))
+        return result
+
+    def _spread_out(self, index: Sum, mask: Atom) -> Iterator[tuple[Sum, Atom]]:
+        """Every other element, as two runs with their masks."""
+        out, width = self.memory.out, index.width
+        evens = e.vector(c_type(int1, width), [e.expression(i % 2 - 1) for i in range(width)])
+        for half in (0, 1):
+            doubled = _doubled(mask, half, width) if mask.width > 1 else mask.widened(width)
+            on = out.temp(int1, width, doubled & evens, [mask])
+            yield index.uniform + lanes(width, index.dtype) + half * width, on
 
     def _covers_lanes(self, index: Sum, mask: Atom) -> bool:
         """Whether to read a whole run on a GPU, where a branch for each lane would diverge."""
@@ -169,6 +198,11 @@ class PointerArgument:
     def store(self, index: Sum, mask: Atom, payload: Term, width: int) -> None:
         out, memory = self.memory.out, self.memory
         value = out.atom(payload)
+        if index.step == 2 and value.width > 1 and self._masks_lanes(index):
+            for half, (run, on) in enumerate(self._spread_out(index, mask)):
+                doubled = out.snapshot(value.dtype, width, _doubled(value, half, width))
+                memory.write_masked(run, on, doubled)
+            return
         contiguous, run = self._as_run(index) if index.width > 1 else (None, index)
         if contiguous is None:
             self._store_by_lane(index, mask, value, width)
@@ -178,7 +212,7 @@ class PointerArgument:
             memory.write(run, value)
         if not whole.constant and not (contiguous.constant and mask.width == 1):
             with out.otherwise():
-                if contiguous.constant and self._masks_lanes(run, mask):
+                if contiguous.constant and self._masks_lanes(run):
                     memory.write_masked(run, mask, value)
                 elif contiguous.constant and self._loops_over_lanes:
                     values = out.variable(memory.dtype, width, value.widened(width))

@@ -244,6 +244,9 @@ class Schedule(ABC):
             for tile in tiles:
                 self.finished(tile)
 
+    def write_turn(self, loop: Op) -> None:
+        self.write_block(loop.blocks[0])
+
     def _fence(self) -> None:
         """It counts as a write of every buffer, which puts barriers around it."""
         with self.out.phase():
@@ -303,7 +306,7 @@ class Schedule(ABC):
         )
 
     def _write_loop(self, op: Op) -> None:
-        out, body, home = self.out, op.blocks[0], self.plan.home
+        out, home = self.out, self.plan.home
         tiles = [carry for carry in op.carries() if carry.param.shape]
         variables = {
             carry: out.variable(
@@ -321,7 +324,7 @@ class Schedule(ABC):
                 self._snapshot(carry.param, variable)
             for carry in tiles:
                 self.finished(carry.param)
-            self.write_block(body)
+            self.write_turn(op)
             for carry in tiles:
                 if home(carry.updated) is not home(carry.param):
                     self.fill(carry.param, carry.updated, Op("yield", [], []))

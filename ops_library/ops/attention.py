@@ -127,7 +127,9 @@ def attention_kernel(
     for start in range(first_key, min((block + 1) * BLOCK_M, end) if CAUSAL else end, BLOCK_N):
         columns = start + tl.arange(0, BLOCK_N).to(INDEX)
         place = head, rows[:, None], columns[None, :]
-        products = tl.dot(queries, tl.trans(_rows(k, key_head, columns, end, D, NARROW)))
+        keys = _rows(k, key_head, columns, end, D, NARROW)
+        # A single query is not worth packing the keys and values for.
+        products = tl.dot(queries, tl.trans(keys)) if BLOCK_M > 1 else tl.sum(keys * queries, 1)[None]
         scores = _scores(products, *place, mask, scale, (sizes[0], end), CAUSAL)
         new_peak = tl.maximum(peak, tl.max(scores, 1))
         level = tl.where(new_peak == -math.inf, 0, new_peak)
@@ -135,7 +137,10 @@ def attention_kernel(
         norm, peak = norm * decay + tl.sum(weights, 1), new_peak
         weights = _dropped(weights, *place, dropout, sizes).to(queries.dtype)
         values = _rows(v, key_head, columns, end, DV, NARROW)
-        total = tl.dot(weights, values, total * decay[:, None])
+        if BLOCK_M > 1:
+            total = tl.dot(weights, values, total * decay[:, None])
+        else:
+            total = total * decay[:, None] + tl.sum(values * tl.trans(weights), 0)[None]
     # A query that may see no key gives zeros. The peak stays apart, as it may be huge.
     is_blind = norm == 0
     _store(

@@ -22,7 +22,7 @@ from ops_library.core.iterator import widened
 from ops_library.core.numpy_io import accepts_numpy
 from ops_library.core.operands import Group, output, require_arrays
 from ops_library.dispatch import plans
-from ops_library.ops import gemm, winograd
+from ops_library.ops import depthwise, gemm, winograd
 from ops_library.templates import epilogues, im2col
 from ops_library.templates.epilogues import Epilogue, store_images
 from ops_library.templates.gemm_configs import gemm_space, split_k_factor
@@ -242,6 +242,8 @@ def convolve(
     """The operands are in groups, and fit each other. None overlaps `out`."""
     if winograd.suits(out, weight, steps):
         winograd.convolve(out, x, weight, bias, steps, epilogue)
+    elif out.size and depthwise.suits(weight, steps):
+        depthwise.convolve(out, x, weight, bias, steps, epilogue)
     elif out.size and (parts := _parts(out, weight)) > 1:
         summed, samples = computed_as(x.dtype), out.shape[0]
         partial = Array.empty((parts * samples, *out.shape[1:]), summed, out.device)

@@ -17,7 +17,7 @@ from ocl_dsl.runtime.arrays.array import Array
 from ops_library.core import views
 from ops_library.core.operands import Group
 from ops_library.dispatch import plans
-from ops_library.ops import winograd
+from ops_library.ops import depthwise, winograd
 from ops_library.ops.convolution import convolve
 from ops_library.scalar import basic
 from ops_library.templates import im2col, pointwise, reductions
@@ -65,7 +65,7 @@ def input_gradient(
             continue
         paddings, dilations = zip(*(phase[3:] for phase in phases), strict=True)
         own = Steps((1,) * len(phases), paddings, dilations)
-        if not winograd.suits(target, taps, own):
+        if not (winograd.suits(target, taps, own) or depthwise.suits(taps, own)):
             taps = pointwise.copy(taps, Array.empty(taps.shape, taps.dtype, taps.device))
         convolve(target, gradient, taps, bias, own)
 
@@ -176,6 +176,8 @@ def weight_gradient(out: Array, gradient: Array, x: Array, steps: Steps) -> None
         pointwise.fill(out, 0)
     elif winograd.suits(gradient, out, steps):
         winograd.weight_gradient(out, gradient, x, steps)
+    elif depthwise.suits(out, steps) and not depthwise.is_by_channel(x):
+        depthwise.weight_gradient(out, gradient, x, steps)
     elif filters * channels <= _FEW_WEIGHTS:
         _as_sums(out, gradient, x, steps)
     else:

@@ -12,7 +12,7 @@ from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.frontend.source import DslFunction
-from ocl_dsl.integers import cdiv
+from ocl_dsl.integers import cdiv, next_power_of_2
 from ocl_dsl.ir.types import DType, Shape, computed_as, int1, int32
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
@@ -31,6 +31,7 @@ from tuning_db.records import Label
 _ALIGNED = 16
 _NARROW = 2
 """Up to this many rows or columns, a product is cheaper as sums than as tiles."""
+_FEW_ROWS, _SHORT, _LONG = 8, 64, 1 << 16
 
 
 @ocl_dsl.kernel
@@ -81,7 +82,43 @@ def gemm_kernel(
         left = tl.load(_pointers(a, batch_sizes, rows, depth), in_a)
         right = tl.load(_pointers(b, batch_sizes, depth, columns), in_b)
         total = tl.dot(left, right, total)
-    inside = (rows[:, None] < M) & (columns[None, :] < N)
+    finishing = outs, c, bias, extras, alpha, beta, batch_sizes
+    _store(total, rows, columns, (rows[:, None] < M) & (columns[None, :] < N), finishing, EPILOGUE)
+
+
+@ocl_dsl.kernel(do_not_specialize=["M", "batch_sizes"])
+def few_rows_kernel(
+    outs: Group, a: Group, b: Group, c: Group | None, bias: Group | None, extras: Group,
+    alpha: tensor, beta: tensor, M: tensor, N: tensor, K: tensor, batch_sizes: Group,
+    EPILOGUE: tl.constexpr, INDEX: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+) -> None:  # fmt: skip
+    """For operands that both lie along K. Nothing is packed: each lane has its own sums."""
+    columns = tl.program_id(0).to(INDEX) * BLOCK_N + tl.arange(0, BLOCK_N)
+    rows = [tl.program_id(1).to(INDEX) * BLOCK_M + i + tl.arange(0, 1) for i in range(BLOCK_M)]
+    totals = [tl.zeros((BLOCK_N, BLOCK_K), alpha.dtype) for _ in rows]
+    for start in range(0, K.to(INDEX), BLOCK_K):
+        depth = start + tl.arange(0, BLOCK_K)
+        in_b = (columns[:, None] < N) & (depth[None, :] < K)
+        right = tl.load(_pointers((*b[:2], b[3], b[2]), batch_sizes, columns, depth), in_b)
+        # Rows beyond the last repeat it, which is cheaper than a mask.
+        places = [_pointers(a, batch_sizes, tl.minimum(row, M - 1), depth) for row in rows]
+        totals = [
+            tl.fma(right.to(total.dtype), tl.load(left, depth[None, :] < K).to(total.dtype), total)
+            for left, total in zip(places, totals)  # noqa: B905
+        ]
+    finishing = outs, c, bias, extras, alpha, beta, batch_sizes
+    for row, total in zip(rows, totals):  # noqa: B905
+        inside = (row[:, None] < M) & (columns[None, :] < N)
+        _store(tl.sum(total, 1)[None, :], row, columns, inside, finishing, EPILOGUE)
+
+
+@ocl_dsl.kernel
+def _store(
+    total: tensor, rows: tensor, columns: tensor, inside: tensor, finishing: Group,
+    EPILOGUE: tl.constexpr,
+) -> None:  # fmt: skip
+    outs, c, bias, extras, alpha, beta, batch_sizes = finishing
     values = [
         tl.load(_pointers(x, batch_sizes, rows, columns), inside) if isinstance(x, tuple) else x
         for x in (c, bias, *extras)
@@ -97,7 +134,26 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
     return gemm_space(spec, schedule, sizes, batch, arguments["a"][0].dtype)
 
 
-_tuned = Autotuner(gemm_kernel, _space, ["M", "N", "K", "batch_sizes"], library=True)
+def _few_rows_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
+    """The sums must leave half of the registers free."""
+    rows, sums = next_power_of_2(arguments["M"]), max(spec.vector_width, 8)
+    rows = min(rows, sums // 2)
+    default = {"BLOCK_M": rows, "BLOCK_N": min(sums // rows, 4), "BLOCK_K": spec.vector_width}
+    choices = {"BLOCK_M": [1, 2, 4, 8], "BLOCK_N": [1, 2, 4], "BLOCK_K": [8, 16, 32]}
+    return SearchSpace(choices, [default], lambda x: x["BLOCK_M"] <= rows)
+
+
+_tuned, _few_rows = (
+    Autotuner(kernel, space, ["M", "N", "K", "batch_sizes"], library=True)
+    for kernel, space in ((gemm_kernel, _space), (few_rows_kernel, _few_rows_space))
+)
+
+
+def _has_few_rows(a: Array, b: Array) -> bool:
+    """On a CPU, packing B would take longer than multiplying by it."""
+    is_along_k = a.strides[-1] == b.strides[-2] == 1 and _SHORT <= a.shape[-1] <= _LONG
+    is_few = a.shape[-2] <= _FEW_ROWS < b.shape[-1]
+    return a.device.schedule == "cpu" and a.dtype.is_floating() and is_along_k and is_few
 
 
 def plan_gemm(
@@ -133,7 +189,7 @@ def plan_gemm(
     layout = "".join("NT"[x.strides[-1] != 1] for x in (a, b))
     shape = f"{'x'.join(map(str, (*batch, m, n, k)))} {layout} {a.dtype}"
     label = Label("gemm", shape, 2.0 * out.size * k, "GFLOP/s")
-    return plans.Call(_tuned, grid, arguments, label)
+    return plans.Call(_few_rows if _has_few_rows(a, b) else _tuned, grid, arguments, label)
 
 
 def accumulator_type(dtype: DType) -> DType:
@@ -192,8 +248,10 @@ def multiply(
     (*batch, m, n), k, summed = out.shape, a.shape[-1], accumulator_type(a.dtype)
     beta = None if addends[0] is None else Scalar.of(factors[1], summed)
     scales = Scalar.of(factors[0] if k else 1, summed), beta
-    parts = 1 if min(m, n) <= _NARROW else split_k_factor(a, math.prod(batch), (m, n, k))
-    if min(m, n) <= _NARROW:
+    has_few_rows = _has_few_rows(a, b) and out.strides[-1] == 1
+    is_narrow = min(m, n) <= _NARROW and not has_few_rows
+    parts = 1 if is_narrow or has_few_rows else split_k_factor(a, math.prod(batch), (m, n, k))
+    if is_narrow:
         # The larger matrix leads, so that tiles follow its memory.
         terms = [views.expanded(a, len(a.shape)), views.expanded(b, len(b.shape) - 2)]
         sum_into(out, len(batch) + 1, terms[:: 1 if m >= n else -1], scales, addends, epilogue)

@@ -62,8 +62,8 @@ def quantised_matvec_kernel(
     ROWS: tl.constexpr, BYTES: tl.constexpr,
 ) -> None:  # fmt: skip
     """Rows of U bytes stream past `AT_ONCE` rows of x. A chunk of so many bytes shares a scale."""
-    rows = tl.program_id(1).to(INDEX) * ROWS + tl.arange(0, ROWS)
-    own = [tl.program_id(0).to(INDEX) * AT_ONCE + i for i in range(AT_ONCE)]
+    rows = tl.program_id(0).to(INDEX) * ROWS + tl.arange(0, ROWS)
+    own = [tl.program_id(1).to(INDEX) * AT_ONCE + i for i in range(AT_ONCE)]
     codes, totals = codes_of(table), [tl.zeros((ROWS, BYTES), tl.float32) for _ in own]
     for start in range(0, U.to(INDEX), BYTES):
         units = start + tl.arange(0, BYTES)
@@ -173,7 +173,7 @@ def plan_quantised_gemm(operands: Sequence[Any], block: int | None) -> plans.Cal
             _gemm, lambda x: (cdiv(n, x["BLOCK_N"]), cdiv(m, x["BLOCK_M"])), arguments, label
         )
     at_once = arguments["AT_ONCE"] = 1 if m == 1 else _ROWS_AT_ONCE
-    return plans.Call(_matvec, lambda x: (cdiv(m, at_once), cdiv(n, x["ROWS"])), arguments, label)
+    return plans.Call(_matvec, lambda x: (cdiv(n, x["ROWS"]), cdiv(m, at_once)), arguments, label)
 
 
 def quantised_gemm(out: Array, x: Array, weights: Weights, bias: Array | None) -> None:

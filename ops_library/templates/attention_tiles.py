@@ -23,8 +23,9 @@ _SLICING_REGISTERS = 32
 def attention_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     queries, keys, heads, sharing = arguments["sizes"]
     if schedule == "cpu":
-        usual = {"BLOCK_M": 64 if queries > 8 else 4, "BLOCK_N": 64, "NARROW": False}
-        choices = {"BLOCK_M": [4, 32, 64, 128, 256], "BLOCK_N": [32, 64, 128, 256]}
+        few = 1 if queries == 1 and "out" in arguments else 4
+        usual = {"BLOCK_M": 64 if queries > 8 else few, "BLOCK_N": 64, "NARROW": False}
+        choices = {"BLOCK_M": [*sorted({few, 4}), 32, 64, 128, 256], "BLOCK_N": [32, 64, 128, 256]}
         return SearchSpace({**choices, "NARROW": [False]}, [usual])
     target, q, widths = target_of(spec), arguments["q"][0], (arguments["D"], arguments["DV"])
     is_narrow = q.dtype.is_half() and target.matrix_unit(q.dtype) is not None

@@ -25,8 +25,9 @@ from ops_library.dispatch import plans
 from ops_library.scalar import basic
 from tuning_db.records import Label
 
-_ROW_LENGTHS = (4, 16, 64, 256, 1024)
-_GENERIC_ROW_LENGTH = 16
+_ROW_LENGTHS = (4, 16, 32, 64, 256, 1024)
+_GENERIC = {"cpu": {"BLOCK": 64, "vector_width": 1}, "gpu": {"BLOCK": 32}}
+_GENERIC_ROW_LENGTHS = {"cpu": 64, "gpu": 16}
 _CROSSING_ROW_LENGTH = 16
 """For an operand that runs down a tile's columns: short rows use its cache lines whole."""
 
@@ -56,7 +57,7 @@ def pointwise_space(schedule: str, *, streams: bool) -> SearchSpace:
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     if iterator.is_generic(arguments["sizes"]):
-        return SearchSpace(listed=[{"BLOCK": 1 if schedule == "cpu" else 32}])
+        return SearchSpace(listed=[_GENERIC[schedule]])
     roams = any(isinstance(x, tuple) and x[0] == "memory" for x in arguments["operands"])
     return pointwise_space(schedule, streams=len(arguments["outs"]) == 1 and not roams)
 
@@ -82,7 +83,8 @@ def plan_pointwise(
     row_length = next((n for n in _ROW_LENGTHS if n >= width), None) if walk.rows else None
     device = next(x for x in operands if isinstance(x, Array)).device
     streams = outputs == 1 and "memory" not in roles
-    if walk.rows and width > 16 and streams and device.schedule == "cpu":
+    is_inexact = width > 64 or (width > 16 and width != row_length)
+    if walk.rows and is_inexact and streams and device.schedule == "cpu":
         row_length = _ROW_LENGTHS[-1]  # Rows stop early there, so one build serves every length.
     if walk.rows and any(
         a > 1 == b for a, b in zip(walk.columns.strides, walk.rows[0].strides, strict=True)
@@ -91,7 +93,7 @@ def plan_pointwise(
     is_plain = not walk.rows and "memory" not in roles and set(walk.columns.strides) <= {0, 1}
     if walk.is_small and not is_plain:
         walk.generalise(has_outer=False)
-        row_length = _GENERIC_ROW_LENGTH
+        row_length = _GENERIC_ROW_LENGTHS[device.schedule]
     described = walk.described(outputs)
     arguments = {
         "outs": described[:outputs],

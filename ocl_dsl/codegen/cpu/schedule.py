@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from ocl_dsl.codegen.cpu import lookahead, prefetch, sweep
+from ocl_dsl.codegen.cpu import lookahead, prefetch, sweep, turns
 from ocl_dsl.codegen.cpu.dot import MicroKernel, write_dot
 from ocl_dsl.codegen.cpu.dot_limits import DotLimits
 from ocl_dsl.codegen.cpu.limits import Limits, limits_of
@@ -20,7 +20,8 @@ from ocl_dsl.codegen.options import ScheduleOptions
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.codegen.schedule import Schedule
 from ocl_dsl.codegen.spec import DeviceSpec
-from ocl_dsl.codegen.syntax.statements import Declare
+from ocl_dsl.codegen.syntax.expressions import call
+from ocl_dsl.codegen.syntax.statements import Declare, If
 from ocl_dsl.ir.nodes import WRITES, Function, Op, Value
 from ocl_dsl.ir.types import int1
 from ocl_dsl.passes import dots, pipeline
@@ -82,7 +83,30 @@ class _CpuSchedule(Schedule):
         dots = [op for op in function.body.walk() if op.opcode == "dot"]
         self._dot_of = {operand: dot for dot in dots for operand in dot.operands[:2]}
         self._dot_into = {self.plan.home(dot.result): dot for dot in dots}
+        self._is_interior: bool | None = None if self._width > 1 else False
+        """In a turn that has been tested as a whole, what the test gave. Scalar code has no test."""
         self.attributes += self.out.target.single_item_attributes()
+
+    def write_turn(self, loop: Op) -> None:
+        turn = turns.split(loop, self.plan, self.interior, self._width) if self._width > 1 else None
+        if turn is None:
+            super().write_turn(loop)
+            return
+        self.write_block(turn.opening)
+        test, known = interior_test(self, turn.facts, self.interior.indices), dict(self.scalars)
+        likely = call("__builtin_expect", test, 1) if self.out.target.has_clang_builtins else test
+        for self._is_interior in (True, False):
+            with self.out.block(If(likely)) if self._is_interior else self.out.otherwise():
+                self.write_block(turn.rest)
+            self.scalars = dict(known)
+        self._is_interior = None
+
+    def versions(self, stage: Op, inputs: Sequence[Value]) -> Iterator[Evaluator]:
+        if self._is_interior is None:
+            yield from super().versions(stage, inputs)
+        else:
+            facts = self.interior.facts(stage, inputs) if self._is_interior else InteriorFacts()
+            yield Evaluator(self, stage, facts)
 
     def declare(self, value: Value) -> None:
         memory = Memory(self.out, self.out.names.fresh(value.name or "tile"), value.dtype)
