@@ -1,4 +1,4 @@
-"""Tokens a second of SmolLM2-135M under `generate`, beside torch's CPU device and llama.cpp."""
+"""Tokens a second of SmolLM2-135M, beside torch's CPU device and llama.cpp."""
 
 import math
 import re
@@ -10,28 +10,34 @@ from typing import Any
 
 import click
 import torch
+from transformers import AutoConfig, StaticCache
 
+from backend_bridge.device_module.graphs import OCLGraph
+from backend_bridge.device_module.graphs import graph as capturing
 from examples.chat import MODEL, load
 from ocl_dsl.runtime.driver.device import get_device
 
 _TOKENS, _ROUNDS, _PAUSE_SECONDS = 64, 4, 0.3
 _PROMPT = "The history of the bicycle begins"
 _CASES = {
-    "CPU, float32": ("cpu", torch.float32, 16, False),
-    "CPU, bfloat16": ("cpu", torch.bfloat16, 16, False),
-    "ocl, float32": ("ocl", torch.float32, 16, False),
-    "ocl, bfloat16": ("ocl", torch.bfloat16, 16, False),
-    "ocl, NF4": ("ocl", torch.bfloat16, 4, False),
-    "ocl, bfloat16, compiled": ("ocl", torch.bfloat16, 16, True),
-    "ocl, NF4, compiled": ("ocl", torch.bfloat16, 4, True),
+    "CPU, float32": ("cpu", torch.float32, 16, "eager"),
+    "CPU, bfloat16": ("cpu", torch.bfloat16, 16, "eager"),
+    "ocl, float32": ("ocl", torch.float32, 16, "eager"),
+    **{
+        f"ocl, {name}, {manner}": ("ocl", torch.bfloat16, bits, manner)
+        for manner in ("eager", "compiled", "captured")
+        for name, bits in (("bfloat16", 16), ("NF4", 4))
+    },
 }
 
 
-def generator(device: str, dtype: torch.dtype, bits: int, compiled: bool) -> Callable[[], Any]:
+def generator(device: str, dtype: torch.dtype, bits: int, manner: str) -> Callable[[], Any]:
     model, tokenizer = load(MODEL, bits, device, dtype)
     prompt = tokenizer(_PROMPT, return_tensors="pt").input_ids.to(device)
+    if manner == "captured":
+        return _captured(model, prompt)
     options: dict[str, Any] = {"max_new_tokens": _TOKENS, "min_new_tokens": _TOKENS}
-    if compiled:
+    if manner == "compiled":
         eager, fused = model.forward, torch.compile(model.forward)
 
         def forward(input_ids: torch.Tensor, **rest: Any) -> Any:
@@ -41,7 +47,33 @@ def generator(device: str, dtype: torch.dtype, bits: int, compiled: bool) -> Cal
         model.forward, options["cache_implementation"] = forward, "static"
 
     def generate() -> Any:
-        return model.generate(prompt, do_sample=False, pad_token_id=0, **options).tolist()
+        tokens = model.generate(prompt, do_sample=False, pad_token_id=0, **options)
+        return tokens[0, prompt.shape[1] :].tolist()
+
+    return generate
+
+
+@torch.no_grad()
+def _captured(model: Any, prompt: torch.Tensor) -> Callable[[], list[int]]:
+    """A loop of its own replays the compiled step, and reads each token as a chat would."""
+    cache = StaticCache(model.config, prompt.shape[1] + _TOKENS)
+
+    def following(tokens: torch.Tensor) -> Any:
+        return model(tokens, past_key_values=cache, logits_to_keep=1).logits.argmax(-1)
+
+    token, step, graph = following(prompt), torch.compile(following), OCLGraph()
+    step(token)
+    with capturing(graph):
+        token.copy_(step(token))
+
+    @torch.no_grad()
+    def generate() -> list[int]:
+        cache.reset()
+        tokens = [int(token.copy_(following(prompt)))]
+        while len(tokens) < _TOKENS:
+            graph.replay()
+            tokens.append(int(token))
+        return tokens
 
     return generate
 
@@ -67,8 +99,6 @@ def main(only: str, llama_cpp: bool, perplexity: Path | None) -> None:
     calls = {name: generator(*case) for name, case in _CASES.items() if re.search(only, name)}
     with tempfile.TemporaryDirectory() as folder:
         if llama_cpp:
-            from transformers import AutoConfig
-
             from benchmarks.llama_cpp_peer import decoder
 
             config, threads = AutoConfig.from_pretrained(MODEL), torch.get_num_threads()

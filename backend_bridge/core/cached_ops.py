@@ -64,6 +64,14 @@ def register(library: Any, kernels: Mapping[str, Kernel]) -> None:
         library.impl(name, kernel, PYTHON_KEY if is_native else "PrivateUse1")
 
 
+def _admit(kind: type) -> bool:
+    """Below `__torch_function__`, a subclass such as a quantised parameter is a plain tensor."""
+    if issubclass(kind, Tensor) and kind.__torch_dispatch__ is Tensor.__torch_dispatch__:
+        calls.array_types[kind] = stand_ins.TENSORS
+        _PASSABLE.add(kind)
+    return kind in _PASSABLE
+
+
 def as_op(function: Kernel, direct: Kernel) -> Kernel:
     """A function of tensors and sizes, with the native executor before it if there is one.
 
@@ -76,8 +84,11 @@ def as_op(function: Kernel, direct: Kernel) -> Kernel:
 
     def call(*args: Any, _alive: Any = function) -> Any:
         # torch.compile's first run has a mode that refuses a custom op whose results alias.
-        is_plain = _PASSABLE.issuperset(map(type, args)) and not internals.dispatch_mode_count()
-        return op(name, args) if is_plain else direct(*args)
+        is_plain = _PASSABLE.issuperset(map(type, args)) or all(map(_admit, map(type, args)))
+        with internals.without_subclasses():
+            if is_plain and not internals.dispatch_mode_count():
+                return op(name, args)
+            return direct(*args)
 
     return call
 
