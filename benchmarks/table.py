@@ -20,7 +20,7 @@ from ocl_dsl.runtime.driver.device import get_device
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Otherwise page faults on every large result would slow torch several times over."""
     if sys.platform == "linux":
         ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
@@ -34,7 +34,7 @@ def _keep_freed_memory() -> None:
 @click.option("--rounds", default=harness.ROUNDS, help="How often the contenders take turns.")
 @click.option("--save", type=Path, help="Write the times to this JSON file.")
 def main(device: int | None, only: str, peers: bool, rounds: int, save: Path | None) -> None:
-    _keep_freed_memory()
+    keep_freed_memory()
     chosen, others, found = get_device(device), PEERS if peers else {}, {}
     title = f"{chosen.name} ({chosen.spec.driver}); torch {torch.__version__} on the CPU"
     click.echo(

@@ -105,7 +105,9 @@ class PointerArgument:
         return self.tests_vectors and self.memory.masks_lanes(index.width)
 
     def _with_other(self, loaded: Atom, mask: Atom, other: Atom) -> Term:
-        return loaded if _is_zero(other) else arithmetic.select(self.memory.out, mask, loaded, other)
+        return (
+            loaded if _is_zero(other) else arithmetic.select(self.memory.out, mask, loaded, other)
+        )
 
     def _load_stepped(self, index: Sum, mask: Atom, other: Atom, hint: str) -> Atom:
         out, memory, width = self.memory.out, self.memory, index.width

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from ocl_dsl.ir.nodes import Function
 from ocl_dsl.ir.verifier import verify
-from ocl_dsl.passes import cleanup, dots, induction, storage
+from ocl_dsl.passes import bounds, cleanup, dots, induction, storage
 
 Pass = Callable[[Function], None]
 Observer = Callable[[str, Function], None]
@@ -21,6 +21,7 @@ def optimise(
         "forward_unchanged": cleanup.forward_unchanged,
         "split_induction_tiles": induction.split_induction_tiles,
         "fold_accumulation": dots.fold_accumulation,
+        "drop_idle_clamps": bounds.drop_idle_clamps,
         "remove_unused": cleanup.remove_unused,
         **staging,
         "hoist_invariants": cleanup.hoist_invariants,

@@ -129,7 +129,9 @@ def attention_kernel(
         place = head, rows[:, None], columns[None, :]
         keys = _rows(k, key_head, columns, end, D, NARROW)
         # A single query is not worth packing the keys and values for.
-        products = tl.dot(queries, tl.trans(keys)) if BLOCK_M > 1 else tl.sum(keys * queries, 1)[None]
+        products = (
+            tl.dot(queries, tl.trans(keys)) if BLOCK_M > 1 else tl.sum(keys * queries, 1)[None]
+        )
         scores = _scores(products, *place, mask, scale, (sizes[0], end), CAUSAL)
         new_peak = tl.maximum(peak, tl.max(scores, 1))
         level = tl.where(new_peak == -math.inf, 0, new_peak)

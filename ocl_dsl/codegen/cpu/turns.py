@@ -24,7 +24,9 @@ class Turn(NamedTuple):
 def _depends_on(value: Value, is_late: Callable[[Value], bool], body: set[Op]) -> bool:
     if value.op not in body or value.op is None:
         return False
-    return is_late(value) or any(_depends_on(x, is_late, body) for x in value.op.operands if value.shape)
+    return is_late(value) or any(
+        _depends_on(x, is_late, body) for x in value.op.operands if value.shape
+    )
 
 
 def split(loop: Op, plan: StoragePlan, interior: InteriorAnalysis, width: int) -> Turn | None:
@@ -46,7 +48,9 @@ def split(loop: Op, plan: StoragePlan, interior: InteriorAnalysis, width: int) -
     )
     needed = [*true, *unwrapped, *(x.updated for x in loop.carries() if not x.param.shape)]
     is_late = any(_depends_on(x, lambda y: not (y.shape or y.op in early), body) for x in needed)
-    is_copied = any(plan.home(x.updated) is not plan.home(x.param) for x in loop.carries() if x.param.shape)
+    is_copied = any(
+        plan.home(x.updated) is not plan.home(x.param) for x in loop.carries() if x.param.shape
+    )
     if is_late or is_copied or not any(each):
         return None
     return Turn(Block([], list(early)), Block([], rest), InteriorFacts(true, unwrapped))

@@ -88,6 +88,8 @@ class Memory:
         if self.vectors != "unaligned" or self.dtype is int1:
             return None
         if index.step == 2 and index.width > 2:
+            if self.compact and self.dtype.is_half():
+                return self._decoded(self.as_bits().reading(index), index.width)
             # The second vector starts early, so as not to pass the last element.
             run = index.uniform + lanes(index.width, index.dtype)
             halves = (
