@@ -20,10 +20,7 @@ _TEXT = {"input_ids": (1, 128)}
 _SMALL = {"hidden_size": 512, "num_hidden_layers": 4, "num_attention_heads": 8}
 ZOO: dict[str, tuple[dict[str, Any], dict[str, tuple[int, ...]]]] = {
     "mobilenet_v2": ({}, _IMAGES),
-    "efficientnet": (
-        {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
-        _IMAGES,
-    ),
+    "mobilevit": ({}, {"pixel_values": (2, 3, 256, 256)}),
     "convnext": ({}, _IMAGES),
     "vit": ({"num_hidden_layers": 4}, _IMAGES),
     "swin": ({}, _IMAGES),
@@ -49,6 +46,15 @@ def _step(model: Any, inputs: dict[str, torch.Tensor]) -> Any:
     return model(**inputs, **({"timestep": 10} if "sample" in inputs else {}))[0]
 
 
+def _calibrate(model: Any, inputs: dict[str, torch.Tensor]) -> None:
+    """Without running statistics, activations would shrink to subnormal numbers."""
+    norms = [x for x in model.eval().modules() if isinstance(x, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.train().momentum = 1
+    _step(model, inputs)
+    model.eval()
+
+
 @click.command(help=__doc__)
 @click.option("--only", default="", metavar="REGEX", help="Only the models that match.")
 @click.option("--kernels", default=3, help="How many of each model's kernels to list.")
@@ -57,11 +63,12 @@ def main(only: str, kernels: int) -> None:
     keep_freed_memory()
     for name, (options, shapes) in (x for x in ZOO.items() if re.search(only, x[0])):
         torch.manual_seed(0)
-        model = _model(name, options).eval()
+        model = _model(name, options)
         inputs = {
             key: torch.randint(100, x) if key.endswith("ids") else torch.randn(x)
             for key, x in shapes.items()
         }
+        _calibrate(model, inputs)
         moved = copy.deepcopy(model).to("ocl"), {key: x.to("ocl") for key, x in inputs.items()}
         before = fallback_counts()
         ours = contender(functools.partial(_step, *moved), torch.accelerator.synchronize)

@@ -69,7 +69,8 @@ def test_commands_that_take_too_long_to_run_here_are_understood(monkeypatch, com
         words = ["-m", "cli.main", *words[1:]]
     if "-m" in words:
         module, *arguments = words[words.index("-m") + 1 :]
-        main = importlib.import_module(module).main
+        found = importlib.import_module(module)
+        main = getattr(found, "main", None) or importlib.import_module(f"{module}.__main__").main
         if isinstance(main, click.Group) and arguments[0] in main.commands:
             main = main.commands[arguments.pop(0)]
         main.make_context(module, arguments)

@@ -60,9 +60,15 @@ def _attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tenso
     return F.scaled_dot_product_attention(q, k, v, is_causal=True)
 
 
+def _by_4_bits(x: torch.Tensor, scales: torch.Tensor) -> Any:
+    weights = torch.empty(256, 16, 32, 4, dtype=torch.int32, device="ocl")
+    return torch.ops.aten._weight_int4pack_mm(x, weights, 32, scales)
+
+
 _SQUARE, _IMAGES, _FILTERS = (2048, 2048), (8, 128, 28, 28), (128, 128, 3, 3)
 KERNELS: dict[tuple[str, str], Maker] = {
     ("gemm", "bfloat16"): _op(torch.mm, torch.bfloat16, _SQUARE, _SQUARE),
+    ("4-bit weights", "float16"): _op(_by_4_bits, torch.half, (512, 2048), (64, 2048, 2)),
     ("gemm", "int8"): _op(torch.mm, torch.int8, _SQUARE, _SQUARE),
 }
 for _name, _dtype, _numpy in (

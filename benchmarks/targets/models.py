@@ -1,5 +1,6 @@
 """Lists each kernel of whole models as a GPU that is not here would run it."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from ocl_dsl.codegen.gpu import cost
 from ocl_dsl.codegen.profiles import PROFILES
 from ocl_dsl.codegen.targets.base import MATRIX_TYPES, Target
 from ocl_dsl.codegen.targets.registry import target_of
+from ocl_dsl.ir.types import float16, float32, int8, uint8
+from ocl_dsl.runtime.arrays.array import Array
+from ops_library.ops.quantised_gemm import Weights, quantised_gemm
 
 NOTABLE_SHARE, LEAST_WIDTH, LEAST_COALESCING, MOST_WAYS = 0.02, 8, 0.75, 2
 _PROMPT, _CONTEXT = 512, 2048
@@ -59,12 +63,50 @@ def _llama(new: int, cached: int) -> Callable[[], object]:
     return lambda: model(tokens, cache=cache, logits_to_keep=1)
 
 
+def _quantised(rows: int) -> Callable[[], object]:
+    """The products of one such layer: in NF4, with and without quantised scales, and in int8."""
+    calls = []
+    for outputs, inputs in ((2048, 2048), (512, 2048), (8192, 2048), (2048, 8192)):
+        x, out = (Array.empty((rows, n), float16) for n in (inputs, outputs))
+        blocks, floats = outputs * inputs // 64, functools.partial(Array.empty, dtype=float32)
+        nf4 = Weights(
+            Array.empty((outputs, inputs // 2), uint8), floats((blocks,)), 64, floats((16,))
+        )
+        nested = floats((256,)), floats((blocks // 256,)), floats((1,))
+        twice = nf4._replace(scales=Array.empty((blocks,), uint8), nested=nested)
+        whole = Weights(Array.empty((outputs, inputs), int8), floats((outputs, 1, 1)))
+        calls += [functools.partial(quantised_gemm, out, x, w, None) for w in (nf4, twice, whole)]
+    return lambda: [call() for call in calls]
+
+
+def _depthwise() -> Callable[[], object]:
+    """Layers of MobileNet and ConvNeXt, forward and backward."""
+    pairs = []
+    for channels, size, window, stride in ((144, 56, 3, 1), (96, 112, 3, 2), (96, 56, 7, 1)):
+        layer = torch.nn.Conv2d(
+            channels, channels, window, stride, window // 2, groups=channels, bias=False
+        )
+        x = torch.empty(16, channels, size, size, device="ocl")
+        pairs.append((layer.to_empty(device="ocl"), x.requires_grad_()))
+
+    @torch.enable_grad()
+    def step() -> None:
+        for layer, x in pairs:
+            y = layer(x)
+            torch.autograd.grad(y, (x, layer.weight), torch.empty_like(y))
+
+    return step
+
+
 MODELS: dict[str, Callable[[], Callable[[], object]]] = {
     "resnet18-1": lambda: _resnet(1),
     "resnet18-32": lambda: _resnet(32),
     "bert": _bert,
     "llama-prefill": lambda: _llama(_PROMPT, 0),
     "llama-decoding": lambda: _llama(1, _CONTEXT),
+    "quantised-prefill": lambda: _quantised(_PROMPT),
+    "quantised-decoding": lambda: _quantised(1),
+    "depthwise": _depthwise,
 }
 
 

@@ -163,15 +163,14 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
         columns = max(min(vectors * spec.vector_width, longest), spec.vector_width)
         default: Values = {"LINES": 1 if height == 1 else lines, "ROWS": 1, "COLUMNS": columns}
         return SearchSpace(choices | {"ROWS": [1], "COLUMNS": [8, 16, 32, 64]}, [default])
-    vector = min(target_of(spec).vector_width or 4, 4 if taps <= _SMALL_WINDOW else 2)
-    columns = min(max(longest, 4), 64)
-    default = {"LINES": 1 if height == 1 else band, "ROWS": _GROUP * vector // columns}
+    vector, columns = target_of(spec).vector_width, min(max(longest, 4), 64)
+    default = {"LINES": 1 if height == 1 else band, "ROWS": _GROUP * (vector or 2) // columns}
     default |= {"COLUMNS": columns, "num_warps": _GROUP // 32, "vector_width": vector}
     choices |= {"ROWS": [2, 4, 8, 16, 32, 64], "COLUMNS": [8, 16, 32, 64, 128]}
     return SearchSpace(
-        choices | {"num_warps": [2, 4, 8], "vector_width": [1, 2, 4]},
+        choices | {"num_warps": [2, 4, 8], "vector_width": [None, 1]},
         [default],
-        lambda x: x["ROWS"] * x["COLUMNS"] == 32 * x["num_warps"] * x["vector_width"],
+        lambda x: x["ROWS"] * x["COLUMNS"] // (32 * x["num_warps"]) in (1, 2, 4),
     )
 
 

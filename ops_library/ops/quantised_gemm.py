@@ -11,14 +11,15 @@ from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.targets.registry import target_of
 from ocl_dsl.integers import cdiv, next_power_of_2
-from ocl_dsl.ir.types import int8
+from ocl_dsl.ir.types import int8, integer_type
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
 from ops_library.core.iterator import widened
 from ops_library.core.operands import Group
 from ops_library.dispatch import plans
-from ops_library.scalar.quantised import codes_of, levels, scale_and_zero
+from ops_library.scalar.quantised import codes_of, halves, levels, scale_and_zero
 from ops_library.templates.gemm_configs import gemm_space
+from ops_library.templates.pointwise import copy
 from tuning_db.records import Label
 
 _FEW_ROWS, _ROWS_AT_ONCE = 8, 4
@@ -58,7 +59,7 @@ def _unpacked(
 def quantised_matvec_kernel(
     out: tensor, x: tensor, x_stride: tensor, weights: Group, table: tensor | None,
     bias: tensor | None, M: tensor, N: tensor, U: tensor,
-    CHUNK: tl.constexpr, INDEX: tl.constexpr, AT_ONCE: tl.constexpr,
+    CHUNK: tl.constexpr, INDEX: tl.constexpr, X: tl.constexpr, AT_ONCE: tl.constexpr,
     ROWS: tl.constexpr, BYTES: tl.constexpr,
 ) -> None:  # fmt: skip
     """Rows of U bytes stream past `AT_ONCE` rows of x. A chunk of so many bytes shares a scale."""
@@ -69,9 +70,11 @@ def quantised_matvec_kernel(
         units = start + tl.arange(0, BYTES)
         found, scale, zero = _unpacked(weights, codes, rows, units, N, U, CHUNK)
         # Rows beyond the last repeat it, which is cheaper than a mask.
-        starts = [x + min(m, M - 1) * x_stride + units * len(found) for m in own]
+        starts = [x + min(m, M - 1) * x_stride + units for m in own]
         totals = [
-            _added(total, first, units < U, found, scale, zero)
+            _added(
+                total, halves(tl.load(first, units < U)[None, :], X, len(found)), found, scale, zero
+            )
             for total, first in zip(totals, starts)  # noqa: B905
         ]
     for total, m in zip(totals, own):  # noqa: B905
@@ -82,10 +85,8 @@ def quantised_matvec_kernel(
 
 
 @ocl_dsl.kernel
-def _added(
-    total: tensor, x: tensor, mask: tensor, found: Group, scale: tensor, zero: tensor | None
-) -> tensor:
-    inputs = [widened(tl.load(x + i, mask))[None, :] for i in range(len(found))]
+def _added(total: tensor, given: Group, found: Group, scale: tensor, zero: tensor | None) -> tensor:
+    inputs = [widened(x) for x in given]
     term, plain = found[0] * inputs[0], inputs[0]
     if len(found) > 1:
         term, plain = tl.fma(found[1], inputs[1], term), plain + inputs[1]
@@ -97,21 +98,20 @@ def _added(
 def quantised_gemm_kernel(
     out: tensor, x: tensor, x_stride: tensor, weights: Group, table: tensor | None,
     bias: tensor | None, M: tensor, N: tensor, U: tensor,
-    CHUNK: tl.constexpr, INDEX: tl.constexpr, NARROW: tl.constexpr,
+    CHUNK: tl.constexpr, INDEX: tl.constexpr, X: tl.constexpr, NARROW: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     """The order along K is free, so the high and the low halves of bytes are a product each."""
-    PER_BYTE: tl.constexpr = 1 if weights[0].dtype.element_ty == tl.int8 else 2
     lines = tl.program_id(1).to(INDEX) * BLOCK_M + tl.arange(0, BLOCK_M)
     rows = tl.program_id(0).to(INDEX) * BLOCK_N + tl.arange(0, BLOCK_N)
     codes, total = codes_of(table), tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
-    for start in range(0, U.to(INDEX), BLOCK_K // PER_BYTE):
-        units = start + tl.arange(0, BLOCK_K // PER_BYTE)
+    for start in range(0, U.to(INDEX), BLOCK_K):
+        units = start + tl.arange(0, BLOCK_K)
         found, scale, zero = _unpacked(weights, codes, rows, units, N, U, CHUNK)
-        places = x + lines[:, None] * x_stride + units[None, :] * PER_BYTE
-        for i in tl.static_range(PER_BYTE):
-            left = tl.load(places + i, (lines[:, None] < M) & (units[None, :] < U))
-            left = left if NARROW else widened(left)
+        places = x + lines[:, None] * x_stride + units[None, :]
+        given = halves(tl.load(places, (lines[:, None] < M) & (units[None, :] < U)), X, len(found))
+        for i in tl.static_range(len(found)):
+            left = given[i] if NARROW else widened(given[i])
             right = found[i] * scale if zero is None else tl.fma(found[i], scale, zero)
             total = tl.dot(left, tl.trans(right.to(left.dtype)), total)
     if bias is not None:
@@ -138,8 +138,7 @@ def _matvec_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any])
 
 
 def _gemm_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
-    dtype, per_byte = arguments["x"].dtype, 1 if arguments["weights"][0].dtype is int8 else 2
-    sizes = arguments["M"], arguments["N"], arguments["U"] * per_byte
+    dtype, sizes = arguments["X"], (arguments["M"], arguments["N"], arguments["U"])
     space = gemm_space(spec, schedule, sizes, 1, dtype, gathers=True)
     is_narrow = schedule == "gpu" and target_of(spec).matrix_unit(dtype) is not None
     return SearchSpace(
@@ -155,7 +154,8 @@ _gemm = Autotuner(quantised_gemm_kernel, _gemm_space, ["M", "N", "U"], library=T
 
 def plan_quantised_gemm(operands: Sequence[Any], block: int | None) -> plans.Call:
     out, x, data, scales, table, bias, *nested = operands
-    (m, k), (n, units) = x.shape, data.shape
+    m, (n, units) = x.shape[0], data.shape
+    k = units if data.dtype is int8 else 2 * units
     chunk, steps = block, tuple[Any, ...]()
     if len(scales.shape) == 1 and block:
         chunk = min(math.gcd(k, block), _LONGEST_CHUNK)
@@ -165,8 +165,9 @@ def plan_quantised_gemm(operands: Sequence[Any], block: int | None) -> plans.Cal
     arguments = {"out": out, "x": x, "x_stride": x.strides[0], "table": table, "bias": bias}
     arguments["weights"] = data, data.strides[0], (scales, *steps, tuple(nested) or None)
     arguments |= {"M": m, "N": n, "U": units, "INDEX": plans.index_type(operands)}
+    arguments["X"] = out.dtype
     arguments["CHUNK"] = chunk and chunk // (1 if data.dtype is int8 else 2)
-    shape = f"{m}x{n}x{k} {x.dtype} by {8 * units // k} bits"
+    shape = f"{m}x{n}x{k} {out.dtype} by {8 * units // k} bits"
     label = Label("gemm", shape, 2.0 * m * n * k, "GFLOP/s")
     if m > _FEW_ROWS:
         return plans.Call(
@@ -176,7 +177,17 @@ def plan_quantised_gemm(operands: Sequence[Any], block: int | None) -> plans.Cal
     return plans.Call(_matvec, lambda x: (cdiv(n, x["ROWS"]), cdiv(m, at_once)), arguments, label)
 
 
+def _in_pairs(x: Array) -> Array:
+    """One load then gives both inputs that a byte of weights meets."""
+    if x.offset % 2 or x.strides[0] % 2:
+        x = copy(x, Array.empty(x.shape, x.dtype, x.device))
+    shape, pair = (x.shape[0], x.shape[1] // 2), integer_type(16 * x.dtype.itemsize, False)
+    return Array(x.buffer, x.offset // 2, shape, (x.strides[0] // 2, 1), pair)
+
+
 def quantised_gemm(out: Array, x: Array, weights: Weights, bias: Array | None) -> None:
-    """All rows are contiguous and not empty, and `out` is row-major."""
+    """All rows are contiguous and not empty, and `out` is row-major and of `x`'s type."""
+    if weights.data.dtype is not int8:
+        x = _in_pairs(x)
     operands = out, x, weights.data, weights.scales, weights.table, bias, *(weights.nested or ())
     plans.run(plan_quantised_gemm, operands, weights.block)

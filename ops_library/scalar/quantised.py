@@ -23,10 +23,20 @@ def levels(data: tensor, codes: tensor | None) -> Any:
     """What bytes hold before scaling: one signed number, or two codes with the high one first."""
     if data.dtype == tl.int8:
         return (data.to(tl.float32),)
-    halves = data.to(tl.int32) >> 4, data.to(tl.int32) & 15
+    nibbles = data.to(tl.int32) >> 4, data.to(tl.int32) & 15
     if codes is None:
-        return [(half - _MIDDLE).to(tl.float32) for half in halves]
-    return [tl.gather(tl.broadcast_to(codes, (data.shape[0], 16)), half, 1) for half in halves]
+        return [(half - _MIDDLE).to(tl.float32) for half in nibbles]
+    return [tl.gather(tl.broadcast_to(codes, (data.shape[0], 16)), half, 1) for half in nibbles]
+
+
+@kernel
+def halves(words: tensor, DTYPE: tl.constexpr, COUNT: tl.constexpr) -> Any:
+    """The one or two floats in each word."""
+    if COUNT == 1:
+        return (words,)
+    BITS: tl.constexpr = tl.uint32 if tl.float32 == DTYPE else tl.uint16
+    parts = words, words >> DTYPE.primitive_bitwidth
+    return [part.to(BITS).to(DTYPE, bitcast=True) for part in parts]
 
 
 @kernel

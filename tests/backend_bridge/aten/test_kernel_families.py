@@ -7,8 +7,14 @@ from ops_library.dispatch import plans
 from tests.backend_bridge.cases import CASES, evaluate
 from tests.support import fill_new_memory
 
-TESTED_WITHOUT_TORCH = {"random_kernel", "winograd_kernel"}
-"""tests/ops_library runs these under both schedules."""
+TESTED_ELSEWHERE = {
+    f"{name}_kernel"
+    for name in (
+        *("random", "winograd", "select", "group_best", "radix"),
+        *("quantised_adam", "quantised_gemm", "quantised_matvec"),
+    )
+}
+"""tests/ops_library and tests/backend_bridge/libraries run these."""
 
 
 def library_kernels():
@@ -30,4 +36,4 @@ def test_the_cases_of_every_run_reach_each_kernel_of_the_library(monkeypatch):
     for expression in CASES:
         if isinstance(expression, str):
             evaluate(expression, "ocl")
-    assert set(library_kernels()) - reached == TESTED_WITHOUT_TORCH
+    assert set(library_kernels()) - reached == TESTED_ELSEWHERE

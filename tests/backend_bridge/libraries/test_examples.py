@@ -24,8 +24,13 @@ def folder(tmp_path_factory):
     PreTrainedTokenizerFast(tokenizer_object=words, chat_template=template).save_pretrained(path)
     torch.manual_seed(0)
     config = LlamaConfig(
-        **{"vocab_size": 64, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1},
-        **{"num_attention_heads": 2, "num_key_value_heads": 1, "eos_token_id": None},
+        vocab_size=64,
+        hidden_size=64,
+        intermediate_size=64,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        eos_token_id=None,
     )
     LlamaForCausalLM(config).save_pretrained(path)
     (path / "text.txt").write_text(" ".join(WORDS[:9] * 9))

@@ -37,11 +37,24 @@ def test_a_default_product_suits_the_device(target, kernel):
     assert [y for x in programs for y in faults(*kernel, target, x, assemble(x, target))] == []
 
 
-@pytest.mark.parametrize(("profile", "model"), cases(PROFILES, models.MODELS))
+@pytest.mark.parametrize(
+    ("profile", "model"),
+    cases(PROFILES, models.MODELS, lambda x: x.startswith(("resnet", "bert", "llama"))),
+)
 def test_a_models_notable_kernels_fill_the_device_and_read_well(profile, model):
     notable = [x for share, x in models.kernels_of(model, profile) if share > models.NOTABLE_SHARE]
     assert notable
     assert {x.launch.title: found for x in notable if (found := list(x.faults()))} == {}
+
+
+@pytest.mark.parametrize(
+    ("target", "model"),
+    cases(TARGETS, ("quantised-prefill", "quantised-decoding", "depthwise"), lambda _: False),
+)
+def test_quantised_and_depthwise_kernels_do_not_spill(target, model):
+    launches = [x.launch for _, x in models.kernels_of(model, target)]
+    titles = {x.program.source: (x.title, x.program) for x in launches}.values()
+    assert [title for title, program in titles if assemble(program, target).spills] == []
 
 
 @pytest.mark.parametrize("profile", PROFILES)

@@ -5,6 +5,8 @@ import ocl_dsl
 from ops_library import Array, conv2d
 from ops_library.diagnostics.reference_checks import reference_conv2d
 from ops_library.dispatch import plans
+from ops_library.ops.convolution_backward import weight_gradient
+from ops_library.templates.im2col import Steps, grouped
 from tests.support import assert_close, poisoned, pretend
 
 
@@ -34,6 +36,17 @@ def test_geometries(schedule, rng, image, weight, options):
     )
     expected = reference_conv2d(x, w, **options) + bias[:, None, None]
     assert_close(conv2d(x, w, bias, **options, out=poisoned(expected.shape)), expected)
+
+
+def test_a_depthwise_weights_gradient_ignores_what_no_window_meets(schedule, rng):
+    x, slopes = (rng.standard_normal(n, np.float32) for n in [(2, 3, 8, 8), (2, 3, 3, 3)])
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3))[:, :, ::2, ::2]
+    want = np.einsum("nchwij,nchw->cij", windows, slopes)[:, None]
+    x[:, :, 7], x[..., 7] = np.inf, np.inf
+    out, *images = map(Array.from_numpy, (poisoned(want.shape), slopes, x))
+    steps = Steps((2, 2), (0, 0), (1, 1))
+    weight_gradient(grouped(out, 3, 0), *(grouped(each, 3) for each in images), steps)
+    assert_close(out.numpy(), want)
 
 
 def test_split_k_fills_a_large_gpu(monkeypatch, no_findings, rng):

@@ -11,7 +11,6 @@ from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.driver import device as runtime
 from ocl_dsl.runtime.driver import queries
 from ocl_dsl.runtime.driver.executable import Executable
-from ocl_dsl.runtime.jit import compiled
 from tests import kernels
 from tests.support import assert_close, poisoned, pretend, run_python
 
@@ -60,7 +59,7 @@ def test_a_kernels_own_group_limit_is_obeyed(monkeypatch, rng):
 
 def test_under_a_watchdog_long_grids_run_as_several_launches(monkeypatch, rng):
     device, launches = pretend(watchdog=True, family="generic", compute_units=1), []
-    monkeypatch.setattr(compiled, "_DEFAULT_OPERATIONS_PER_LAUNCH", 1_000_000)
+    monkeypatch.setattr(type(device.target), "operations_per_launch", 1_000_000)
     monkeypatch.setattr(device, "launched", lambda event, name: launches.append(event))
 
     def count(depth):
