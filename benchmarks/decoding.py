@@ -95,7 +95,8 @@ def _perplexities(text: Path) -> None:
 @click.option("--perplexity", type=Path, help="Instead, score the start of this text in NF4.")
 def main(only: str, llama_cpp: bool, perplexity: Path | None) -> None:
     if perplexity:
-        return _perplexities(perplexity)
+        _perplexities(perplexity)
+        return
     calls = {name: generator(*case) for name, case in _CASES.items() if re.search(only, name)}
     with tempfile.TemporaryDirectory() as folder:
         if llama_cpp:

@@ -1,4 +1,4 @@
-"""A dozen architectures from transformers, with random weights, and the kernels that they wait for."""
+"""A dozen architectures with random weights, and their costliest kernels. It needs diffusers."""
 
 import copy
 import functools

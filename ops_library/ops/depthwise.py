@@ -164,7 +164,8 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
         default: Values = {"LINES": 1 if height == 1 else lines, "ROWS": 1, "COLUMNS": columns}
         return SearchSpace(choices | {"ROWS": [1], "COLUMNS": [8, 16, 32, 64]}, [default])
     vector, columns = target_of(spec).vector_width, min(max(longest, 4), 64)
-    default = {"LINES": 1 if height == 1 else band, "ROWS": _GROUP * (vector or 2) // columns}
+    lines = band if "weight" in arguments and taps >= _SMALL_WINDOW else 2
+    default = {"LINES": 1 if height == 1 else lines, "ROWS": _GROUP * (vector or 2) // columns}
     default |= {"COLUMNS": columns, "num_warps": _GROUP // 32, "vector_width": vector}
     choices |= {"ROWS": [2, 4, 8, 16, 32, 64], "COLUMNS": [8, 16, 32, 64, 128]}
     return SearchSpace(

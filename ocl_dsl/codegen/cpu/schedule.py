@@ -84,7 +84,7 @@ class _CpuSchedule(Schedule):
         self._dot_of = {operand: dot for dot in dots for operand in dot.operands[:2]}
         self._dot_into = {self.plan.home(dot.result): dot for dot in dots}
         self._is_interior: bool | None = None if self._width > 1 else False
-        """In a turn that has been tested as a whole, what the test gave. Scalar code has no test."""
+        """What the test of a whole turn gave. Scalar code gains nothing by one."""
         self.attributes += self.out.target.single_item_attributes()
 
     def write_turn(self, loop: Op) -> None:

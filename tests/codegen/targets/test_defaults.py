@@ -11,6 +11,8 @@ from benchmarks.targets.kernels import KERNELS, faults
 from ocl_dsl.codegen.profiles import PROFILES
 
 pytestmark = pytest.mark.tools
+READ_PACKED_WEIGHTS_NARROWLY = ("m1", "m3", "meteor-lake", "iris-xe", "gfx90c")
+"""They stage half floats as float32, so a turn takes only 16 or 32 bytes of each row."""
 ALWAYS = ("arc-a770", "arc-b580", "gfx90c", "gfx1103", "h100", "m1")
 
 
@@ -44,7 +46,12 @@ def test_a_default_product_suits_the_device(target, kernel):
 def test_a_models_notable_kernels_fill_the_device_and_read_well(profile, model):
     notable = [x for share, x in models.kernels_of(model, profile) if share > models.NOTABLE_SHARE]
     assert notable
-    assert {x.launch.title: found for x in notable if (found := list(x.faults()))} == {}
+    found = {x.launch.title: faults for x in notable if (faults := set(x.faults()))}
+    if model == "quantised-prefill" and profile in READ_PACKED_WEIGHTS_NARROWLY:
+        assert found, "the limit in docs/devices.md no longer holds"
+        assert set().union(*found.values()) <= {"narrow loads", "scattered loads"}
+    else:
+        assert found == {}
 
 
 @pytest.mark.parametrize(
