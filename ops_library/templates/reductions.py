@@ -88,13 +88,32 @@ def reduce_kernel(
     totals: Group, outs: Group, operands: Group, sizes: Group, parting: Group, span: tensor,
     count: tensor, PASSES: tl.constexpr, FINISH: tl.constexpr, APPLY: tl.constexpr,
     AXIS: tl.constexpr, COMMON: tl.constexpr, WORKING: tl.constexpr, TOTAL: tl.constexpr,
+    INDEX: tl.constexpr, IN_TURN: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
+    """With `IN_TURN`, a program takes its rows one after another, and so reads a single stream."""
+    given = totals, outs, operands, sizes, parting, span, count
+    formula = PASSES, FINISH, APPLY, AXIS, COMMON, WORKING, TOTAL, INDEX
+    first = tl.program_id(0).to(INDEX) * (ROWS if AXIS else COLUMNS)
+    if IN_TURN and ROWS > 1:
+        for row in range(first, min(first + ROWS, sizes[2])):
+            _reduce(row, *given, *formula, 1, COLUMNS)
+    else:
+        _reduce(first, *given, *formula, ROWS, COLUMNS)
+
+
+@ocl_dsl.kernel
+def _reduce(
+    first_kept: tensor,
+    totals: Group, outs: Group, operands: Group, sizes: Group, parting: Group, span: tensor,
+    count: tensor, PASSES: tl.constexpr, FINISH: tl.constexpr, APPLY: tl.constexpr,
+    AXIS: tl.constexpr, COMMON: tl.constexpr, WORKING: tl.constexpr, TOTAL: tl.constexpr,
     INDEX: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
     """A tile's columns are nearest in memory. The outer index is reduced if they are."""
     KEPT: tl.constexpr = ROWS if AXIS else COLUMNS
     STEP: tl.constexpr = COLUMNS if AXIS else ROWS
     outer_count, outer_share, spans, part_stride = parting
-    kept = tl.program_id(0).to(INDEX) * KEPT + tl.arange(0, KEPT)
+    kept = first_kept + tl.arange(0, KEPT)
     part = tl.program_id(2).to(INDEX)
     first = part % spans * span
     end = min(first + span, sizes[2 + AXIS])
@@ -144,16 +163,13 @@ def _cpu_columns(spec: DeviceSpec, height: int, width: int) -> int:
 
 
 def _cpu_tile_along_rows(vector: int, arguments: Mapping[str, Any]) -> tuple[int, int]:
-    """Several rows at once overlap a short row's dependent steps, or a plain sum's waiting."""
+    """Several rows at once overlap a short row's dependent steps."""
     _, outer_sizes, height, width = arguments["sizes"]
     is_long = width * math.prod(outer_sizes) > _LONG_SUM
     wide = _ACCURATE_TOTALS if is_long else 4 * vector
     if height >= _SHORT_ROW >= width:
         return 8, wide if outer_sizes and width > 32 else vector
-    is_plain = len(arguments.get("PASSES", ())) == 1 and not arguments["outs"]
-    if height >= _SHORT_ROW and is_plain and not is_long:
-        return 4, vector
-    return 1, wide if width > 32 else vector
+    return 16 if arguments.get("IN_TURN") else 1, wide if width > 32 else vector
 
 
 def _gpu_tile(target: Target, arguments: Mapping[str, Any]) -> tuple[int, int, int]:
@@ -255,6 +271,8 @@ def plan_reduce(
     outer_parts = max(min(parts, outer_count), 1) if axis else 1
     spans = parts // outer_parts
     described = walk.described(outputs)
+    is_plain = axis and len(passes) == 1 and outputs == total_count and not outer_sizes
+    is_cpu = next(x for x in walked if isinstance(x, Array)).device.schedule == "cpu"
     arguments = {
         "totals": described[:total_count],
         "outs": described[total_count:outputs],
@@ -271,6 +289,7 @@ def plan_reduce(
         "WORKING": computed_as(types[0]),
         "TOTAL": types[1],
         "INDEX": walk.index_type,
+        "IN_TURN": bool(is_plain and height >= _SHORT_ROW < width <= _LONG_SUM and is_cpu),
     }
 
     def grid(meta: Mapping[str, Any]) -> tuple[int, ...]:
