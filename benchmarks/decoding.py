@@ -59,7 +59,7 @@ def _captured(model: Any, prompt: torch.Tensor) -> Callable[[], list[int]]:
     cache = StaticCache(model.config, prompt.shape[1] + _TOKENS)
 
     def following(tokens: torch.Tensor) -> Any:
-        return model(tokens, past_key_values=cache, logits_to_keep=1).logits.argmax(-1)
+        return model(tokens, cache=cache, logits_to_keep=1).logits.argmax(-1)
 
     token, step, graph = following(prompt), torch.compile(following), OCLGraph()
     step(token)
