@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import importlib
 import re
 from typing import Any
 
@@ -11,14 +12,15 @@ import transformers
 
 import backend_bridge  # noqa: F401
 from backend_bridge.device_module import fallback_counts, profile
-from benchmarks.harness import race
+from benchmarks.harness import TOLERANCE, race
 from benchmarks.rows import contender
 from benchmarks.table import keep_freed_memory
+from ops_library.diagnostics.reference_checks import relative_error
 
 _IMAGES = {"pixel_values": (2, 3, 224, 224)}
 _TEXT = {"input_ids": (1, 128)}
 _SMALL = {"hidden_size": 512, "num_hidden_layers": 4, "num_attention_heads": 8}
-ZOO: dict[str, tuple[dict[str, Any], dict[str, tuple[int, ...]]]] = {
+ZOO: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "mobilenet_v2": ({}, _IMAGES),
     "mobilevit": ({}, {"pixel_values": (2, 3, 256, 256)}),
     "convnext": ({}, _IMAGES),
@@ -36,9 +38,9 @@ ZOO: dict[str, tuple[dict[str, Any], dict[str, tuple[int, ...]]]] = {
 
 def _model(name: str, options: dict[str, Any]) -> Any:
     if name == "unet":
-        from diffusers import UNet2DModel
-
-        return UNet2DModel(block_out_channels=(64, 128, 256, 256))
+        return importlib.import_module("diffusers").UNet2DModel(
+            block_out_channels=(64, 128, 256, 256)
+        )
     return transformers.AutoModel.from_config(transformers.AutoConfig.for_model(name, **options))
 
 
@@ -73,7 +75,11 @@ def main(only: str, kernels: int) -> None:
         before = fallback_counts()
         ours = contender(functools.partial(_step, *moved), torch.accelerator.synchronize)
         theirs = contender(functools.partial(_step, model, inputs), lambda: None)
-        own, other = race({"ours": ours, "torch": theirs}, theirs.result(), 2).values()
+        # A deep random network amplifies rounding, so torch's own error sets the scale.
+        wide = {key: x.double() if x.is_floating_point() else x for key, x in inputs.items()}
+        exact = _step(copy.deepcopy(model).double(), wide).numpy()
+        tolerance = max(TOLERANCE, 4 * relative_error(_step(model, inputs).numpy(), exact))
+        own, other = race({"ours": ours, "torch": theirs}, [exact], 2, tolerance).values()
         click.echo(f"{name:14}{own * 1e3:8.1f} ms, {other / own:.2f}x torch's speed")
         if on_the_cpu := [op for op, n in fallback_counts().items() if n != before.get(op)]:
             click.echo(f"On the CPU: {', '.join(on_the_cpu)}")

@@ -76,6 +76,7 @@ def test_int8_products(schedule, rows):
     assert_close(ops.int8_scaled_mm(*given, torch.float32).cpu(), want)
 
 
+@pytest.mark.thorough
 def test_an_int8_layer_with_outliers():
     linear, x = torch.nn.Linear(64, 24).half(), torch.randn(5, 64).half()
     x[2, 7] = 20
