@@ -14,6 +14,7 @@ nav:
   - Getting started:
       - Installing: install.md
       - Running your model: models.md
+      - Language models: language-models.md
       - Tutorial: tutorial.md
       - Troubleshooting: troubleshooting.md
   - Kernels:

@@ -22,7 +22,6 @@ from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.driver.device import get_device
 
 Call = Callable[[], Any]
-_SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _NEW_TOKENS = 32
 
 
@@ -155,22 +154,8 @@ def training() -> None:
     _speed("the same, captured", captured, cpu)
 
 
-def decoding() -> None:
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(_SMOL)
-    prompt = tokenizer("The history of the bicycle begins", return_tensors="pt").input_ids
-    for dtype in (torch.float32, torch.bfloat16):
-        model = AutoModelForCausalLM.from_pretrained(_SMOL, dtype=dtype)
-        calls, (ours, theirs) = _generators(model, [prompt] * 4)
-        _seconds(calls, 1, 1, time.perf_counter)
-        seconds = (x / _NEW_TOKENS for x in _seconds(calls, 1, 3, time.perf_counter))
-        _speed(f"a SmolLM2 token, {str(dtype).removeprefix('torch.')}", *seconds)
-        assert dtype != torch.float32 or ours == theirs
-
-
 _ON_ONE_THREAD = (small_ops, launch, thin_decoder)
-_PARTS = {x.__name__: x for x in (*_ON_ONE_THREAD, training, decoding)}
+_PARTS = {x.__name__: x for x in (*_ON_ONE_THREAD, training)}
 
 
 @click.command(help=__doc__)

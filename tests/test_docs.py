@@ -67,7 +67,7 @@ def test_commands_that_take_too_long_to_run_here_are_understood(monkeypatch, com
         assert words[2] in dev.TASKS
     if words[0] == "ocl-tune":
         words = ["-m", "cli.main", *words[1:]]
-    if "-m" in words:
+    if "-m" in words and not words[words.index("-m") + 1].startswith("examples."):
         module, *arguments = words[words.index("-m") + 1 :]
         found = importlib.import_module(module)
         main = getattr(found, "main", None) or importlib.import_module(f"{module}.__main__").main

@@ -4,12 +4,13 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import torch
 from torch.fx import Graph, Node
 
 from backend_bridge.compile import fusions, internals
 from backend_bridge.compile.fusions import Fusion
 from backend_bridge.compile.lowering import lift
-from backend_bridge.compile.terms import Lifted
+from backend_bridge.compile.terms import Lifted, with_views
 
 
 @dataclass(eq=False)
@@ -44,6 +45,7 @@ class _Grouping:
         previous: list[_Group] = []
         for group in self._all():
             group.needs = {self._groups[x] for node in group.nodes for x in node.all_input_nodes}
+            group.needs.update(self._groups[x] for x in self._readers_before(group.nodes[0]))
             group.needs.discard(group)
             if _keeps_its_turn(group.nodes[0]):
                 group.needs.update(previous)
@@ -51,6 +53,13 @@ class _Grouping:
         for group in self.in_order():
             for need in group.needs:
                 group.earlier |= need.own | need.earlier
+
+    def _readers_before(self, node: Node) -> list[Node]:
+        """What must still see the value that `node` overwrites."""
+        if node.target is not torch.ops.aten.copy_.default:
+            return []
+        readers = (user for x in with_views(node.all_input_nodes[0]) for user in x.users)
+        return [x for x in readers if self._places[x] < self._places[node]]
 
     def _all(self) -> list[_Group]:
         return list(dict.fromkeys(self._groups.values()))

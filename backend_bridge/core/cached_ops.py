@@ -1,5 +1,6 @@
 """Sends ops through the launch cache, and has the native executor take over what it keeps."""
 
+import functools
 import itertools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -64,11 +65,13 @@ def register(library: Any, kernels: Mapping[str, Kernel]) -> None:
         library.impl(name, kernel, PYTHON_KEY if is_native else "PrivateUse1")
 
 
+@functools.cache
 def _admit(kind: type) -> bool:
-    """Below `__torch_function__`, a subclass such as a quantised parameter is a plain tensor."""
-    if issubclass(kind, Tensor) and kind.__torch_dispatch__ is Tensor.__torch_dispatch__:
+    """Below `__torch_function__`, a parameter's subclass, such as a quantised one, is plain."""
+    is_plain = getattr(kind, "__torch_dispatch__", None) is Tensor.__torch_dispatch__
+    if is_plain and issubclass(kind, torch.nn.Parameter):
         calls.array_types[kind] = stand_ins.TENSORS
-        _PASSABLE.add(kind)
+        return True
     return kind in _PASSABLE
 
 
@@ -83,12 +86,14 @@ def as_op(function: Kernel, direct: Kernel) -> Kernel:
     op = torch.ops.ocl._call.default
 
     def call(*args: Any, _alive: Any = function) -> Any:
+        kinds = set(map(type, args))
         # torch.compile's first run has a mode that refuses a custom op whose results alias.
-        is_plain = _PASSABLE.issuperset(map(type, args)) or all(map(_admit, map(type, args)))
-        with internals.without_subclasses():
-            if is_plain and not internals.dispatch_mode_count():
-                return op(name, args)
+        if internals.dispatch_mode_count() or not all(map(_admit, kinds)):
             return direct(*args)
+        if kinds <= _PASSABLE:
+            return op(name, args)
+        with internals.without_subclasses():
+            return op(name, args)
 
     return call
 

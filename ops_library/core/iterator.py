@@ -86,7 +86,7 @@ def title(function: Any, roles: Iterable[Role]) -> str:
 
 
 def is_generic(sizes: Group) -> bool:
-    """On a CPU such a kernel takes an element at a time, which builds in a third of the time."""
+    """On a CPU such a kernel has no vectors and no interior path, so it builds much sooner."""
     rows, outer, height, width = sizes
     return len(rows) >= _SMALL_RANK and height * width * math.prod(outer) <= _SMALL
 

@@ -85,6 +85,18 @@ def test_an_int8_layer_with_outliers():
     assert_close(layer.to("ocl")(x.to("ocl")).cpu(), linear(x), rtol=0, atol=0.06)
 
 
+def test_a_compiled_4_bit_layer_is_one_command_list():
+    layer = bnb.nn.Linear4bit(64, 24, quant_type="nf4", compress_statistics=False).to("ocl")
+    compiled, x = torch.compile(lambda x: layer(x.sin()).cos()), torch.randn(1, 64).to("ocl")
+    with torch.no_grad():
+        want = layer(x.sin()).cos()
+        for _ in range(3):
+            assert_close(compiled(x), want)
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            compiled(x)
+    assert not [x.name for x in profile.events() if "gemm_4bit" in x.name]
+
+
 def moments(state):
     for i in "12":
         scales = state[f"absmax{i}"].cpu().repeat_interleave(256)[:600]
