@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 import backend_bridge  # noqa: F401
-from tests.support import run_python
+from tests.support import needs_the_cache, run_python
 
 ops = torch.ops.bitsandbytes
 
@@ -85,6 +85,7 @@ def test_an_int8_layer_with_outliers():
     assert_close(layer.to("ocl")(x.to("ocl")).cpu(), linear(x), rtol=0, atol=0.06)
 
 
+@needs_the_cache
 def test_a_compiled_4_bit_layer_is_one_command_list():
     layer = bnb.nn.Linear4bit(64, 24, quant_type="nf4", compress_statistics=False).to("ocl")
     compiled, x = torch.compile(lambda x: layer(x.sin()).cos()), torch.randn(1, 64).to("ocl")
