@@ -48,7 +48,7 @@ def fill_new_memory(patch, byte=255):
     def allocate_filled(pool, nbytes):
         block = allocate(pool, nbytes)
         if block.size <= 1 << 22:
-            cl.enqueue_fill_buffer(pool._queue, block, np.uint8(byte), 0, block.size)
+            _fill(pool._queue, block, byte)
         return block
 
     patch(Pool, "allocate", allocate_filled)
@@ -62,7 +62,21 @@ def _fill_on_reuse(address):
     block = sys.modules["backend_bridge.core.native.blocks"].memories[address]
     if isinstance(block, cl.MemoryObjectHolder) and block.size <= 1 << 22:
         (device,) = (x for x in runtime.devices() if x._queue and x._queue.context == block.context)
-        cl.enqueue_fill_buffer(device._queue, block, np.uint8(_fill_on_reuse.byte), 0, block.size)
+        _fill(device._queue, block, _fill_on_reuse.byte)
+
+
+def _fill(queue, block, byte):
+    """In its place among the work that waits for a build."""
+    memory, size = cl.Buffer.from_int_ptr(block.int_ptr), block.size
+
+    def fill():
+        cl.enqueue_fill_buffer(queue, memory, np.uint8(byte), 0, size)
+
+    behind = [x for x in runtime._devices or () if x._queue is queue and x.backlog.holds_back]
+    if behind:
+        behind[0].backlog.waiting.append((fill, None))
+    else:
+        fill()
 
 
 def skip_unless_the_device_has(dtype, *, atomic=False):

@@ -15,6 +15,7 @@ from backend_bridge.core.native.library import PYTHON_KEY, native
 from ocl_dsl.errors import OutOfResources
 from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.commands.lists import CommandList
+from ocl_dsl.runtime.driver import backlog
 from ocl_dsl.runtime.jit import calls, launch_cache
 
 Kernel = Callable[..., Any]
@@ -39,7 +40,8 @@ class Cached:
         index = current.index() if "device" in kwargs else None
         context = self, torch.get_default_dtype(), internals.is_deterministic(), index
         try:
-            return launch_cache.call(self._plan, args, kwargs, context, self.schema and self._offer)
+            offer = self.schema and self._offer
+            return launch_cache.call(self._plan, args, kwargs, context, offer, runs_ahead=True)
         except OutOfResources as error:
             raise torch.OutOfMemoryError(str(error)) from None
 
@@ -124,6 +126,7 @@ def install() -> None:
     if not native:
         return
     tracing.observers.append(native.set_tracing)
+    backlog.observers.append(native.pause)
     launch_cache.on_forgetting.append(encoding.drop)
     for schema, kernel in {
         "_grow(int pool, int nbytes) -> int": _grow,

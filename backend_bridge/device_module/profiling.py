@@ -9,6 +9,7 @@ from typing import Self
 from backend_bridge.core import fallback_log
 from backend_bridge.core.native.library import native
 from ocl_dsl.runtime.driver import timeline
+from ocl_dsl.runtime.driver.device import run_backlogs
 
 
 def fallback_counts() -> dict[str, int]:
@@ -28,6 +29,7 @@ class profile:
         self._timeline = timeline.Timeline()
 
     def __enter__(self) -> Self:
+        run_backlogs()
         timeline.listeners.append(self._timeline)
         if native:
             native.pause(1)  # Python's executor runs the same lists, and has the events to hand.

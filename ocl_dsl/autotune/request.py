@@ -88,6 +88,11 @@ class Request:
             named = self.tuner.completed(self.given, values, hooks=True)
             return self._prepare(values, named, None)[:2]
 
+    def compiled(self, values: Values) -> tuple[Launch, list[Any]]:
+        """Compile without building, and without any hook."""
+        named = self.tuner.completed(self.given, values, hooks=False)
+        return self._prepare(values, named, lambda compiled: None)[:2]
+
     def job(self, values: Values, build: Build) -> tuple[Job, Snapshots]:
         """Compile for a trial, and take a copy of the data that it would start from."""
         hooks = self.tuner.hooks

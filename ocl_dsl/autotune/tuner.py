@@ -134,13 +134,25 @@ class Autotuner(WrapsFunction, Launchable):
 
     def choose(self, request: Request) -> Choice:
         """The database is asked once for each signature."""
-        device = request.device
-        manner = request.is_warmup, request.checked, request.has_fixed_grid
-        memo = (device, device.schedule, manner, request.signature.key, request.buckets)
-        choice = self._chosen.get(memo)
-        if not (choice and request.space.has(choice.values) and choice.compiled.is_current()):
-            choice = self._chosen[memo] = self._first_that_builds(request)
+        choice = self._remembered(request)
+        if choice is None:
+            choice = self._chosen[_memo(request)] = self._first_that_builds(request)
         return choice
+
+    def foreseen(self, request: Request) -> Choice | None:
+        """What `choose` will give, if it has not been asked yet and the build succeeds."""
+        if self._remembered(request):
+            return None
+        values, is_tuned = next(self._preferred(request))
+        try:
+            return Choice(values, is_tuned, request.compiled(values)[0].compiled, request.problem)
+        except (CompilationError, OutOfResources):
+            return None
+
+    def _remembered(self, request: Request) -> Choice | None:
+        choice = self._chosen.get(_memo(request))
+        holds = choice and request.space.has(choice.values) and choice.compiled.is_current()
+        return choice if holds else None
 
     def _first_that_builds(self, request: Request) -> Choice:
         """A winner may not suit every shape of its bucket, nor a default every device."""
@@ -214,6 +226,11 @@ class Autotuner(WrapsFunction, Launchable):
         self._chosen.clear()
         launch_cache.forget()
         return outcome
+
+
+def _memo(request: Request) -> Hashable:
+    manner = request.is_warmup, request.checked, request.has_fixed_grid
+    return request.device, request.device.schedule, manner, request.signature.key, request.buckets
 
 
 def _refuse_tuned_names(given: Mapping[str, Any], values: Values) -> None:

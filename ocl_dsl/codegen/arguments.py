@@ -1,7 +1,7 @@
 """Masked loads, stores and atomics through a kernel's pointer arguments."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from ocl_dsl.codegen.opencl import arithmetic, atomics
@@ -21,6 +21,10 @@ def _is_zero(term: Term) -> bool:
 def _doubled(x: Atom, half: int, width: int) -> Expression:
     """Each lane of one half of a vector, twice."""
     return e.Swizzle(x, "s" + "".join(f"{(half * width + i) // 2:x}" for i in range(width)))
+
+
+def _lane_of(variable: Atom, lane: Atom) -> Expression:
+    return e.Cast(f"{c_type(variable.dtype)}*", e.Unary("&", variable)).at(lane)
 
 
 @dataclass
@@ -74,8 +78,11 @@ class PointerArgument:
                     out.assign(result, out.atom(self._with_other(loaded, mask, fallback)))
                 elif contiguous.constant and self._loops_over_lanes:
                     values = out.variable(memory.dtype, width, fallback.widened(width))
-                    with self._each_lane(run, mask, values) as (element, lane):
-                        out.assign(lane, element)
+                    start, on = memory.place(run.uniform), out.variable(int1, width, mask, "on")
+                    with out.loop(width, "lane", unroll=1) as turn:
+                        lane = out.atom(turn)
+                        with out.when(_lane_of(on, lane)):
+                            out.assign(_lane_of(values, lane), Name(memory.name).at(start + lane))
                     out.assign(result, values)
                 else:
                     out.assign(result, self._by_lane(index, mask, fallback))
@@ -216,30 +223,28 @@ class PointerArgument:
             with out.otherwise():
                 if contiguous.constant and self._masks_lanes(run):
                     memory.write_masked(run, mask, value)
-                elif contiguous.constant and self._loops_over_lanes:
-                    values = out.variable(memory.dtype, width, value.widened(width))
-                    with self._each_lane(run, mask, values) as (element, lane):
-                        out.assign(element, lane)
+                elif mask.width > 1 and self.tests_vectors:
+                    self._store_in_a_loop(index, mask, value)
                 else:
                     self._store_by_lane(index, mask, value, width)
+
+    def _store_in_a_loop(self, index: Sum, mask: Atom, value: Atom) -> None:
+        """It builds several times faster than a branch for each lane."""
+        out, width = self.memory.out, index.width
+        vectors = [
+            out.variable(x.dtype, width, x.widened(width)) for x in (mask, out.atom(index), value)
+        ]
+        with out.loop(width, "lane", unroll=1) as turn:
+            on, place, element = (_lane_of(x, out.atom(turn)) for x in vectors)
+            with out.when(on):
+                element = -element if value.dtype is int1 else element
+                offset = as_sum(out.snapshot(index.dtype, 1, place))
+                self.memory.write(offset, out.snapshot(value.dtype, 1, element))
 
     @property
     def _loops_over_lanes(self) -> bool:
         """A row's last vector is rare, and a loop builds faster than a branch for each lane."""
         return self.tests_vectors and self.memory.element == c_type(self.memory.dtype)
-
-    @contextmanager
-    def _each_lane(
-        self, run: Sum, mask: Atom, vector: Atom
-    ) -> Iterator[tuple[Expression, Expression]]:
-        """For each lane that is on: its element in memory, and its part of a variable."""
-        out, memory, width = self.memory.out, self.memory, run.width
-        start, on = memory.place(run.uniform), out.variable(int1, width, mask, "on")
-        with out.loop(width, "lane", unroll=1) as turn:
-            lane = out.atom(turn)
-            with out.when(e.Cast("int*", e.Unary("&", on)).at(lane)):
-                parts = e.Cast(f"{memory.element}*", e.Unary("&", vector))
-                yield Name(memory.name).at(start + lane), parts.at(lane)
 
     def _store_by_lane(self, index: Sum, mask: Atom, value: Atom, width: int) -> None:
         for i in range(width):

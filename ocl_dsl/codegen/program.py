@@ -35,8 +35,8 @@ class KernelProgram:
 
     name: str
     source: str
-    tree: Kernel
-    """The kernel in the source, without the definitions before it."""
+    tree: Kernel | None
+    """The kernel in the source, without the definitions before it. It is not stored."""
     build_options: tuple[str, ...]
     function: Function
     resources: Resources
@@ -47,5 +47,7 @@ class KernelProgram:
     """Whether it is right only with one program in each launch."""
     waits: bool
     """Whether a program may wait for any other, so that all must run at once or one by one."""
+    can_idle: bool
+    """Whether a launch in which every number is 0 does nothing."""
     is_open_ended: bool
     """Whether a program's work depends on what it reads."""

@@ -145,33 +145,45 @@ class Schedule(ABC):
         declarations: Sequence[s.Statement] = (),
         *,
         takes_tickets: bool = False,
+        is_outlined: bool = False,
     ) -> KernelProgram:
+        """If it `is_outlined`, the program is a function that the kernel calls."""
         name = self.out.names.fresh(self.function.name)
-        signature = [*self._signature, [s.Declare("int", x.text) for x in (*GRID, _FIRST_PROGRAM)]]
-        opening, body = [*declarations], self.out.body
-        takes_tickets &= not (self._runs_alone or self._waits)
+        grid = [s.Declare("int", x.text) for x in GRID]
+        signature = [*self._signature, [*grid, s.Declare("int", _FIRST_PROGRAM.text)]]
+        opening, body, extras = [*declarations], self.out.body, list[list[s.Declare]]()
         if self._runs_alone:
             opening.append(s.Comment("On this device the programs must run one at a time."))
-        if takes_tickets:
+        if takes_tickets := takes_tickets and not (self._runs_alone or self._waits):
             tickets = s.Declare("volatile __global uint*", "tickets")
             signature.append([s.Declare("uint", "programs"), tickets])
-            body = _for_each_ticket(body)
         else:
             program = _FIRST_PROGRAM + Cast("int", _GROUP)
             opening.append(s.Declare("const int", PROGRAM.text, program))
         if self._waits:
             stalled = s.Declare("volatile __global int*", "stalled")
-            signature.append([s.Declare("int", "alone"), stalled])
+            extras.append([s.Declare("int", "alone"), stalled])
         if resources.scratch_bytes:
-            signature.append([s.Declare("__global uchar*", "scratch")])
+            extras.append([s.Declare("__global uchar*", "scratch")])
             share = literal(resources.scratch_bytes, uint64)
             opening.append(s.Assign(Name("scratch"), _GROUP * share, "+="))
+        functions: s.Body = []
+        if is_outlined:
+            parameters = [*self._signature, [*grid, s.Declare("int", PROGRAM.text)], *extras]
+            own, whole = f"{name}_program", [*self._offsetting, *body]
+            functions = [s.Kernel(own, parameters, [Name("noinline")], "static", body=whole)]
+            run = s.Evaluate(call(own, *(Name(x.name) for row in parameters for x in row)))
+            body = [s.If(GRID[0], body=[run])]
+        else:
+            opening += self._offsetting
+        body = _for_each_ticket(body) if takes_tickets else body
         shape = (group_width, resources.group_size // group_width)
         attributes = [call("reqd_work_group_size", *shape, 1), *self.attributes]
-        body = [*opening, *self._offsetting, *self.out.target.prologue(body), *body]
-        kernel = s.Kernel(name, signature, attributes, body=body)
+        body = [*opening, *self.out.target.prologue(body), *body]
+        kernel = s.Kernel(name, signature + extras, attributes, body=body)
         pragmas_first = sorted(self.out.preamble, key=lambda text: not text.startswith("#"))
-        lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *printer.lines([kernel]), ""]
+        printed = printer.lines([*functions, kernel])
+        lines = ["#pragma OPENCL FP_CONTRACT OFF", *pragmas_first, "", *printed, ""]
         flags = [f"-cl-std={self.out.c_standard}", *self.build_options]
         flags += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self.out.spec.exact_division
         source = "\n".join(lines)
@@ -186,6 +198,7 @@ class Schedule(ABC):
             takes_tickets,
             runs_alone=self._runs_alone,
             waits=bool(self._waits),
+            can_idle=is_outlined,
             is_open_ended=self.out.retries or is_open_ended(self.function),
         )
 

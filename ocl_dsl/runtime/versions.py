@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +14,12 @@ def digest_of(sources: Iterable[Path]) -> str:
     for file in sources:
         digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()[:12]
+
+
+@functools.cache
+def package_version(name: str) -> str:
+    folder = Path(sys.modules[name].__file__ or "").parent
+    return digest_of(sorted(folder.rglob("*.py"), key=Path.as_posix))
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.jit import launch_cache
 from ocl_dsl.runtime.jit.binding import WIDE_ELEMENTS, Scalar
-from ocl_dsl.runtime.jit.compiled import CompiledKernel, driver_arguments
+from ocl_dsl.runtime.jit.compiled import CompiledKernel, Launch, driver_arguments
 from ocl_dsl.runtime.jit.launcher import assume_current
 from ops_library.dispatch import untuned_log
 from tuning_db.records import Label
@@ -36,6 +36,10 @@ class Call:
     arguments: dict[str, Any]
     label: Label
 
+    @property
+    def title(self) -> str:
+        return f"{self.label.op} {self.label.shape}"
+
     def request(self) -> Request:
         return Request(self.kernel, self.grid, self.arguments, label=self.label)
 
@@ -54,12 +58,24 @@ def run(planner: Callable[..., Call], operands: Sequence[Operand], *settings: Ha
     def launch(*operands: Operand) -> None:
         call = planner(operands, *settings)
         request = call.request()
-        choice = call.kernel.choose(request)
-        prepared, runtime = request.prepare(choice.values)
-        prepared.title = f"{call.label.op} {call.label.shape}"
-        if _has_users_code(settings):
-            assume_current(prepared.compiled)
-        prepared.enqueue(driver_arguments(runtime))
+        has_users_code, trace = _has_users_code(settings), tracing.current()
+        may_wait = trace and trace.runs_ahead and not has_users_code
+        choice = call.kernel.foreseen(request) if may_wait else None
+        if choice and (build := choice.compiled.start_building(request.device)):
+            early, runtime = request.compiled(choice.values)
+            early.title = call.title
+
+            def otherwise() -> Launch:
+                return request.prepare(call.kernel.choose(request).values)[0]
+
+            early.enqueue_later(driver_arguments(runtime), build, otherwise)
+        else:
+            choice = call.kernel.choose(request)
+            prepared, runtime = request.prepare(choice.values)
+            prepared.title = call.title
+            if has_users_code:
+                assume_current(prepared.compiled)
+            prepared.enqueue(driver_arguments(runtime))
         if not choice.is_tuned:
             tally = untuned_log.tally(choice.problem, call.label, planner, operands, settings)
             if tally is not None:

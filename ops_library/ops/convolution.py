@@ -42,7 +42,7 @@ _DIRECT_TILES = {"cpu": ((16, 64), (32, 16), (4, 256)), "gpu": ((16, 32), (32, 1
 @ocl_dsl.kernel
 def _as_product(
     target: Group, source: Group, filtering: Group, geometry: Group, sizes: Group, taps: Group,
-    WINDOW: tl.constexpr, PADDED: tl.constexpr, RUNS: tl.constexpr, TOTAL: tl.constexpr,
+    window: Group, PADDED: tl.constexpr, RUNS: tl.constexpr, TOTAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> Any:  # fmt: skip
     """Rows are a group's M filters, columns the N output pixels, and depth a filter's K taps."""
@@ -55,7 +55,7 @@ def _as_product(
     total = tl.zeros((BLOCK_M, BLOCK_N), TOTAL)
     for start in range(taps[0], taps[1], BLOCK_K):
         depth = start + tl.arange(0, BLOCK_K)
-        tap = digits(depth, WINDOW)
+        tap = digits(depth, window)
         in_filter = depth if tap_strides is None else offset(tap, tap_strides)
         in_weight = (rows[:, None] < M) & (depth[None, :] < taps[1])
         weights = tl.load(weight + rows[:, None] * filter_stride + in_filter[None, :], in_weight)
@@ -117,15 +117,17 @@ def _directly(
         "geometry",
         "groups",
         "sizes",
+        "line_steps",
+        "window",
     ]
 )
 def convolution_kernel(
     out: tensor, x: tensor, weight: tensor, bias: tensor | None, extras: Group,
     out_strides: Group, x_strides: Group, filter_strides: Group, tap_strides: Group | None,
     bias_strides: Group, line_steps: Group, geometry: Group, groups: tensor, sizes: Group,
-    pixel_count: tensor, depth: tensor, parting: Group | None,
-    WINDOW: tl.constexpr, PADDED: tl.constexpr, RUNS: tl.constexpr, EPILOGUE: tl.constexpr,
-    INDEX: tl.constexpr, TOTAL: tl.constexpr, ALGORITHM: tl.constexpr,
+    pixel_count: tensor, depth: tensor, parting: Group | None, window: Group | None,
+    UNIT_STEPS: tl.constexpr, WINDOW: tl.constexpr, PADDED: tl.constexpr, RUNS: tl.constexpr,
+    EPILOGUE: tl.constexpr, INDEX: tl.constexpr, TOTAL: tl.constexpr, ALGORITHM: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     """With `parting`, each program takes a span of the taps, and has its own part of `out`."""
@@ -135,13 +137,14 @@ def convolution_kernel(
         taps = part * parting[0], min((part + 1) * parting[0], taps[1])
         out += part * parting[1]
     counts = sizes[0], pixel_count if ALGORITHM == "product" else sizes[1], depth
-    target = out_strides, line_steps[0]
-    source = x + group * x_strides[1], x_strides, line_steps[1]
+    target = out_strides, 1 if UNIT_STEPS[0] else line_steps[0]
+    source = x + group * x_strides[1], x_strides, 1 if UNIT_STEPS[1] else line_steps[1]
     biases = bias if bias is None else bias + group * bias_strides[0], bias_strides[1]
     filtering = weight + group * filter_strides[0], filter_strides[1], tap_strides, *biases
     total, places, inside, filters = (_as_product if ALGORITHM == "product" else _directly)(
         target, source, filtering, geometry, [n.to(INDEX) for n in counts], taps,
-        WINDOW, PADDED, RUNS, TOTAL, BLOCK_M, BLOCK_N, BLOCK_K,
+        WINDOW if window is None or ALGORITHM != "product" else window,
+        PADDED, RUNS, TOTAL, BLOCK_M, BLOCK_N, BLOCK_K,
     )  # fmt: skip
     channels = group * sizes[0] + filters, filters < sizes[0]
     store_images(out, total, (group * out_strides[1] + places, inside), channels, extras, EPILOGUE)
@@ -192,6 +195,9 @@ def plan_convolution(
     arguments = im2col.arguments(x, window, out, steps)
     pixel_count = samples * arguments["RUNS"].padded(out_size)
     parting = round_up(cdiv(k, parts), _ALIGNED), samples * out.strides[0]
+    line_steps = out.strides[-1], x.strides[-1] * steps[0][-1]
+    # A CPU divides once for each row of a tile, so there one build can serve every window.
+    takes_any_window = x.device.schedule == "cpu" and math.prod(window) > 1
     arguments |= {
         "out": out,
         "weight": weight,
@@ -202,7 +208,9 @@ def plan_convolution(
         "filter_strides": weight.strides[:2],
         "tap_strides": None if dense else weight.strides[2:],
         "bias_strides": (None, None) if bias is None else bias.strides,
-        "line_steps": (out.strides[-1], x.strides[-1] * steps[0][-1]),
+        "line_steps": line_steps,
+        "UNIT_STEPS": tuple(bool(step == 1) for step in line_steps),
+        "window": window if takes_any_window else None,
         "groups": groups,
         "sizes": (m, n, k),
         "pixel_count": pixel_count,

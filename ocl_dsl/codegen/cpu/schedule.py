@@ -49,8 +49,9 @@ def generate(
     schedule = _CpuSchedule(function, spec, options)
     schedule.write_block(function.body)
     resources = Resources(1, 0, schedule.private_bytes, schedule.scratch_bytes)
-    takes_tickets = schedule.out.target.shares_grids_unevenly and _is_worth_a_ticket(function)
-    return schedule.assemble(resources, takes_tickets=takes_tickets)
+    target = schedule.out.target
+    tickets = target.shares_grids_unevenly and _is_worth_a_ticket(function)
+    return schedule.assemble(resources, takes_tickets=tickets, is_outlined=target.copies_kernels)
 
 
 def _is_worth_a_ticket(function: Function) -> bool:

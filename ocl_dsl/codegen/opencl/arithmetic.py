@@ -160,16 +160,20 @@ def _of_floats(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> e.Exp
 
 
 def _of_integers(out: Emitter, opcode: str, a: Atom, b: Atom, width: int) -> e.Expression:
-    dtype = a.dtype
-    if opcode in ("div", "rem"):
+    dtype, divides = a.dtype, opcode in ("div", "rem")
+    if divides:
         b = _safe_divisor(out, a, b)
     x, y = a.widened(width), b.widened(width)
+    is_slow = divides and width > 1 and b.constant is None
+    if is_slow and (quotient := out.target.quotient(c_type(dtype), width)):
+        whole = out.call(quotient, x, y)
+        return whole if opcode == "div" else x - whole * y
     if opcode in _ORDERS:
         return e.select(e.binary(_ORDERS[opcode], x, y), x, y)
     if opcode in ("shl", "shr") and width == 1 and dtype.primitive_bitwidth < 32:
         y = y & dtype.primitive_bitwidth - 1
     symbol = _SYMBOLS[opcode]
-    if opcode in BITWISE or opcode in ("div", "rem", "shr"):
+    if divides or opcode in (*BITWISE, "shr"):
         return e.binary(symbol, x, y)
     if width == 1:
         unsigned = c_type(integer_type(max(dtype.primitive_bitwidth, 32), False))

@@ -115,9 +115,9 @@ def _header(block: s.Block) -> list[str]:
             return [f"while ({text(condition)})"]
         case s.If(condition):
             return [f"if ({text(condition)})"]
-        case s.Kernel(name, parameters, attributes):
+        case s.Kernel(name, parameters, attributes, qualifier):
             *rows, last = ("    " + ", ".join(map(_simple, row)) for row in parameters)
-            first = " ".join(["__kernel", *(f"__attribute__(({text(x)}))" for x in attributes)])
+            first = " ".join([qualifier, *(f"__attribute__(({text(x)}))" for x in attributes)])
             return [first, f"void {name}(", *(f"{row}," for row in rows), f"{last})"]
     return [""]
 

@@ -120,6 +120,7 @@ class Kernel(Block):
     parameters: list[list[Declare]]
     """Those that belong together share a line."""
     attributes: list[Expression]
+    qualifier: str = "__kernel"
 
 
 def walk(body: Body) -> Iterator[Statement]:

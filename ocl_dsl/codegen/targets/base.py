@@ -27,6 +27,8 @@ class Target:
     has_clang_builtins = False
     caches_binaries = False
     """Whether the driver has a cache of its own, and must compile again to give us a binary."""
+    copies_kernels = False
+    """Whether it compiles a kernel's body once for each of several launchers."""
     shares_grids_unevenly = False
     """Whether a small grid's programs are better drawn one at a time from a counter."""
     fence: Builtin | None = None
@@ -81,6 +83,10 @@ class Target:
 
     def math(self, function: str, type: str, width: int) -> Builtin | None:
         """What to call in place of one of OpenCL's functions of a vector."""
+        return None
+
+    def quotient(self, type: str, width: int) -> Builtin | None:
+        """What to call in place of `/` on vectors of integers."""
         return None
 
     def scaling(self, width: int) -> tuple[str, str] | None:

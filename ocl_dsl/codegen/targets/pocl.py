@@ -21,6 +21,7 @@ _MASKED_MOVES = {
 class Pocl(Target):
     has_clang_builtins = True
     caches_binaries = True
+    copies_kernels = True
 
     def __init__(self, spec: DeviceSpec) -> None:
         super().__init__(spec)
@@ -47,6 +48,17 @@ class Pocl(Target):
         if type == "double" and function in ("pow", "fmod", "remainder") and width > _SAFE_DOUBLES:
             return _lane_by_lane(function, type, width, "xy", "")
         return None
+
+    def quotient(self, type: str, width: int) -> Builtin | None:
+        """Processors divide integers a lane at a time. For 32 bits, doubles give the same."""
+        if type not in ("int", "uint") or self.spec.kind != "cpu" or not self.spec.has_float64:
+            return None
+        vector = f"{type}{width}"
+        x, y = (f"__builtin_convertvector({operand}, double{width})" for operand in "xy")
+        return inline(
+            *(vector, f"quotient_{vector}", f"{vector} x, {vector} y"),
+            f"return __builtin_convertvector({x} / {y}, {vector});",
+        )
 
     def scaling(self, width: int) -> tuple[str, str] | None:
         scaled = "__builtin_ia32_scalefps512_mask(\n      {x}, {power}, x, 0xFFFF, 4)"

@@ -59,7 +59,7 @@ class Enqueue(NamedTuple):
     flushes: bool = False
 
     def run(self, slots: Slots) -> None:
-        self.executable.start(self, slots)
+        self.executable.submit(self, slots)
 
 
 class Waves(NamedTuple):
@@ -74,10 +74,31 @@ class Waves(NamedTuple):
     keys: Places
 
     def run(self, slots: Slots) -> None:
-        arguments = [*self.arguments]
-        for position, slot in (*self.buffers, *self.keys):
-            arguments[position] = slots[slot]
-        self.executable.enqueue(arguments, self.grid, self.per_launch, None, self.title)
+        self.executable.enqueue(_filled(self, slots), self.grid, self.per_launch, None, self.title)
+
+
+class Later(NamedTuple):
+    """A launch of a kernel that is still being built. It joins the device's backlog."""
+
+    device: Any
+    build: Any
+    launch: Callable[[Sequence[Any]], object]
+    arguments: tuple[Any, ...]
+    buffers: Places
+    keys: Places
+
+    def run(self, slots: Slots) -> None:
+        arguments = _filled(self, slots)
+        for position, _ in self.buffers:
+            arguments[position] = arguments[position].unowned()
+        self.device.backlog.add(lambda: self.launch(arguments), self.build)
+
+
+def _filled(command: Waves | Later, slots: Slots) -> list[Any]:
+    arguments = [*command.arguments]
+    for position, slot in (*command.buffers, *command.keys):
+        arguments[position] = slots[slot]
+    return arguments
 
 
 class Draw(NamedTuple):
@@ -98,7 +119,7 @@ class Count(NamedTuple):
         self.counter.value += 1
 
 
-Command = Allocate | Free | Copy | Enqueue | Waves | Draw | Count
+Command = Allocate | Free | Copy | Enqueue | Waves | Later | Draw | Count
 
 
 class Argument(NamedTuple):

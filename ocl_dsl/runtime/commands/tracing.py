@@ -23,6 +23,7 @@ from ocl_dsl.runtime.commands.lists import (
     Counter,
     Enqueue,
     Free,
+    Later,
     Waves,
 )
 
@@ -41,7 +42,11 @@ class Placeholder(NamedTuple):
 
 
 class Trace:
-    def __init__(self) -> None:
+    def __init__(self, *, is_one_call: bool = False, runs_ahead: bool = False) -> None:
+        self.is_one_call = is_one_call
+        """If so, and the trace fails, the call runs for real instead."""
+        self.runs_ahead = runs_ahead
+        """Whether a launch may be left for when its kernel has been built."""
         self.commands: list[Command] = []
         self.slots: list[Any] = []
         self.assumptions: dict[Callable[[], bool], None] = {}
@@ -81,7 +86,7 @@ class Trace:
 
 
 def _slots_used(command: Command) -> set[int]:
-    if type(command) is Enqueue or type(command) is Waves:
+    if isinstance(command, Enqueue | Waves | Later):
         return {slot for _, slot in command.buffers}
     return {command.source, command.target} if type(command) is Copy else set()
 
@@ -125,7 +130,7 @@ def run_under(trace: Trace | None, function: Callable[..., T], /, *args: Any, **
 
 
 @contextlib.contextmanager
-def undisturbed() -> Iterator[None]:
+def undisturbed(*, even_by_ctrl_c: bool = False) -> Iterator[None]:
     """Holds finalizers and signal handlers back. Their work would become part of a trace."""
     arrived: list[tuple[int, Any]] = []
     is_main = threading.current_thread() is threading.main_thread()
@@ -133,7 +138,7 @@ def undisturbed() -> Iterator[None]:
     with contextlib.ExitStack() as restore:
         restore.callback(lambda: [handlers[number](number, frame) for number, frame in arrived])
         for number, handler in handlers.items():
-            if callable(handler) and handler is not signal.default_int_handler:
+            if callable(handler) and (even_by_ctrl_c or handler is not signal.default_int_handler):
                 restore.callback(signal.signal, number, handler)
                 signal.signal(number, lambda *given: arrived.append(given))
         with _collector_lock:

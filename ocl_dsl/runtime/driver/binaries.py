@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import time
 import warnings
@@ -15,13 +16,36 @@ from ocl_dsl.codegen.syntax.printer import without_comments
 from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.driver import queries
 from ocl_dsl.runtime.driver.device import Device
-from ocl_dsl.runtime.pocl import kernel_cache
+from ocl_dsl.runtime.pocl import headers, kernel_cache
 
 MAX_CACHE_BYTES = 512 << 20
+_SAVES_PER_TRIM = 64
+_saves = itertools.count()
 
 
 def folder() -> Path:
     return settings.cache_dir() / "kernels"
+
+
+def has_own_cache(device: Device) -> bool:
+    return device.target.caches_binaries and kernel_cache.is_enabled()
+
+
+def _path(device: Device, source: str, options: tuple[str, ...]) -> Path:
+    identity = "\n".join([queries.identity(device.handle), *options, source])
+    return folder() / hashlib.sha256(identity.encode()).hexdigest()
+
+
+def is_cached(device: Device, source: str, options: tuple[str, ...]) -> bool:
+    path = _path(device, without_comments(source), options)
+    return os.path.exists(kernel_cache.record_of(path.name) if has_own_cache(device) else path)
+
+
+def read(path: Path) -> bytes | None:
+    """It then counts as the most recently used."""
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return files.read_checked(path)
 
 
 class Build:
@@ -29,15 +53,15 @@ class Build:
 
     def __init__(self, device: Device, name: str, source: str, options: tuple[str, ...]) -> None:
         source, started = without_comments(source), time.perf_counter()
-        identity = "\n".join([queries.identity(device.handle), *options, source])
-        self._path = folder() / hashlib.sha256(identity.encode()).hexdigest()
+        self._path = _path(device, source, options)
         self._device = device
         self._unsaved: Any = None
-        context = device.queue.context
+        context = device.bare_queue.context
         try:
-            if device.target.caches_binaries and kernel_cache.is_enabled():
+            if has_own_cache(device):
                 entry = kernel_cache.Entry(self._path.name)
-                program = self._built(cl.Program(context, entry.marked(source)), options)
+                source, more = headers.trimmed(device.handle, entry.marked(source))
+                program = self._built(cl.Program(context, source), options + more)
                 self.kernel: Any = cl.Kernel(program, name)
                 entry.was_built()
             elif kernel := self._load(name, options):
@@ -63,20 +87,24 @@ class Build:
 
     def _load(self, name: str, options: tuple[str, ...]) -> Any:
         """Drivers can crash on a damaged binary, so each is stored with a checksum."""
-        if binary := files.read_checked(self._path):
-            with contextlib.suppress(OSError):
-                os.utime(self._path)
+        if binary := read(self._path):
             with contextlib.suppress(cl.Error):
-                program = cl.Program(self._device.queue.context, [self._device.handle], [binary])
+                context = self._device.bare_queue.context
+                program = cl.Program(context, [self._device.handle], [binary])
                 return cl.Kernel(self._built(program, options), name)
         return None
 
     def _built(self, program: Any, options: tuple[str, ...]) -> Any:
         # Not every driver keeps a program alive for its kernels.
         self.program = program
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            return program.build([*options, "-w"], devices=[self._device.handle], cache_dir=False)
+        # `catch_warnings` would not do, as several threads build at once.
+        warnings.filterwarnings("ignore", category=cl.CompilerWarning, module=r"pyopencl|ocl_dsl")
+        return program.build([*options, "-w"], devices=[self._device.handle], cache_dir=False)
+
+
+def trim_now_and_then() -> None:
+    if next(_saves) % _SAVES_PER_TRIM == 0:
+        trim(MAX_CACHE_BYTES)
 
 
 def trim(limit: int) -> int:

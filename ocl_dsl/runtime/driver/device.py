@@ -20,11 +20,13 @@ from ocl_dsl.codegen.targets.registry import target_of
 from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.commands import lists, tracing
 from ocl_dsl.runtime.driver import discovery, queries, self_test, timeline
+from ocl_dsl.runtime.driver.backlog import Backlog
 from ocl_dsl.runtime.driver.in_flight import InFlight, is_complete
-from ocl_dsl.runtime.driver.pool import Pool
+from ocl_dsl.runtime.driver.pool import Pool, padded
 from ocl_dsl.runtime.pocl import processors
 
 _STAGED_UPLOAD_LIMIT = 1 << 20
+_SMALL_UPLOAD = 1 << 14
 _MOST_UPLOADS, _MOST_UPLOADING_BYTES = 64, 256 << 20
 
 
@@ -41,6 +43,10 @@ class Buffer:
     def __init__(self, device: "Device", memory: Any, nbytes: int) -> None:
         self.device, self.memory, self.nbytes = device, memory, nbytes
 
+    def unowned(self) -> "Buffer":
+        """The same memory, without keeping it from the pool."""
+        return Buffer(self.device, cl.Buffer.from_int_ptr(self.memory.int_ptr), self.nbytes)
+
     def contents(self) -> NDArray[np.uint8]:
         data = np.empty(self.nbytes, np.uint8)
         self.device.download(self, 0, data)
@@ -55,6 +61,7 @@ class Device:
         self.handle = handle
         self._described = described = queries.read_spec(handle)
         self.lock = threading.RLock()
+        self.backlog = Backlog(self.lock)
         self._queue = queue
         self._pool: Pool | None = None
         self._uploads: deque[Any] = deque()
@@ -94,6 +101,14 @@ class Device:
     def queue(self) -> Any:
         if tracing.active:
             tracing.require_eager("Waiting for a device, or copying between it and the host,")
+        queue = self.bare_queue if _forked or self._queue is None else self._queue
+        if self.backlog.waiting:
+            self.backlog.run()
+        return queue
+
+    @property
+    def bare_queue(self) -> Any:
+        """For its context and its properties: work that is put on it could overtake the backlog."""
         if _forked or self._queue is None:
             _refuse_forked_child()
             with self.lock:
@@ -116,7 +131,7 @@ class Device:
         if _forked or self._pool is None:
             _refuse_forked_child()
             with self.lock:
-                self._pool = self._pool or Pool(self.queue, self.spec, self.in_flight)
+                self._pool = self._pool or Pool(self.queue, self.spec, self.synchronize)
         return self._pool
 
     def allocate(self, nbytes: int) -> Buffer:
@@ -125,6 +140,10 @@ class Device:
             trace.commands.append(lists.Allocate(buffer.memory.slot, self, nbytes))
             trace.made.append(weakref.ref(buffer))
             return buffer
+        if self.backlog.waiting and self.backlog.is_running_here:
+            # What the pool takes for free may be in use at this point of the backlog.
+            memory = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, padded(nbytes))
+            return Buffer(self, memory, nbytes)
         pool = self.pool if _forked or self._pool is None else self._pool
         return (
             pool.front.allocate(nbytes)
@@ -147,6 +166,9 @@ class Device:
             return
         if not is_private and data.nbytes <= _STAGED_UPLOAD_LIMIT:
             data, is_private = data.copy(), True
+        if self.backlog.holds_back and data.nbytes <= _SMALL_UPLOAD and not tracing.current():
+            self.backlog.add(partial(self.upload, buffer.unowned(), start, data, is_private=True))
+            return
         source = data.reshape(-1).view(np.uint8)
         copy = partial(cl.enqueue_copy, self.queue, buffer.memory, source, dst_offset=start)
         event = self.in_flight.wait(partial(copy, is_blocking=not is_private), 0)
@@ -180,6 +202,10 @@ class Device:
         if trace := tracing.current():
             first, second = trace.slot_of(source), trace.slot_of(target)
             trace.commands.append(lists.Copy(self, first, start, second, place, nbytes))
+            return
+        if self.backlog.holds_back:
+            ranges = source.unowned(), start, target.unowned(), place, nbytes
+            self.backlog.add(partial(self.copy, *ranges))
             return
         offsets: dict[str, Any] = {"src_offset": start, "dst_offset": place, "byte_count": nbytes}
         copy = partial(cl.enqueue_copy, self.queue, target.memory, source.memory, **offsets)
@@ -256,6 +282,11 @@ def devices() -> list[Device]:
             handles = discovery.numbered(found, self_test.fault_of)
             _devices = [Device(i, handle) for i, handle in enumerate(handles)]
         return list(_devices)
+
+
+def run_backlogs() -> None:
+    for device in _devices or ():
+        device.backlog.run()
 
 
 def synchronize_all() -> None:

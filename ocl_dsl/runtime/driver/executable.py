@@ -36,6 +36,7 @@ class KernelImage:
     takes_tickets: bool
     runs_alone: bool
     waits: bool
+    can_idle: bool
     is_open_ended: bool
     argument_types: tuple[str | None, ...]
     """NumPy's name for each scalar's type, and None for each buffer."""
@@ -60,6 +61,7 @@ class KernelImage:
             program.takes_tickets,
             program.runs_alone,
             program.waits,
+            program.can_idle,
             program.is_open_ended,
             tuple(kinds),
         )
@@ -67,10 +69,11 @@ class KernelImage:
 
 def _zeroed_counter(device: Device) -> Buffer:
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    return Buffer(device, cl.Buffer(device.queue.context, flags, hostbuf=np.zeros(1, np.uint32)), 4)
+    context = device.bare_queue.context
+    return Buffer(device, cl.Buffer(context, flags, hostbuf=np.zeros(1, np.uint32)), 4)
 
 
-def _placed(given: Sequence[Any], trace: Trace | None) -> tuple[tuple[Any, ...], Places, Places]:
+def placed(given: Sequence[Any], trace: Trace | None) -> tuple[tuple[Any, ...], Places, Places]:
     """The numbers, buffers and keys. Outside a trace, the arguments serve as their own slots."""
     buffers = (i for i, x in enumerate(given) if isinstance(x, Buffer))
     return (
@@ -99,7 +102,7 @@ class Executable:
             self._most_programs = min(spec.compute_units * _SCRATCH_PROGRAMS_PER_UNIT, affordable)
         self._tickets = _zeroed_counter(device) if image.takes_tickets else None
         # A user's own queue may overlap launches, which must not share scratch or tickets.
-        overlaps = device.queue.properties & _OUT_OF_ORDER
+        overlaps = device.bare_queue.properties & _OUT_OF_ORDER
         self._runs_alone = bool(overlaps and (self._scratch or image.takes_tickets))
         self._check_group_size()
 
@@ -112,6 +115,14 @@ class Executable:
         """A kernel's own limit, which can be below the device's."""
         query = cl.kernel_work_group_info.WORK_GROUP_SIZE
         return int(self._kernel.get_work_group_info(query, self.device.handle))
+
+    def finish_building(self) -> None:
+        """PoCL makes the machine code at the first launch, so this is one that does nothing."""
+        if self.image.can_idle:
+            queue = cl.CommandQueue(self.device.bare_queue.context)
+            nowhere, kinds = _zeroed_counter(self.device).memory, self.image.argument_types
+            self._kernel.set_args(*(nowhere if kind is None else 0 for kind in kinds))
+            cl.enqueue_nd_range_kernel(queue, self._kernel, self._shape, self._shape).wait()
 
     def enqueue(
         self,
@@ -131,7 +142,7 @@ class Executable:
             image.waits and wave == 1
         )
         if asks and (trace := tracing.current()):
-            trace.commands.append(Waves(self, title, grid, per_launch, *_placed(arguments, trace)))
+            trace.commands.append(Waves(self, title, grid, per_launch, *placed(arguments, trace)))
             return []
         stalled = tracing.run_under(None, _zeroed_counter, device) if image.waits else None
         scratch = [device.allocate(wave * self._scratch)] if self._scratch else []
@@ -174,13 +185,22 @@ class Executable:
     ) -> list[Any]:
         """Start one wave and give its event, or else add it to the thread's trace."""
         trace = tracing.current()
-        command = Enqueue(self, title, size, *_placed(given, trace), flushes)
+        command = Enqueue(self, title, size, *placed(given, trace), flushes)
         if trace is None:
             return [self.start(command, given, wait_for)]
         trace.commands.append(command)
         return []
 
-    def start(self, command: Enqueue, slots: Sequence[Any], wait_for: Any = None) -> Any:
+    def submit(self, command: Enqueue, slots: Sequence[Any]) -> None:
+        backlog = self.device.backlog
+        if not backlog.waiting:
+            self.start(command, slots)
+            return
+        kept = {slot: slots[slot].unowned() for _, slot in command.buffers}
+        kept |= {slot: slots[slot] for _, slot in command.keys}
+        backlog.add(lambda: self.start(command, kept))
+
+    def start(self, command: Enqueue, slots: Any, wait_for: Any = None) -> Any:
         device, kernel = self.device, self._kernel
         _, title, size, numbers, buffers, keys, flushes = command
         queue = device.queue

@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import pyopencl as cl
@@ -9,7 +10,6 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import OutOfResources
-from ocl_dsl.runtime.driver.in_flight import InFlight
 from ocl_dsl.runtime.pocl import processors
 
 _SMALLEST_BLOCK = 64
@@ -44,8 +44,8 @@ class Front(Protocol):
 class Pool:
     """Hands out blocks, each of which returns here when its last reference is dropped."""
 
-    def __init__(self, queue: Any, spec: DeviceSpec, in_flight: InFlight) -> None:
-        self._queue, self._spec, self._in_flight = queue, spec, in_flight
+    def __init__(self, queue: Any, spec: DeviceSpec, finish: Callable[[], None]) -> None:
+        self._queue, self._spec, self._finish = queue, spec, finish
         self._blocks: Any = MemoryPool(ImmediateAllocator(queue))
         self._unpooled: dict[Any, int] = {}
         self.capacity: int = queue.device.global_mem_size
@@ -89,7 +89,7 @@ class Pool:
             gc.collect()
             self.empty_cache()
             # A driver frees a block only once the work that uses it is done.
-            self._in_flight.wait(self._queue.finish)
+            self._finish()
             block = self._try(size)
         if block is None:
             free = max(self.limit - self.allocated, 0)

@@ -7,6 +7,8 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent import futures
+from functools import partial
 from pathlib import Path
 
 import pyopencl as cl
@@ -16,11 +18,14 @@ from ocl_dsl.errors import DeviceError, OclDslError
 from ocl_dsl.runtime import progress
 from ocl_dsl.runtime.driver import queries
 from ocl_dsl.runtime.versions import compiler_version, digest_of
+from ocl_dsl.runtime.workers import spares
+from ocl_dsl.runtime.workers.threads import in_background
 from ocl_dsl.runtime.workers.worker import Worker, WorkerLost
 
 _PROBES = "ocl_dsl.runtime.jit.self_test_kernels:Probes"
 """Only the worker imports it."""
 _STEP_SECONDS = 60.0
+_MOST_WORKERS = 2
 _FAILURE_KEPT_SECONDS = 3600
 """The cause may have been a full disk or a busy machine."""
 
@@ -110,35 +115,50 @@ def _stored(identity: str) -> str | None:
 
 @contextlib.contextmanager
 def _probing(identity: str) -> Iterator[Worker]:
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("OCL_DSL_")}
-    environment |= {"OCL_DSL_CACHE_DIR": str(settings.cache_dir()), "OCL_DSL_SELF_TEST": "0"}
     with (
         progress.showing("testing the OpenCL driver, once"),
-        contextlib.closing(Worker(environment)) as worker,
+        contextlib.closing(spares.started()) as worker,
     ):
         worker.call("open", _PROBES, identity, limit=_STEP_SECONDS)
         yield worker
 
 
+class _Wrong(Exception):
+    pass
+
+
+class _Unopened(Exception):
+    pass
+
+
 def _tested(identity: str) -> str:
-    with contextlib.ExitStack() as stack:
-        try:
-            worker = stack.enter_context(_probing(identity))
-        except (OSError, OclDslError) as error:
-            # It says nothing of the driver's code, so it is not stored.
-            return f"it could not be opened in a worker process: {error}"
-        fault = _first_fault(worker)
+    """Workers share the probes out. With their compilers started, they stay to build kernels."""
+    workers = min(os.cpu_count() or 1, _MOST_WORKERS)
+    with progress.showing("testing the OpenCL driver, once"):
+        shares = [in_background(partial(_probe, identity, i, workers)) for i in range(workers)]
+        futures.wait(shares)
+    try:
+        fault = next(filter(None, (share.result() for share in shares)), "")
+    except _Unopened as error:  # It says nothing of the driver's code, so it is not stored.
+        return f"it could not be opened in a worker process: {error}"
     with contextlib.suppress(OSError):
         files.write_checked(_path(identity), fault.encode(errors="replace"))
     return fault
 
 
-def _first_fault(worker: Worker) -> str:
-    for name in worker.call("names", limit=_STEP_SECONDS):
-        try:
-            if not worker.call("passes", name, limit=_STEP_SECONDS):
-                return f"a kernel with {name} gave a wrong result"
-        except OclDslError as error:
-            outcome = error.status if isinstance(error, WorkerLost) else "failed"
-            return f"a kernel with {name} {outcome}: {error}"
+def _probe(identity: str, share: int, shares: int) -> str:
+    name = None
+    try:
+        with spares.lent(spares.started(), _STEP_SECONDS) as worker:
+            worker.call("open", _PROBES, identity, limit=_STEP_SECONDS)
+            for name in worker.call("names", limit=_STEP_SECONDS)[share::shares]:
+                if not worker.call("passes", name, limit=_STEP_SECONDS):
+                    raise _Wrong
+    except _Wrong:
+        return f"a kernel with {name} gave a wrong result"
+    except (OSError, OclDslError) as error:
+        if name is None:
+            raise _Unopened(error) from error
+        outcome = error.status if isinstance(error, WorkerLost) else "failed"
+        return f"a kernel with {name} {outcome}: {error}"
     return ""

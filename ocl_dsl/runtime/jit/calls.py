@@ -96,8 +96,8 @@ def split(key: Iterable[Any]) -> tuple[tuple[Any, ...], list[Any]]:
 class _DryRun:
     """A call's arguments again, over placeholders, and with other objects for their numbers."""
 
-    def __init__(self, numbers: Iterator[Any]) -> None:
-        self.trace, self._numbers = Trace(), numbers
+    def __init__(self, numbers: Iterator[Any], runs_ahead: bool) -> None:
+        self.trace, self._numbers = Trace(is_one_call=True, runs_ahead=runs_ahead), numbers
         self._placed: dict[Buffer, tuple[Buffer, Any]] = {}
         self._arrays: list[Any] = []
         self.returned_slots: set[int] = set()
@@ -156,9 +156,11 @@ def traced(
     numbers: Sequence[Any],
     varying: Set[int],
     steps: Steps,
+    runs_ahead: bool = False,
 ) -> CommandList:
     """The numbers at the `varying` positions become symbols of `steps`."""
-    run = _DryRun(steps.symbol(i, x) if i in varying else x for i, x in enumerate(numbers))
+    given = (steps.symbol(i, x) if i in varying else x for i, x in enumerate(numbers))
+    run = _DryRun(given, runs_ahead)
 
     def value_of(symbol: Any) -> Any:
         is_free = symbols.is_symbolic(symbol)

@@ -3,7 +3,10 @@
 import functools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent import futures
+from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any
 
 from ocl_dsl import settings
@@ -20,8 +23,11 @@ from ocl_dsl.passes import checks
 from ocl_dsl.passes.work import estimate_operations
 from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.commands import tracing
+from ocl_dsl.runtime.commands.lists import Later
+from ocl_dsl.runtime.driver import binaries, building
 from ocl_dsl.runtime.driver.device import Buffer, Device
-from ocl_dsl.runtime.driver.executable import Executable, Grid, KernelImage
+from ocl_dsl.runtime.driver.executable import Executable, Grid, KernelImage, placed
+from ocl_dsl.runtime.jit import stored
 from ocl_dsl.runtime.jit.binding import Signature, number_of
 from ocl_dsl.runtime.jit.lowered import LoweredKernel, lower_kernel, room_to_recurse
 
@@ -53,15 +59,41 @@ class CompiledKernel(LoweredKernel):
         """The work-group size, and the bytes of each kind of memory."""
         return self.program.resources
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What is stored of a library kernel. Its globals never change."""
+        program = replace(self.program, tree=None)
+        return vars(self) | {"guards": (), "program": program, "_executables": {}, "launcher": None}
+
     def executable(self, device: Device) -> Executable:
         if device not in self._executables:
             image = KernelImage.of(self.program)
             self._executables[device] = tracing.run_under(None, _executable, image, device)
         return self._executables[device]
 
+    def start_building(self, device: Device) -> Future[Executable] | None:
+        """The build that is under way, unless there is little or nothing left to wait for."""
+        if device in self._executables:
+            return None
+        image = KernelImage.of(self.program)
+        if (image, device) not in _started:
+            if binaries.is_cached(device, image.source, image.build_options):
+                return None
+            _started.setdefault((image, device), building.start(image, device))
+        build = _started.get((image, device))
+        return build if build and not build.done() else None
 
-_executable = functools.lru_cache(maxsize=256)(Executable)
-"""Different signatures and configurations often come to the same code."""
+
+_started: dict[tuple[KernelImage, Device], Future[Executable]] = {}
+
+
+@functools.lru_cache(maxsize=256)
+def _executable(image: KernelImage, device: Device) -> Executable:
+    """Different signatures and configurations often come to the same code."""
+    if build := _started.get((image, device)):
+        futures.wait([build])
+        _started.pop((image, device), None)
+        return build.result()
+    return Executable(image, device)
 
 
 def _show(name: str, function: Function) -> None:
@@ -82,6 +114,25 @@ def compile_kernel(
         compiled = CompiledKernel(lowered, spec, schedule, options, checked)
     settings.debug(settings.COMPILES, f"compiled {kernel.__name__}: {compiled.resources}")
     settings.debug(settings.SOURCES, "\n" + compiled.source)
+    return compiled
+
+
+def compile_library_kernel(
+    kernel: DslFunction,
+    signature: Signature,
+    spec: DeviceSpec,
+    schedule: str,
+    options: ScheduleOptions,
+) -> CompiledKernel:
+    path = stored.path_for(kernel, signature, spec, schedule, options)
+    if path is None or settings.debug_level() >= settings.SOURCES:
+        return compile_kernel(kernel, signature, spec, schedule, options)
+    with room_to_recurse(kernel):
+        compiled: CompiledKernel | None = stored.load(path)
+        if compiled is None:
+            stored.save(
+                path, compiled := compile_kernel(kernel, signature, spec, schedule, options)
+            )
     return compiled
 
 
@@ -111,6 +162,19 @@ class Launch:
                 compiled, device.spec, *rounded
             ):
                 self.per_launch = _programs_per_launch(compiled, device.spec, grid, scalars)
+
+    def enqueue_later(
+        self, arguments: Sequence[Any], build: Future[Any], otherwise: Callable[[], "Launch"]
+    ) -> None:
+        """Add it to the thread's trace, which then holds only until the build is done."""
+
+        def launch(arguments: Sequence[Any]) -> None:
+            (otherwise() if build.exception() else self).enqueue(arguments)
+
+        trace = tracing.current()
+        assert trace is not None
+        trace.commands.append(Later(self.device, build, launch, *placed(arguments, trace)))
+        trace.assumptions[lambda: not build.done()] = None
 
     def enqueue(self, arguments: Sequence[Any], wait_for: Any = None) -> list[Any]:
         """Start the kernel on arguments in the form that `driver_arguments` gives."""

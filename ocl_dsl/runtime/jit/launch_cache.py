@@ -70,11 +70,13 @@ def call(
     context: Hashable,
     offer: Callable[[CommandList, Sequence[Any], dict[str, Any]], object] | None = None,
     is_exact: bool = False,
+    runs_ahead: bool = False,
 ) -> Any:
     """`function(*args, **kwargs)`, given all else that it depends on, bar settings, as `context`.
 
     `offer` is shown the list that serves the call, for a faster executor to keep. A function that
-    runs the user's Python `is_exact`, and so never meets a symbol.
+    runs the user's Python `is_exact`, and so never meets a symbol. A call that `runs_ahead`
+    does not wait for builds, which is safe only if no one else has a queue to its arrays.
     """
     if tracing.active and tracing.current():
         return function(*args, **kwargs)
@@ -90,7 +92,8 @@ def call(
     if entry is None or not all(map(_holds, entry.assumptions)):
         entries, start = _entries, 2 + len(kwargs)
         kind, numbers = calls.split(key[start:])
-        entry = _planned(function, args, kwargs, (*key[:start], *kind), numbers, is_exact)
+        whole = *key[:start], *kind
+        entry = _planned(function, args, kwargs, whole, numbers, is_exact, runs_ahead)
         if entry.commands is None:
             results = function(*args, **kwargs)  # If it raises, the cause may well pass.
             _keep(entries, tuple(key), entry)
@@ -133,6 +136,7 @@ def _planned(
     kind: Hashable,
     numbers: list[Any],
     is_exact: bool,
+    runs_ahead: bool,
 ) -> _Entry:
     if not settings.launch_cache() or settings.interpret():
         return _Entry(None)
@@ -144,11 +148,11 @@ def _planned(
             values = symbols.evaluate(general.steps, numbers)
             if values is not None and all(map(_holds, general.assumptions)):
                 return _Entry(general.bound(values), general)
+    # A profile names each launch by its very shape, and wants it to happen within the call.
+    is_exact |= bool(timeline.listeners)
+    runs_ahead &= not timeline.listeners and settings.debug_level() < settings.LAUNCHES
     with tracing.undisturbed():
-        # A profile names each launch by its very shape.
-        return _traced(
-            function, args, kwargs, family, numbers, is_exact or bool(timeline.listeners)
-        )
+        return _traced(function, args, kwargs, family, numbers, is_exact, runs_ahead)
 
 
 def _traced(
@@ -158,12 +162,15 @@ def _traced(
     family: _Family,
     numbers: list[Any],
     is_exact: bool,
+    runs_ahead: bool,
 ) -> _Entry:
     try:
-        exact = calls.traced(function, args, kwargs, numbers, set(), Steps())
+        exact = calls.traced(function, args, kwargs, numbers, set(), Steps(), runs_ahead)
     except Exception:
         # Run for real, it does what it needs the host for, or says what is wrong.
         return _Entry(None)
+    if lists.Later in map(type, exact.commands):
+        return _Entry(exact)
     family.varying |= {i for i, x in enumerate(family.first) if x != numbers[i]}
     varying = family.varying - family.specialised
     if is_exact or not (_came_before(family, numbers) and varying):

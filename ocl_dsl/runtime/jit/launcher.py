@@ -22,7 +22,13 @@ from ocl_dsl.runtime.driver.device import Device
 from ocl_dsl.runtime.driver.executable import Grid
 from ocl_dsl.runtime.jit import calls, debugging, launch_cache
 from ocl_dsl.runtime.jit.binding import Arguments, Signature
-from ocl_dsl.runtime.jit.compiled import CompiledKernel, Launch, compile_kernel, driver_arguments
+from ocl_dsl.runtime.jit.compiled import (
+    CompiledKernel,
+    Launch,
+    compile_kernel,
+    compile_library_kernel,
+    driver_arguments,
+)
 from ocl_dsl.runtime.jit.launchable import Launchable, resolve_grid
 from ocl_dsl.runtime.jit.lowered import LoweredKernel, lower_kernel
 
@@ -34,6 +40,7 @@ _IGNORED_OPTIONS = {
     "launch_metadata",
     "version",
 }
+_RECENT = 64
 _PLAIN_DEFAULTS = (int, float, str, type(None), DType, DslFunction, constexpr)
 
 
@@ -60,6 +67,7 @@ class Kernel(DslFunction, Launchable):
         self._debug = bool(debug)
         self._launchable = all(p.kind in _NAMEABLE for p in parameters.values())
         self._compiled: dict[Hashable, CompiledKernel] = {}
+        self._recent: dict[Hashable, CompiledKernel] = {}
         self._interpreted: dict[Hashable, LoweredKernel] = {}
         if unknown := self.unspecialised.difference(parameters):
             raise ArgumentError(f"do_not_specialize: {self.no_parameter(min(unknown))}")
@@ -183,7 +191,7 @@ class Kernel(DslFunction, Launchable):
     ) -> CompiledKernel:
         spec, schedule = device.spec, device.schedule
         while True:
-            compiled = compile_kernel(self, signature, spec, schedule, options, checked=checked)
+            compiled = self._unbuilt(signature, spec, schedule, options, checked)
             try:
                 build(compiled)
             except OutOfResources as error:
@@ -193,6 +201,26 @@ class Kernel(DslFunction, Launchable):
                 spec = replace(spec, max_group_size=previous_power_of_2(error.limit))
             else:
                 return compiled
+
+    def _unbuilt(
+        self,
+        signature: Signature,
+        spec: DeviceSpec,
+        schedule: str,
+        options: ScheduleOptions,
+        checked: bool,
+    ) -> CompiledKernel:
+        """The library's are asked for again, once built or for other shapes, so some are kept."""
+        if checked or not self.is_library:
+            return compile_kernel(self, signature, spec, schedule, options, checked=checked)
+        key = spec, schedule, options, signature.key
+        compiled = self._recent.pop(key, None)
+        if compiled is None or not compiled.is_current():
+            compiled = compile_library_kernel(self, signature, spec, schedule, options)
+        self._recent[key] = compiled
+        for old in list(self._recent)[:-_RECENT]:
+            self._recent.pop(old, None)
+        return compiled
 
     def compile(self, *args: Any, target: str | DeviceSpec, **kwargs: Any) -> CompiledKernel:
         """Compile for a bundled profile, such as "m1", with no device and without running.

@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 import ocl_dsl.language as tl
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.targets.base import MATRIX_TYPES, SHUFFLES
-from ocl_dsl.errors import DeviceError
 from ocl_dsl.ir.types import DType
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
-from ocl_dsl.runtime.driver import discovery, queries
-from ocl_dsl.runtime.driver.device import Device
+from ocl_dsl.runtime.driver import queries
+from ocl_dsl.runtime.driver.building import device_in_a_worker
 from ocl_dsl.runtime.jit.launcher import kernel
 
 Comparisons = Iterator[tuple[Array, NDArray[Any]]]
@@ -96,11 +95,8 @@ class Probes:
     """Lives in the worker. The inputs are quarters, which every type holds and adds exactly."""
 
     def __init__(self, identity: str) -> None:
-        handles = [x for x in discovery.find_devices() if queries.identity(x) == identity]
-        if not handles:
-            raise DeviceError("the driver does not list it there")
-        self._device = Device(None, handles[0])
-        self._spec = queries.read_spec(handles[0])
+        self._device = device_in_a_worker(identity)
+        self._spec = queries.read_spec(self._device.handle)
         self._device.spec = self._trusting()
         self._device.queue.finish()
         self._generator = np.random.default_rng(0)
@@ -120,6 +116,9 @@ class Probes:
 
     def names(self) -> list[str]:
         return list(self._probes)
+
+    def release(self) -> None:
+        self._device.empty_cache()
 
     def passes(self, name: str, *trusted: str) -> bool:
         """An intrinsic is tried beside those that are `trusted` already."""

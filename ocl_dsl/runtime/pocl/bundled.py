@@ -13,6 +13,7 @@ import os
 import shlex
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
@@ -45,12 +46,17 @@ def target_for(vector_width: int, features: Mapping[str, bool]) -> str:
 
 
 def is_bundled(device: cl.Device) -> bool:
-    if sys.platform != "linux" or _VERSION not in device.platform.version:
-        return False
+    return _VERSION in device.platform.version and library_of(device).name == _BINARY
+
+
+def library_of(device: cl.Device) -> Path:
+    """The file of a device's driver, on Linux."""
+    if sys.platform != "linux":
+        return Path()
     # A device starts with a pointer to its driver's table of functions.
     table, found = ctypes.c_void_p.from_address(device.int_ptr), (ctypes.c_char_p * 4)()
     ctypes.CDLL("libdl.so.2").dladdr(table, found)
-    return os.path.basename(os.fsdecode(found[0] or b"")) == _BINARY
+    return Path(os.fsdecode(found[0] or b"")).resolve()
 
 
 def repair(device: cl.Device) -> None:

@@ -43,12 +43,16 @@ def _remove(temporary: str, owner: int) -> None:
         shutil.rmtree(temporary, ignore_errors=True)
 
 
+def record_of(key: str) -> Path:
+    return folder() / "ocl-dsl" / key
+
+
 class Entry:
     """`key` stands for the driver, the processor, the source and its options."""
 
     def __init__(self, key: str) -> None:
         self._root = folder()
-        self._record = self._root / "ocl-dsl" / key
+        self._record = record_of(key)
         stored = files.read_checked(self._record)
         self._mark, self._place, *sums = stored.decode().split("\n") if stored else ("", "")
         self._sums = dict(line.split(" ") for line in sums)
