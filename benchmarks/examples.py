@@ -67,7 +67,7 @@ def _dequantising(n: int, k: int) -> _Pair:
         launch(x, packed, state.absmax, table, out := x.new_empty(1, n), n, k)
         return out
 
-    return by_a_user, functools.partial(bnb.matmul_4bit, x, packed, state)  # type: ignore[attr-defined]
+    return by_a_user, functools.partial(bnb.matmul_4bit, x, packed, state)
 
 
 _CASES: list[tuple[Callable[..., _Pair], tuple[int, ...]]] = [

@@ -10,7 +10,7 @@ from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.driver import queries
 from ocl_dsl.runtime.driver.device import Device, get_device
 from ops_library.diagnostics.reference_checks import TOLERANCES, Check, Checks, relative_error
-from ops_library.diagnostics.workloads import STANDARD, Workload
+from ops_library.diagnostics.workloads import FOR_CHECKING, Workload
 from ops_library.dispatch import untuned_log
 
 Entry = dict[str, Any]
@@ -33,9 +33,9 @@ class Steps:
         if group == "kernels":
             self._steps = {name: partial(_compare, x) for name, x in Checks(device).all().items()}
         elif group == "tuning":
-            seconds = tuning_seconds / len(STANDARD)
+            seconds = tuning_seconds / len(FOR_CHECKING)
             self._steps = {
-                f"tune {x.op} {x.shape}": partial(_tune, x, device, seconds) for x in STANDARD
+                f"tune {x.op} {x.shape}": partial(_tune, x, device, seconds) for x in FOR_CHECKING
             }
         else:
             self._steps = pkgutil.resolve_name(_THROUGH_TORCH[group])(device)

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import click
 
 import ocl_dsl
-from ocl_dsl.autotune.keys import database
+from ocl_dsl.autotune.keys import database, device_key
 from ocl_dsl.runtime.driver import binaries, queries, self_test
 from ops_library.dispatch.plans import OPS
 from tuning_db.database import Database
@@ -32,6 +32,7 @@ Ops = tuple[str, ...]
 @click.group(
     cls=parsing.Commands,
     invoke_without_command=True,
+    subcommand_metavar="[COMMAND [ARGS]... | -- PROGRAM [ARGS]...]",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @device_option
@@ -48,11 +49,12 @@ Ops = tuple[str, ...]
 def main(device: str | None, ops: Ops, budget: float, storage: str | None, as_json: bool) -> None:
     """Tune the library's ops for an OpenCL device, and store the winners.
 
-    Shapes that your programs ran untuned come first, by their share of the work, and then the
-    standard ones. The device is OCL_DSL_DEVICE, or 0, unless you name one.
+    Most of the time goes to the shapes that your programs ran, and the rest to standard ones.
+    `ocl-tune -- python script.py` runs a program first, and tunes only what that ran. The device is
+    OCL_DSL_DEVICE, or 0, unless you name one.
     """
-    started = time.monotonic()
-    if click.get_current_context().invoked_subcommand:
+    started, context = time.monotonic(), click.get_current_context()
+    if context.invoked_subcommand:
         return
     if unknown := set(ops).difference(OPS):
         message = f"there is no op {min(unknown)!r}; choose from {', '.join(OPS)}"
@@ -62,14 +64,22 @@ def main(device: str | None, ops: Ops, budget: float, storage: str | None, as_js
         from ocl_dsl.autotune.sharing import Storage
 
         shared = Storage(storage)
+    ran = None
+    if program := context.meta.get(parsing.PROGRAM):
+        _on_disk()
+        ran, started = tune.run_program(program, to_stderr=as_json), time.monotonic()
+        if not any(x.device == device_key(chosen) and x.label.op in (ops or OPS) for x in ran):
+            message = f"The program ran nothing on {chosen.name} that is left to tune."
+            _done(as_json, message, device=chosen.name, results=[], shapes_left=0)
+            return
     if not as_json:
-        click.echo(f"Tuning device {chosen.index}, {chosen.name}, for about {budget:g} s")
-    results, left = tune.tune_library(chosen, budget, ops or OPS, shared, started)
+        click.echo(f"Tuning device {chosen.index}, {chosen.name}, for up to {budget:g} s")
+    scheduler = tune.tune_library(chosen, budget, started, ops or OPS, shared, ran)
     if as_json:
-        print_json({"device": chosen.name, **tune.as_json(results, left)})
+        print_json({"device": chosen.name, **tune.as_json(scheduler)})
     else:
-        tune.print_results(results, left)
-    if not results:
+        tune.print_results(scheduler)
+    if not scheduler.results and ran is None:
         raise click.ClickException("no shape could be tuned")
 
 
@@ -97,9 +107,9 @@ def show_results(device: str | None, ops: Ops, as_json: bool) -> None:
     """List the stored winners, and the shapes that ran untuned."""
     selection = Selection(device, ops)
     if as_json:
-        print_json(show.as_json(selection.entries(), selection.misses()))
+        print_json(show.as_json(selection))
     else:
-        show.print_entries(selection.entries(), selection.misses(), bool(device or ops))
+        show.print_entries(selection)
 
 
 @main.command()
@@ -114,7 +124,7 @@ def report(file: Path | None, output: Path, device: str | None, ops: Ops, as_jso
     from .report import render
 
     target = parsing.one_file(file, output)
-    parsing.write_file(target, render(Selection(device, ops).entries()))
+    parsing.write_file(target, render(Selection(device, ops)))
     _done(as_json, f"Wrote {target}", file=str(target))
 
 
@@ -129,14 +139,15 @@ def export(file: Path | None, output: Path, device: str | None, ops: Ops, as_jso
     """Write the stored results as JSON, to FILE or to standard output."""
     from tuning_db import exchange
 
-    entries, target = Selection(device, ops).entries(), parsing.one_file(file, output)
+    selection, target = Selection(device, ops), parsing.one_file(file, output)
+    entries, predictors = selection.entries(), selection.predictors()
     _on_disk()
-    text = exchange.dumps(entries)
+    text = exchange.dumps(exchange.Export(entries, predictors))
     if exchange.is_too_large(text.encode()):
         raise click.ClickException(f"this export could not be imported: {exchange.TOO_LARGE}")
     if str(target) == "-":
         click.echo(text, nl=False)
-    elif not entries and target.is_file() and target.stat().st_size:
+    elif not (entries or predictors) and target.is_file() and target.stat().st_size:
         raise click.ClickException(f"there is nothing to export, so {target} is left as it was")
     else:
         parsing.write_file(target, text)
@@ -155,10 +166,10 @@ def import_results(file: BinaryIO, as_json: bool) -> None:
     from tuning_db import exchange
 
     try:
-        entries = exchange.loads(file.read(exchange.MAX_BYTES + 1))
+        entries, predictors = exchange.loads(file.read(exchange.MAX_BYTES + 1))
     except exchange.InvalidExport as error:
         raise click.ClickException(f"{file.name} cannot be imported: {error}") from None
-    taken = _on_disk().merge(entries)
+    taken = _on_disk().merge(entries, predictors)
     _on_disk()
     message = f"Merged {len(entries)} searches, and took {taken} of their winners"
     _done(as_json, message, searches=len(entries), winners_taken=taken)
@@ -181,7 +192,7 @@ def clear(device: str | None, ops: Ops, yes: bool, as_json: bool) -> None:
         and not click.confirm(f"Delete {len(problems)} searches?", err=True)
     ):
         return
-    _on_disk().remove(problems, selection.misses())
+    _on_disk().remove(problems, selection.misses(), selection.predictors())
     _on_disk()
     self_test.forget()
     kernels = binaries.trim(0) if device is None and not ops else 0

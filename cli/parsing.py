@@ -22,6 +22,7 @@ from tuning_db.connection import SIDE_FILES, SQLITE_HEADER
 
 from .output import printable
 
+PROGRAM = "program"
 _SHARED = ("device", "ops", "as_json")
 _INTERRUPTED = 130
 _DATABASE = re.compile(rf"{re.escape(DATABASE_NAME)}(\.damaged-\d+)?", re.IGNORECASE)
@@ -122,6 +123,14 @@ def write_file(path: Path, text: str) -> None:
 
 
 class Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """What follows `--` is a program to run, unless a command's name comes before it."""
+        if "--" in args and self.commands.keys().isdisjoint(args[: (end := args.index("--"))]):
+            args, ctx.meta[PROGRAM] = args[:end], args[end + 1 :]
+            if not ctx.meta[PROGRAM]:
+                raise click.UsageError("name a program after --, as in `-- python script.py`")
+        return super().parse_args(ctx, args)
+
     def main(self, *args: Any, **kwargs: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             # A pipe on Windows has a code page, which cannot hold every name.

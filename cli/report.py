@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,8 @@ from ocl_dsl.runtime.driver.device import devices
 from ops_library.diagnostics import roofline
 from tuning_db.records import Entry, Winner
 
-from . import output
-from .selection import is_stale, op_of
+from . import gains, output
+from .selection import Selection, is_stale, newest, op_of
 from .show import config_of, shape_of
 
 _PLOT_WIDTH, _PLOT_HEIGHT = 260, 110
@@ -35,12 +35,13 @@ class Row:
     verdicts: str
 
 
-def render(entries: Sequence[Entry]) -> str:
-    sections = []
+def render(selection: Selection) -> str:
+    entries, predictors, sections = selection.entries(), selection.predictors(), []
     for device in dict.fromkeys(entry.problem.device for entry in entries):
         own = [(x, x.winner) for x in entries if x.problem.device == device and x.winner]
         rates = _peaks(device) if any(winner.label for _, winner in own) else {}
-        sections.append((device, rates, [_row(entry, winner, rates) for entry, winner in own]))
+        rows, current = [_row(*x, rates) for x in own], newest(predictors, device)
+        sections.append((device, rates, gains.of_families(current), gains.estimate(current), rows))
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined)
     return str(page.render(sections=sections, width=_PLOT_WIDTH, height=_PLOT_HEIGHT))
@@ -49,9 +50,7 @@ def render(entries: Sequence[Entry]) -> str:
 def _peaks(key: str) -> dict[str, float]:
     """Measured the first time that the device is here for a report."""
     device = next((x for x in devices() if keys.device_key(x) == key), None)
-    if device and not keys.database().peaks(key):
-        keys.database().set_peaks(key, roofline.measure(device))
-    return keys.database().peaks(key)
+    return roofline.stored(device) if device else keys.database().peaks(key)
 
 
 def _row(entry: Entry, winner: Winner, rates: Mapping[str, float]) -> Row:

@@ -1,11 +1,12 @@
 """What `--device` and `--op` pick: a device that is here, or stored results."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ocl_dsl.autotune import keys
 from ocl_dsl.errors import DeviceError
 from ocl_dsl.runtime.driver.device import Device, devices, get_device
-from tuning_db.records import Entry, Miss
+from tuning_db.records import Entry, Miss, Predictor
 
 
 def find_device(wanted: str | None) -> Device:
@@ -31,9 +32,16 @@ def op_of(entry: Entry) -> str:
 
 
 def is_stale(entry: Entry) -> bool:
-    """Whether its device is here with another driver, compiler or schedule."""
+    """Whether its times are of another driver, compiler or schedule than its device has here."""
+    if entry.winner and not entry.winner.is_timed:
+        return True
     here = [keys.toolchain(x) for x in devices() if keys.device_key(x) == entry.problem.device]
     return bool(here) and entry.problem.toolchain not in here
+
+
+def newest(predictors: Iterable[Predictor], device: str) -> list[Predictor]:
+    """One for each of a device's families."""
+    return list({(x.kernel, x.family): x for x in predictors if x.device == device}.values())
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,14 @@ class Selection:
         found = keys.database().misses()
         return [
             x for x in found if self._matches(x.device) and (not self.ops or x.label.op in self.ops)
+        ]
+
+    def predictors(self) -> list[Predictor]:
+        return [
+            x
+            for x in keys.database().predictors()
+            if self._matches(x.device)
+            and (not self.ops or {x.kernel, *(y.label.op for y in x.samples)} & {*self.ops})
         ]
 
     def _on_device(self, entries: list[Entry]) -> list[Entry]:

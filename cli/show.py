@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from ocl_dsl.runtime.driver.device import Device
-from tuning_db.records import Entry, Miss
+from tuning_db.records import Entry
 
-from . import output
-from .selection import is_stale, op_of
+from . import gains, output
+from .selection import Selection, is_stale, newest, op_of
 
 _MISSES_SHOWN = 10
 
@@ -43,8 +43,10 @@ def config_of(entry: Entry) -> str:
     return " ".join(f"{name}={value}" for name, value in entry.winner.config.items())
 
 
-def as_json(entries: Sequence[Entry], misses: Sequence[Miss]) -> dict[str, Any]:
+def as_json(selection: Selection) -> dict[str, Any]:
+    entries, misses = selection.entries(), selection.misses()
     return {
+        **gains.as_json(selection.predictors()),
         "entries": [
             dataclasses.asdict(x) | {"trials": len(x.trials), "stale": is_stale(x)} for x in entries
         ],
@@ -54,17 +56,24 @@ def as_json(entries: Sequence[Entry], misses: Sequence[Miss]) -> dict[str, Any]:
     }
 
 
-def print_entries(entries: Sequence[Entry], misses: Sequence[Miss], is_narrowed: bool) -> None:
+def print_entries(selection: Selection) -> None:
+    entries, misses, predictors = selection.entries(), selection.misses(), selection.predictors()
+    is_narrowed = bool(selection.device or selection.ops)
     numeric = (*output.SPEED_HEADINGS, "trials")
     for device in dict.fromkeys(entry.problem.device for entry in entries):
         click.echo(output.printable(device))
         rows = [_row(entry) for entry in entries if entry.problem.device == device]
         output.print_table(("op", "shape", *numeric, "winner"), rows, numeric)
+        if own := newest(predictors, device):
+            click.echo()
+            gains.print_families(own)
     if not entries:
         click.echo(f"Nothing has been tuned{' that matches' * is_narrowed}.")
     if misses:
         total = sum(miss.cost for miss in misses) or 1
-        click.echo(f"\nShapes that ran untuned, which `ocl-tune` takes first: {len(misses)}")
+        click.echo(
+            f"\nShapes that ran without a winner, which `ocl-tune` takes first: {len(misses)}"
+        )
         shown = [(x.label.op, x.label.shape, f"{x.cost / total:.0%}") for x in misses]
         output.print_table(("op", "shape", "work"), shown[:_MISSES_SHOWN], ["work"])
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from tuning_db import schema
+from tuning_db import renames, schema
 
 T = TypeVar("T")
 _BUSY_SECONDS = 60
@@ -137,18 +137,29 @@ def _salvage(damaged: Path, new: Path) -> int:
         with target:
             target.execute("BEGIN")
             for table, names in schema.columns(target).items():
-                insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(names))})"
-                # A scan ends at a bad page, so each table is read from both ends.
-                for order in ("ASC", "DESC"):
-                    query = f"SELECT {', '.join(names)} FROM {table} ORDER BY rowid {order}"
-                    with contextlib.suppress(sqlite3.DatabaseError, UnicodeDecodeError):
-                        for row in source.execute(query):
-                            target.execute(insert, row)
+                # An older format's columns are the first of today's.
+                for count in range(len(names), 0, -1):
+                    if _copy_rows(source, target, table, names[:count]):
+                        break
         saved = target.total_changes
-        # The rows may be of an older format.
-        target.execute("PRAGMA user_version = 0")
-        schema.migrate(target)
+        with target:
+            target.execute("BEGIN")
+            for statement in renames.TO_FORMAT_2:
+                target.execute(statement)
         return saved
+
+
+def _copy_rows(
+    source: sqlite3.Connection, target: sqlite3.Connection, table: str, names: list[str]
+) -> bool:
+    """Whether there were any. A scan ends at a bad page, so the table is read from both ends."""
+    before, listed = target.total_changes, ", ".join(names)
+    insert = f"INSERT OR IGNORE INTO {table} ({listed}) VALUES ({', '.join('?' * len(names))})"
+    for order in ("ASC", "DESC"):
+        with contextlib.suppress(sqlite3.DatabaseError, UnicodeDecodeError):
+            for row in source.execute(f"SELECT {listed} FROM {table} ORDER BY rowid {order}"):
+                target.execute(insert, row)
+    return target.total_changes > before
 
 
 def _transact(

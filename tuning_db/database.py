@@ -4,15 +4,16 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from sqlite3 import Connection as Sql
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tuning_db import rows
 from tuning_db.connection import Connection, DatabaseWarning
 from tuning_db.reading import KEY, PROBLEM_ID, Reader, equal
-from tuning_db.records import Entry, Miss, Problem, Trial, Winner
+from tuning_db.records import Entry, Miss, Predictor, Problem, Trial, Winner
 
 T = TypeVar("T")
 _NEW_TRIAL = "INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (problem, config)"
+_NEW_PREDICTOR = "INSERT OR {} INTO predictors VALUES (?, ?, ?, ?, ?, ?, ?)"
 
 
 class Database:
@@ -33,12 +34,35 @@ class Database:
 
     def winners(self, problem: Problem) -> dict[tuple[int, ...], Winner]:
         """The winners, by their sizes, of every problem that differs from this only in size."""
-        found = self._read(lambda reader: reader.winners(*rows.key(problem)[:-1]))
+        key = dict(zip(KEY[:-1], rows.key(problem), strict=False))
+        found = self._read(lambda reader: reader.winners(**key))
         return {other.sizes: winner for other, winner in found}
 
     def related_winners(self, problem: Problem) -> list[tuple[Problem, Winner]]:
         """Those of the same kernel's name on the same device, however stale."""
-        return self._read(lambda reader: reader.winners(*rows.key(problem)[:2]))
+        device, kernel, *_ = rows.key(problem)
+        return self._read(lambda reader: reader.winners(device=device, kernel=kernel))
+
+    def winners_elsewhere(self, problem: Problem) -> list[tuple[Problem, Winner]]:
+        """Those of the same kernel's name and sizes, from any device and any version."""
+        _, kernel, *_, sizes = rows.key(problem)
+        return self._read(lambda reader: reader.winners(kernel=kernel, sizes=sizes))
+
+    def statuses(self, problem: Problem, config: dict[str, Any]) -> set[str]:
+        """A configuration's, for any variant and size of this kernel with this toolchain."""
+        device, kernel, _, toolchain, *_ = rows.key(problem)
+        among = f"SELECT id FROM problems WHERE {equal(['device', 'kernel', 'toolchain'])}"
+        asked = f"problem IN ({among}) AND config = ?", device, kernel, toolchain, rows.text(config)
+        return {x.status for x in self._read(lambda x: x.by_row("trials", *asked)).values()}
+
+    def predictors(self, **key: str) -> list[Predictor]:
+        """Those with these fields, the oldest first."""
+        asked = equal(list(key)) or "1", *map(rows.encodable, key.values())
+        return list(self._read(lambda reader: reader.by_row("predictors", *asked)).values())
+
+    def set_predictor(self, predictor: Predictor) -> None:
+        statement, row = _NEW_PREDICTOR.format("REPLACE"), rows.of_predictor(predictor)
+        self._connection.run(lambda sql: sql.execute(statement, row), writes=True)
 
     def trials(self, problem: Problem) -> list[Trial]:
         return self._read(lambda reader: reader.trials(problem))
@@ -68,19 +92,32 @@ class Database:
 
         return self._read(read)
 
-    def merge(self, entries: Sequence[Entry]) -> int:
-        """Keep the faster of two results, but never overrule a failure seen here.
+    def merge(self, entries: Sequence[Entry], predictors: Sequence[Predictor] = ()) -> int:
+        """Keep the faster of two results, but never overrule a failure or a predictor from here.
 
         Return how many winners were taken.
         """
-        return self._connection.run(lambda sql: sum(_merge(sql, x) for x in entries), writes=True)
 
-    def remove(self, problems: Iterable[Problem] = (), misses: Iterable[Miss] = ()) -> None:
+        def add(sql: Sql) -> int:
+            sql.executemany(_NEW_PREDICTOR.format("IGNORE"), map(rows.of_predictor, predictors))
+            return sum(_merge(sql, x) for x in entries)
+
+        return self._connection.run(add, writes=True)
+
+    def remove(
+        self,
+        problems: Iterable[Problem] = (),
+        misses: Iterable[Miss] = (),
+        predictors: Iterable[Predictor] = (),
+    ) -> None:
         keys, buckets = list(map(rows.key, problems)), [(x.device, x.bucket) for x in misses]
+        families = [rows.of_predictor(x)[:4] for x in predictors]
+        where = equal(["device", "kernel", "family", "toolchain"])
 
         def delete(sql: Sql) -> None:
             sql.executemany(f"DELETE FROM problems WHERE {equal(KEY)}", keys)
             sql.executemany("DELETE FROM misses WHERE device = ? AND bucket = ?", buckets)
+            sql.executemany(f"DELETE FROM predictors WHERE {where}", families)
 
         self._connection.run(delete, writes=True)
 
@@ -150,15 +187,16 @@ def _put_trials(sql: Sql, problem: Problem, trials: Iterable[Trial], update: str
 
 def _put_winner(sql: Sql, problem: Problem, winner: Winner) -> None:
     times, label = (winner.seconds, winner.default_seconds), rows.text(winner.label)
-    row = (_id(sql, problem), rows.text(winner.config), winner.space, *times, label)
-    sql.execute("INSERT OR REPLACE INTO winners VALUES (?, ?, ?, ?, ?, ?)", row)
+    row = _id(sql, problem), rows.text(winner.config), winner.space, *times, label
+    statement = "INSERT OR REPLACE INTO winners VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+    sql.execute(statement, (*row, winner.code, winner.is_timed))
 
 
 def _merge(sql: Sql, entry: Entry) -> bool:
     faster = "seconds = excluded.seconds WHERE status = 'ok' AND excluded.seconds < seconds"
     _put_trials(sql, entry.problem, entry.trials, faster)
     theirs, ours = entry.winner, Reader(sql).winner(entry.problem)
-    if theirs is None or (ours and _time_per_work(ours) <= _time_per_work(theirs)):
+    if theirs is None or (ours and _rank(ours) <= _rank(theirs)):
         return False
     failed = f"SELECT 1 FROM trials WHERE problem = {PROBLEM_ID} AND config = ? AND status != 'ok'"
     if sql.execute(failed, (*rows.key(entry.problem), rows.text(theirs.config))).fetchone():
@@ -167,6 +205,6 @@ def _merge(sql: Sql, entry: Entry) -> bool:
     return True
 
 
-def _time_per_work(winner: Winner) -> float:
+def _rank(winner: Winner) -> tuple[bool, float]:
     """Two shapes in one bucket can differ in work."""
-    return winner.seconds / ((winner.label and winner.label.work) or 1)
+    return not winner.is_timed, winner.seconds / ((winner.label and winner.label.work) or 1)

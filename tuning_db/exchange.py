@@ -3,15 +3,15 @@
 import dataclasses
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import pydantic
 from pydantic import Field
 
-from tuning_db import records, renames
+from tuning_db import records, renames, rows
 from tuning_db.connection import SQLITE_HEADER
 
-FORMAT, VERSION = "ocl-dsl tuning", 2
+FORMAT, VERSION = "ocl-dsl tuning", 3
 MAX_BYTES = 256 << 20
 _FEW_VALUES, _BYTES_PER_VALUE = 2_000_000, 16
 """Parsed, a value of two bytes can take a hundred. Those that `dumps` writes have over 20."""
@@ -77,16 +77,28 @@ class _Winner(_Model):
     seconds: _Seconds
     default_seconds: _Seconds
     label: _Label | None
+    code: _Text = ""
+    is_timed: bool = True
 
     def record(self) -> records.Winner:
         label = records.Label(**dict(self.label)) if self.label else None
-        return records.Winner(self.config, self.space, self.seconds, self.default_seconds, label)
+        return records.Winner(**dict(self) | {"label": label})
 
 
 class _Entry(_Model):
     problem: _Problem
     winner: _Winner | None
     trials: list[Any]
+
+
+class _Predictor(_Model):
+    device: _Text
+    kernel: _Text
+    family: _Text
+    toolchain: _Text
+    lineage: _Text
+    configs: Annotated[list[_Config], Field(max_length=records.MOST_CONFIGS)]
+    samples: list[Any]
 
 
 class _Header(_Model, extra="ignore"):
@@ -96,11 +108,17 @@ class _Header(_Model, extra="ignore"):
 
 class _Export(_Header, extra="forbid"):
     entries: list[Any]
+    predictors: list[Any] = []
 
 
-def dumps(entries: Sequence[records.Entry]) -> str:
-    listed = [dataclasses.asdict(entry) for entry in entries]
-    return json.dumps({"format": FORMAT, "version": VERSION, "entries": listed}, indent=1) + "\n"
+class Export(NamedTuple):
+    entries: Sequence[records.Entry]
+    predictors: Sequence[records.Predictor] = ()
+
+
+def dumps(export: Export) -> str:
+    listed = {name: list(map(dataclasses.asdict, x)) for name, x in export._asdict().items()}
+    return json.dumps({"format": FORMAT, "version": VERSION, **listed}, indent=1) + "\n"
 
 
 def is_too_large(data: bytes) -> bool:
@@ -109,7 +127,7 @@ def is_too_large(data: bytes) -> bool:
     return len(data) > MAX_BYTES or sum(map(data.count, b",[{")) > most
 
 
-def loads(data: bytes) -> list[records.Entry]:
+def loads(data: bytes) -> Export:
     """From UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     if data.startswith(SQLITE_HEADER):
         raise InvalidExport("it is a database; run `ocl-tune export` where that is in use")
@@ -127,8 +145,18 @@ def loads(data: bytes) -> list[records.Entry]:
         )
     if (version := _valid(_Header, whole).version) > VERSION:
         raise InvalidExport(f"it is version {version}, and this ocl-dsl reads up to {VERSION}")
-    entries = [_entry(x, "entries", i) for i, x in enumerate(_valid(_Export, whole).entries)]
-    return list(map(_from_format_1, entries)) if version == 1 else entries
+    export = _valid(_Export, whole)
+    entries = [_entry(x, "entries", i) for i, x in enumerate(export.entries)]
+    predictors = tuple(_predictor(x, i) for i, x in enumerate(export.predictors))
+    return Export(list(map(_from_format_1, entries)) if version == 1 else entries, predictors)
+
+
+def _predictor(value: Any, position: int) -> records.Predictor:
+    *names, configs, samples = dict(_valid(_Predictor, value, "predictors", position)).values()
+    try:
+        return rows.predictor(*names, rows.text(configs), rows.text(samples))
+    except (rows.DamagedValue, RecursionError) as error:
+        raise InvalidExport(f"predictors.{position}.samples: {error}") from None
 
 
 def _from_format_1(entry: records.Entry) -> records.Entry:

@@ -11,7 +11,8 @@ KEY = ("device", "kernel", "variant", "toolchain", "source", "sizes")
 _TABLES: dict[str, tuple[str, Callable[..., Any]]] = {
     "problems": (", ".join(KEY), rows.problem),
     "trials": ("config, status, seconds, detail", rows.trial),
-    "winners": ("config, space, seconds, default_seconds, label", rows.winner),
+    "winners": ("config, space, seconds, default_seconds, label, code, is_timed", rows.winner),
+    "predictors": ("device, kernel, family, toolchain, lineage, configs, samples", rows.predictor),
     "misses": ("device, bucket, label, recipe, cost", rows.miss),
     "peaks": ("unit, rate", rows.peak),
 }
@@ -47,9 +48,11 @@ class Reader:
     def trials(self, problem: Problem) -> list[Trial]:
         return list(self.by_row("trials", f"problem = {PROBLEM_ID}", *rows.key(problem)).values())
 
-    def winners(self, *key: str) -> list[tuple[Problem, Winner]]:
-        """Of the problems whose key starts so. A winner's row has its problem's number."""
-        where = equal(KEY[: len(key)])
-        problems = self.by_row("problems", where, *key)
-        found = self.by_row("winners", f"problem IN (SELECT id FROM problems WHERE {where})", *key)
+    def winners(self, **key: str | None) -> list[tuple[Problem, Winner]]:
+        """Of the problems with these columns, the oldest first."""
+        where, values = equal(list(key)), key.values()
+        problems = self.by_row("problems", where, *values)
+        among = f"problem IN (SELECT id FROM problems WHERE {where})"
+        found = self.by_row("winners", among, *values)
+        # A winner's row has its problem's number.
         return [(problems[number], x) for number, x in found.items() if number in problems]

@@ -7,6 +7,8 @@ Status = Literal["ok", "failed", "oversized", "crashed", "hung", "wrong"]
 LEAST_SECONDS, MOST_SECONDS = 1e-12, 1e9
 MOST_WORK = 1e30
 LARGEST_INTEGER = 1 << 64
+MOST_CONFIGS, MOST_SAMPLES, MOST_SIZES = 16, 128, 32
+"""Of a predictor."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Winner:
     seconds: float
     default_seconds: float
     label: Label | None = None
+    code: str = ""
+    """A hash of its OpenCL C and the driver. While that is the same, the times hold."""
+    is_timed: bool = True
+    """If not, it has been checked here, but the times are those of other code or another device."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,39 @@ class Entry:
     problem: Problem
     winner: Winner | None
     trials: list[Trial]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One shape that a predictor was measured on."""
+
+    label: Label
+    place: tuple[float, ...]
+    """The binary logarithms of its sizes."""
+    calls: float
+    """How often the user's programs ran it."""
+    least_seconds: float | None
+    """What the device's peak rates allow."""
+    default_seconds: float
+    tuned_seconds: float
+    seconds: tuple[float | None, ...]
+    """Of each of the predictor's configurations that could run."""
+    estimates: tuple[float, ...]
+    """The cost model's time for each, over its time for the default."""
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A few configurations for a family of shapes, with the times from which one is chosen."""
+
+    device: str
+    kernel: str
+    family: str
+    toolchain: str
+    lineage: str
+    """Equal for devices of one design, whatever their size."""
+    configs: tuple[dict[str, Any], ...]
+    samples: tuple[Sample, ...]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,9 @@ import sys
 from typing import Any, get_args
 
 from tuning_db import records
-from tuning_db.records import Label, Miss, Problem, Trial, Winner
+from tuning_db.records import Label, Miss, Predictor, Problem, Sample, Trial, Winner
+
+_MOST_DOUBLINGS = 128
 
 
 class DamagedValue(ValueError):
@@ -44,9 +46,49 @@ def trial(config: Any, status: Any, seconds: Any, detail: Any) -> Trial:
     return Trial(_config(config), status, time, _checked(detail, str))
 
 
-def winner(config: Any, space: Any, seconds: Any, default_seconds: Any, label: Any) -> Winner:
-    times, label = (_seconds(seconds), _seconds(default_seconds)), _label(label) if label else None
-    return Winner(_config(config), _checked(space, str), *times, label)
+def winner(
+    config: Any, space: Any, seconds: Any, default_seconds: Any, label: Any, code: Any, timed: Any
+) -> Winner:
+    times = _seconds(seconds), _seconds(default_seconds)
+    rest = _label(label) if label else None, _checked(code, str), bool(_checked(timed, int))
+    return Winner(_config(config), _checked(space, str), *times, *rest)
+
+
+def of_predictor(record: Predictor) -> tuple[Any, ...]:
+    *names, configs, samples = dataclasses.asdict(record).values()
+    return *map(encodable, names), text(configs), text(samples)
+
+
+def predictor(*columns: Any) -> Predictor:
+    device, kernel, family, toolchain, lineage = (_checked(x, str) for x in columns[:-2])
+    listed, sampled = (_parsed(x, list) for x in columns[-2:])
+    configs = tuple(_config(text(x)) for x in _at_most(listed, records.MOST_CONFIGS))
+    samples = tuple(_sample(x, len(configs)) for x in _at_most(sampled, records.MOST_SAMPLES))
+    return Predictor(device, kernel, family, toolchain, lineage, configs, samples)
+
+
+def _sample(fields: Any, configs: int) -> Sample:
+    get = _checked(fields, dict).get
+    seconds, estimates = (_checked(get(name), list) for name in ("seconds", "estimates"))
+    if not len(seconds) == len(estimates) == configs:
+        raise DamagedValue("a sample does not have one time for each configuration")
+    place = _at_most(_checked(get("place"), list), records.MOST_SIZES)
+    return Sample(
+        _label(text(get("label"))),
+        tuple(_within(x, 0, _MOST_DOUBLINGS) for x in place),
+        _within(get("calls"), 0, records.MOST_WORK),
+        None if get("least_seconds") is None else _seconds(get("least_seconds")),
+        _seconds(get("default_seconds")),
+        _seconds(get("tuned_seconds")),
+        tuple(None if x is None else _seconds(x) for x in seconds),
+        tuple(_within(x, 1 / records.MOST_WORK, records.MOST_WORK) for x in estimates),
+    )
+
+
+def _at_most(items: list[Any], count: int) -> list[Any]:
+    if len(items) > count:
+        raise DamagedValue(f"a list has {len(items)} items, and the most is {count}")
+    return items
 
 
 def miss(device: Any, bucket: Any, label: Any, recipe: Any, cost: Any) -> Miss:

@@ -33,6 +33,16 @@ MIGRATIONS: list[tuple[str, ...]] = [
             PRIMARY KEY (device, unit))""",
     ),
     renames.TO_FORMAT_2,
+    (
+        "ALTER TABLE winners ADD COLUMN code TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE winners ADD COLUMN is_timed INTEGER NOT NULL DEFAULT 1",
+        "CREATE INDEX problems_by_size ON problems (kernel, sizes)",
+        """CREATE TABLE predictors (
+            device TEXT NOT NULL, kernel TEXT NOT NULL, family TEXT NOT NULL,
+            toolchain TEXT NOT NULL, lineage TEXT NOT NULL,
+            configs TEXT NOT NULL, samples TEXT NOT NULL,
+            PRIMARY KEY (kernel, family, device, toolchain))""",
+    ),
 ]
 
 

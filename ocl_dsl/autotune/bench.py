@@ -1,20 +1,38 @@
 """Runs jobs on copies of their buffers, checks them and times them. It lives in the worker."""
 
+import functools
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ocl_dsl.autotune.comparing import POISON, Dissent, Output, Outputs, completes, same_results
 from ocl_dsl.autotune.jobs import BufferNumber, Job, Snapshots
-from ocl_dsl.runtime.driver.device import Buffer, get_device
+from ocl_dsl.runtime.driver.device import Buffer, Device, get_device
 from ocl_dsl.runtime.driver.executable import Executable, Grid, KernelImage
 
 
-class Bench:
+class Benches:
+    """One for each shape that is being tuned. They share the kernels that have been built."""
+
     def __init__(self, device_index: int) -> None:
         self._device = get_device(device_index)
-        self._executables: dict[KernelImage, Executable] = {}
+        self._executable = functools.cache(lambda image: Executable(image, self._device))
+        self._benches: dict[int, Bench] = {}
+
+    def on(self, number: int, method: str, *arguments: Any) -> Any:
+        bench = self._benches.setdefault(number, Bench(self._device, self._executable))
+        return getattr(bench, method)(*arguments)
+
+    def release(self) -> None:
+        self._benches.clear()
+        self._device.empty_cache()
+
+
+class Bench:
+    def __init__(self, device: Device, executable: Callable[[KernelImage], Executable]) -> None:
+        self._device, self._executable = device, executable
         self._originals: list[Buffer] = []
         self._copies: dict[int, Buffer] = {}
         self._baseline: tuple[Grid, Outputs] | None = None
@@ -25,13 +43,8 @@ class Bench:
             self._originals.append(self._device.allocate(data.nbytes))
             self._device.upload(self._originals[-1], 0, data)
 
-    def release(self) -> None:
-        self.load([])
-        self._device.empty_cache()
-
     def build(self, image: KernelImage) -> None:
-        if image not in self._executables:
-            self._executables[image] = Executable(image, self._device)
+        self._executable(image).build.save()
 
     def first_run(self, job: Job, check: bool) -> Dissent | None:
         """Run once from the caller's data, and compare the result with the first job's."""
@@ -63,8 +76,7 @@ class Bench:
         return total / batch
 
     def _launcher(self, job: Job) -> Callable[[], object]:
-        self.build(job.image)
-        executable = self._executables[job.image]
+        executable = self._executable(job.image)
         buffers = dict(enumerate(self._originals)) | {x: self._copies[x] for x in job.written}
         arguments = [buffers[x.number] if isinstance(x, BufferNumber) else x for x in job.arguments]
         return lambda: executable.enqueue(arguments, job.grid, job.per_launch)

@@ -1,12 +1,15 @@
 """Says which stored search a launch belongs to."""
 
 import functools
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ocl_dsl import settings
 from ocl_dsl.codegen.profiles import normalised_name
+from ocl_dsl.codegen.spec import DeviceSpec
+from ocl_dsl.codegen.syntax.printer import without_comments
 from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import next_power_of_2
@@ -46,6 +49,28 @@ def device_key(device: Device) -> str:
 
 def toolchain(device: Device) -> str:
     return f"driver {device.spec.driver}, compiler {compiler_version()}, {device.schedule} schedule"
+
+
+def lineage(device: Device) -> str:
+    """Equal for GPUs of one design, and for processors with the same vectors and driver."""
+    spec = device.spec
+    if spec.kind == "cpu":
+        return f"{spec.platform.partition(' OpenCL')[0]} cpu x{spec.vector_width}"
+    is_known = spec.family != DeviceSpec.family
+    return f"{spec.family} {spec.generation}" if is_known else normalised_name(spec.name)
+
+
+def has_schedule_of(stored_toolchain: str, device: Device) -> bool:
+    return stored_toolchain.endswith(f", {device.schedule} schedule")
+
+
+def has_name_of(stored_device: str, device: Device) -> bool:
+    return stored_device.rpartition(",")[0] == normalised_name(device.spec.name)
+
+
+def code_digest(source: str, device: Device) -> str:
+    text = f"{device.spec.driver}\n{without_comments(source)}"
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def problem_for(

@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 
+from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.jobs import Job, Snapshots
 from ocl_dsl.autotune.poll import Camp, Poll
-from ocl_dsl.autotune.remote import RemoteBench
+from ocl_dsl.autotune.remote import Host, RemoteBench
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import Values, identity, stored_form
 from ocl_dsl.codegen.program import Resources
@@ -15,6 +16,8 @@ from ocl_dsl.runtime.jit.compiled import CompiledKernel
 from ocl_dsl.runtime.workers.worker import WorkerLost
 from tuning_db.records import Trial
 
+UNSAFE = frozenset({"wrong", "crashed", "hung"})
+"""The statuses that may be the driver's fault, and so tell against every shape."""
 _SAMPLES = 3
 _SAMPLE_SECONDS = 2e-3
 """Shorter kernels are timed in batches, so that the clock and the queue do not decide."""
@@ -31,8 +34,8 @@ class _Oversized(Exception):
 
 
 class Measurer:
-    def __init__(self, request: Request) -> None:
-        self.bench = RemoteBench(request.device, request.tuner.check)
+    def __init__(self, request: Request, host: Host | None = None) -> None:
+        self.bench = RemoteBench(host or Host(request.device), request.tuner.check)
         self.errors: list[OclDslError] = []
         self.poll = Poll()
         self._request = request
@@ -77,6 +80,9 @@ class Measurer:
 
     def code(self, values: Values) -> tuple[object, ...]:
         return self._jobs[identity(values)][0].code
+
+    def digest(self, values: Values) -> str:
+        return keys.code_digest(self._jobs[identity(values)][0].image.source, self._request.device)
 
     def sample(self, values: Values) -> float:
         """Infinite if the clock gave no usable time."""

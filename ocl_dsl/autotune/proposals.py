@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,6 +17,37 @@ _ATTEMPTS = 12
 _MAX_ENUMERATED = 20_000
 
 
+class Sampler:
+    """A study over some choices. It knows neither constraints nor that a repeat is useless."""
+
+    def __init__(
+        self,
+        choices: Mapping[str, Sequence[Any]],
+        seed: int | None,
+        sampler: BaseSampler | None = None,
+    ) -> None:
+        self._choices = choices
+        self._distributions = {name: _distribution(own) for name, own in choices.items()}
+        with quietly():
+            # Chosen by benchmarks/tuner/samplers.py.
+            sampler = sampler or optuna.samplers.TPESampler(multivariate=False, seed=seed)
+            self._study = optuna.create_study(sampler=sampler)
+
+    def tell(self, values: Values, seconds: float) -> None:
+        if all(values.get(name) in own for name, own in self._choices.items()):
+            params = {name: list(own).index(values[name]) for name, own in self._choices.items()}
+            trial = optuna.trial.create_trial(
+                params=params, distributions=self._distributions, value=math.log(seconds)
+            )
+            self._study.add_trial(trial)
+
+    def ask(self) -> Values:
+        with quietly():
+            trial = self._study.ask(self._distributions)
+            self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
+        return {name: self._choices[name][i] for name, i in trial.params.items()}
+
+
 def propose(
     space: SearchSpace,
     tried: Mapping[str, float],
@@ -25,31 +56,16 @@ def propose(
 ) -> Iterator[Values]:
     """Yield candidates, each once. `tried` maps identities to seconds, and grows between yields."""
     known = {identity(x): x for x in itertools.islice(space.candidates(), _MAX_ENUMERATED)}
-    with quietly():
-        # Chosen by benchmarks/tuner/samplers.py.
-        sampler = sampler or optuna.samplers.TPESampler(multivariate=False, seed=seed)
-        study = optuna.create_study(sampler=sampler)
-    distributions = {name: _distribution(choices) for name, choices in space.choices.items()}
+    study = Sampler(space.choices, seed, sampler)
     order, told, offered = random.Random(seed), set[str](), set[str]()
-
-    def tell(values: Values, seconds: float) -> None:
-        if all(values.get(name) in choices for name, choices in space.choices.items()):
-            params = {name: list(xs).index(values[name]) for name, xs in space.choices.items()}
-            trial = optuna.trial.create_trial(
-                params=params, distributions=distributions, value=math.log(seconds)
-            )
-            study.add_trial(trial)
 
     def is_open(key: str) -> bool:
         return key not in tried and key not in offered
 
     def suggestion() -> Values | None:
-        """Optuna knows neither the constraints nor that a repeat is useless."""
         for _ in range(_ATTEMPTS):
-            trial = study.ask(distributions)
-            values = {name: space.choices[name][i] for name, i in trial.params.items()}
-            study.tell(trial, state=optuna.trial.TrialState.FAIL)
-            if is_open(identity(values)) and space.allows(values):
+            values = study.ask()
+            if is_open(identity(values)) and space.is_worth_trying(values):
                 return values
         left = [candidate for key, candidate in known.items() if is_open(key)]
         order.shuffle(left)
@@ -57,11 +73,9 @@ def propose(
 
     while True:
         for key in [key for key in tried if key in known and key not in told]:
-            tell(known[key], tried[key])
+            study.tell(known[key], tried[key])
             told.add(key)
-        with quietly():
-            chosen = suggestion()
-        if chosen is None:
+        if (chosen := suggestion()) is None:
             return
         offered.add(identity(chosen))
         known[identity(chosen)] = chosen

@@ -1,6 +1,7 @@
 """A bench in a worker process, which is replaced whenever a candidate takes it down."""
 
 import contextlib
+import itertools
 import math
 import time
 from typing import Any
@@ -18,7 +19,7 @@ FIRST_RUN_SECONDS = 30.0
 LEAST_PATIENCE_SECONDS = 5.0
 _PATIENCE = 10
 """A candidate has hung once it takes this many times what the first one took to build and run."""
-_BENCH = "ocl_dsl.autotune.bench:Bench"
+_BENCH = "ocl_dsl.autotune.bench:Benches"
 
 _spare: list[Worker] = []
 
@@ -31,17 +32,62 @@ class NoWorker(Exception):
     """A worker cannot be started, or cannot hold a copy of the data."""
 
 
-class RemoteBench:
-    def __init__(self, device: Device, check: bool) -> None:
+class Host:
+    """The worker of one bench, or of several."""
+
+    def __init__(self, device: Device) -> None:
         self.deadline = math.inf
+        self.worker: Worker | None = None
+        self.is_fresh = True
+        """Whether no candidate has run in it."""
+        self.numbers = itertools.count()
         self._index = next((x.index for x in devices() if x.handle == device.handle), None)
-        self._check = check
-        self._worker: Worker | None = None
+
+    def start(self) -> None:
+        if self.worker:
+            return
+        if self._index is None:
+            raise NoWorker("the device is not among ocl_dsl.devices()")
+        with contextlib.suppress(IndexError, WorkerLost):
+            self.worker = _spare.pop()
+            self.call("open", _BENCH, self._index, limit=SETUP_SECONDS)
+        self.is_fresh = self.worker is None
+        try:
+            if self.worker is None:
+                self.worker = Worker()
+                self.call("open", _BENCH, self._index, limit=SETUP_SECONDS)
+        except (OSError, OclDslError) as error:
+            raise NoWorker(str(error)) from error
+
+    def call(self, method: str, *arguments: Any, limit: float) -> Any:
+        assert self.worker is not None
+        left = self.deadline - time.monotonic()
+        try:
+            return self.worker.call(method, *arguments, limit=min(limit, left))
+        except BaseException as error:
+            if isinstance(error, WorkerLost) or not isinstance(error, OclDslError):
+                self.worker = None
+            if isinstance(error, WorkerLost) and error.status == "hung" and left < limit:
+                raise OutOfTime from None
+            raise
+
+    def close(self) -> None:
+        self.deadline = math.inf
+        if self.worker:
+            with contextlib.suppress(OclDslError):
+                self.call("release", limit=LEAST_PATIENCE_SECONDS)
+                _spare.append(self.worker)
+        self.worker = None
+
+
+class RemoteBench:
+    def __init__(self, host: Host, check: bool) -> None:
+        self.host, self._number, self._check = host, next(host.numbers), check
+        self._loaded_in: Worker | None = None
         self._data: Snapshots = ()
         self._baseline: tuple[Job, Snapshots] | None = None
         self._patience = FIRST_RUN_SECONDS
         self._build_seconds = 0.0
-        self._is_fresh = True
 
     def build(self, image: KernelImage) -> None:
         self._start()
@@ -58,7 +104,7 @@ class RemoteBench:
     def first_run(self, job: Job, data: Snapshots) -> Dissent | None:
         """None if the job agrees with the first one that ran."""
         self.use(data)
-        was_fresh, self._is_fresh, started = self._is_fresh, False, time.monotonic()
+        was_fresh, self.host.is_fresh, started = self.host.is_fresh, False, time.monotonic()
         try:
             dissent: Dissent | None = self._call(
                 "first_run", job, self._check, limit=self._patience
@@ -79,33 +125,19 @@ class RemoteBench:
         self._start()
         return float(self._call("sample", job, batch, limit=self._patience * 2))
 
-    def close(self) -> None:
-        self.deadline = math.inf
-        if self._worker:
-            with contextlib.suppress(OclDslError):
-                self._call("release", limit=LEAST_PATIENCE_SECONDS)
-                _spare.append(self._worker)
-
     def _start(self) -> None:
-        if self._worker:
+        self.host.start()
+        if self._loaded_in is self.host.worker:
             return
-        if self._index is None:
-            raise NoWorker("the device is not among ocl_dsl.devices()")
-        with contextlib.suppress(IndexError, WorkerLost):
-            self._worker = _spare.pop()
-            self._call("open", _BENCH, self._index, limit=SETUP_SECONDS)
+        self._loaded_in = self.host.worker
         try:
-            self._is_fresh = self._worker is None
-            if self._worker is None:
-                self._worker = Worker()
-                self._call("open", _BENCH, self._index, limit=SETUP_SECONDS)
             data = self._data
             if self._baseline:
                 self._load(self._baseline[1])
                 self._call("first_run", self._baseline[0], self._check, limit=SETUP_SECONDS)
             if not self._baseline or data is not self._data:
                 self._load(data)
-        except (OSError, OclDslError) as error:
+        except OclDslError as error:
             raise NoWorker(str(error)) from error
 
     def _load(self, data: Snapshots) -> None:
@@ -116,13 +148,4 @@ class RemoteBench:
             raise NoWorker(str(error)) from error
 
     def _call(self, method: str, *arguments: Any, limit: float) -> Any:
-        assert self._worker is not None
-        left = self.deadline - time.monotonic()
-        try:
-            return self._worker.call(method, *arguments, limit=min(limit, left))
-        except BaseException as error:
-            if isinstance(error, WorkerLost) or not isinstance(error, OclDslError):
-                self._worker = None
-            if isinstance(error, WorkerLost) and error.status == "hung" and left < limit:
-                raise OutOfTime from None
-            raise
+        return self.host.call("on", self._number, method, *arguments, limit=limit)

@@ -9,9 +9,11 @@ from typing import Any, Protocol
 from ocl_dsl.autotune import jobs, keys
 from ocl_dsl.autotune.hooks import Hooks
 from ocl_dsl.autotune.jobs import Job, Snapshots
+from ocl_dsl.autotune.predictor import Place, place_of
 from ocl_dsl.autotune.space import SearchSpace, Values
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.runtime.arrays import host
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.jit.binding import Arguments, Signature
 from ocl_dsl.runtime.jit.compiled import CompiledKernel, Launch
 from ocl_dsl.runtime.jit.launchable import resolve_grid
@@ -33,6 +35,8 @@ class Tunable(Protocol):
     check: bool
     is_library: bool
     hooks: Hooks
+
+    def forget(self) -> None: ...
 
     def has_hook(self, values: Values) -> bool: ...
 
@@ -69,6 +73,7 @@ class Request:
         ordered = dict(sorted(self.arguments.values.items()))
         self.signature = Signature(kernel, ordered, kernel.unspecialised, False)
         self.buckets = keys.bucketed(kernel.with_defaults(ordered), tuner.key)
+        self._trace = tracing.current()
         self.snapshots: Snapshots = ()
         """Of the first trial's data."""
         self._as_given: Snapshots = ()
@@ -78,6 +83,28 @@ class Request:
         found = keys.problem_for(self.tuner.kernel, self.device, self.signature.types, self.buckets)
         marks = " unchecked" * (not self.tuner.check) + " on a fixed grid" * self.has_fixed_grid
         return replace(found, variant=found.variant + marks)
+
+    @property
+    def family(self) -> str:
+        return self.space.family or self.problem.variant
+
+    @functools.cached_property
+    def place(self) -> Place:
+        sizes = self.space.sizes if self.space.family else self.problem.sizes
+        return place_of(sizes)
+
+    @property
+    def may_run(self) -> bool:
+        """Whether its arrays have data, or would have if its trace were given up."""
+        trace = self._trace
+        return not self.is_warmup and (
+            trace is None or (trace.is_one_call and trace is tracing.current())
+        )
+
+    def estimate(self, values: Values) -> float:
+        """The cost model's time, over that of the default."""
+        estimate = self.space.estimate
+        return estimate(values) / estimate(self.space.default()) if estimate else 1.0
 
     def is_empty(self, values: Values) -> bool:
         return 0 in resolve_grid(self.grid, self.tuner.completed(self.given, values, hooks=False))

@@ -8,21 +8,18 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ocl_dsl import settings
 from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.measuring import Measurer
 from ocl_dsl.autotune.poll import listing
+from ocl_dsl.autotune.racing import race
 from ocl_dsl.autotune.remote import NoWorker, OutOfTime
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import Values, identity, stored_form
 from ocl_dsl.errors import OclDslError
 from ocl_dsl.runtime.workers.worker import WorkerLost
 from tuning_db.records import Trial, Winner
-
-if TYPE_CHECKING:
-    from ocl_dsl.autotune.sharing import Storage
 
 _SEEDS = 3
 _LOST = ("crashed", "hung")
@@ -58,10 +55,9 @@ class Outcome:
 
 
 class Search:
-    def __init__(self, request: Request, storage: "Storage | None" = None) -> None:
+    def __init__(self, request: Request) -> None:
         self._problem, self._space, self._label = request.problem, request.space, request.label
         self._request, self._measurer = request, Measurer(request)
-        self._shared = storage.search_of(self._problem) if storage else None
         self._database = keys.database()
         self._previous = self._database.winner(self._problem)
         self._seconds: dict[str, float] = {}
@@ -90,19 +86,17 @@ class Search:
         except NoWorker as error:
             raise NotTuned(f"{self._problem.kernel} cannot be tuned: {error}") from error
         finally:
-            self._measurer.bench.close()
+            self._measurer.bench.host.close()
         if math.isfinite(outcome.seconds) and math.isfinite(outcome.default_seconds):
             times, config = (outcome.seconds, outcome.default_seconds), stored_form(outcome.config)
-            winner = Winner(config, self._space.digest(), *times, self._label)
+            code = self._measurer.digest(outcome.config)
+            winner = Winner(config, self._space.digest(), *times, self._label, code)
             self._database.set_winner(self._problem, winner)
         return outcome
 
-    def _recall(self, trial: Trial) -> bool:
-        values = self._space.find(trial.config)
-        if values is None or identity(values) in self._statuses:
-            return False
-        self._note(values, trial)
-        return True
+    def _recall(self, trial: Trial) -> None:
+        if (values := self._space.find(trial.config)) is not None:
+            self._note(values, trial)
 
     def _note(self, values: Values, trial: Trial) -> None:
         key = identity(values)
@@ -133,7 +127,7 @@ class Search:
         raise errors[0]
 
     def _explore(self, deadline: float, budget: float, max_trials: float) -> None:
-        self._measurer.bench.deadline = deadline + budget * _OVERRUN
+        self._measurer.bench.host.deadline = deadline + budget * _OVERRUN
         proposals = self._proposals()
         with contextlib.suppress(OutOfTime):
             while (
@@ -141,16 +135,8 @@ class Search:
             ):
                 if (values := next(proposals, None)) is None:
                     break
-                if self._shared is None:
-                    self._try(values)
-                elif self._shared.claim(values):
-                    trial = None
-                    try:
-                        trial = self._try(values)
-                    finally:
-                        self._shared.report(trial)
-        self._measurer.bench.deadline = math.inf
-        self._catch_up()
+                self._try(values)
+        self._measurer.bench.host.deadline = math.inf
 
     def _complete_poll(self, trusted: list[Values]) -> None:
         """Check whatever could win, and as many others as it takes to tell who is right.
@@ -196,7 +182,7 @@ class Search:
             trial = Trial(stored_form(values), "wrong")
             self._note(values, trial)
             self._database.add_trial(self._problem, trial)
-        self._measurer.bench.close()
+        self._measurer.bench.host.close()
         self._measurer = Measurer(self._request)
         if not (running := [x for x in right if self._try(x).status == "ok"]):
             raise self._measurer.errors[0]
@@ -210,24 +196,15 @@ class Search:
         fewest, most = (n * (_FINALISTS + 1) * min(self._seconds.values()) for n in _FINAL_ROUNDS)
         return typical * (0.75 + unbuilt / 2) + max(fewest, min(most, budget * _FINAL_SHARE))
 
-    def _catch_up(self) -> None:
-        for trial in self._shared.finished() if self._shared else ():
-            if self._recall(trial):
-                self._database.add_trial(self._problem, trial)
-
     def _proposals(self) -> Iterator[Values]:
         listed = filter(self._space.allows, self._space.listed)
-        self._catch_up()
         for values in itertools.chain(self._seeds(), listed):
             if identity(values) not in self._seconds:
                 yield values
-                self._catch_up()
         if self._space.choices:
             from ocl_dsl.autotune.proposals import propose
 
-            for values in propose(self._space, self._seconds, seed=None if self._shared else 0):
-                yield values
-                self._catch_up()
+            yield from propose(self._space, self._seconds)
 
     def _seeds(self) -> list[Values]:
         """The nearest shapes' winners, from any version of the kernel, compiler and driver."""
@@ -273,7 +250,7 @@ class Search:
 
     def _final(self, default: Values, deadline: float) -> Outcome:
         previous, holder = self._previous, self._holder()
-        is_comparable = previous and previous.label == self._label
+        is_comparable = previous and previous.is_timed and previous.label == self._label
         if previous and holder and is_comparable and self._is_unchallenged(holder):
             return Outcome(holder, previous.seconds, previous.default_seconds, len(self._seconds))
         field: dict[tuple[object, ...], Values] = {}
@@ -281,51 +258,16 @@ class Search:
             if self._measurer.has_run(values) or self._try(values).status == "ok":
                 field.setdefault(self._measurer.code(values), values)
         contenders = list(field.values())
-        times = self._race(contenders, deadline)
+        times = race(self._measurer, contenders, deadline, _FINAL_ROUNDS)
         best = min(range(len(times)), key=lambda i: times[i] * (1 + _NOISE * (i > 0)))
         return Outcome(contenders[best], times[best], times[0], len(self._seconds))
 
     def _is_unchallenged(self, holder: Values) -> bool:
         finalists = self._finalists()
-        return (
-            identity(holder) in finalists and self._new.isdisjoint(finalists) and not self._shared
-        )
-
-    def _race(self, contenders: list[Values], deadline: float) -> list[float]:
-        """Interleaved, so that a busy moment does not pick the winner."""
-        fewest, most = _FINAL_ROUNDS
-        samples: list[list[float]] = [[] for _ in contenders]
-        lost: set[int] = set()
-        for turn in range(most):
-            if turn >= fewest and time.monotonic() > deadline:
-                break
-            for number in set(range(len(contenders))) - lost:
-                try:
-                    samples[number].append(self._measurer.sample(contenders[number]))
-                except OclDslError as error:
-                    lost.add(number)
-                    warnings.warn(
-                        f"{contenders[number]} failed when timed again: {error}", stacklevel=2
-                    )
-        return paired_times([[] if i in lost else x for i, x in enumerate(samples)])
+        return identity(holder) in finalists and self._new.isdisjoint(finalists)
 
 
 def _advice(suspects_grid: bool) -> str:
     grid = "If the grid should follow the configuration, make it `lambda meta: ...` of its sizes. "
     unchecked = "If the output rightly depends on the configuration, pass check=False to autotune."
     return grid * suspects_grid + unchecked
-
-
-def paired_times(samples: list[list[float]]) -> list[float]:
-    """Each contender's time, from its ratios to the first's in the same rounds.
-
-    A machine's speed drifts, so one contender may have had all the quiet moments.
-    """
-    usable = [x if x and statistics.median(x) < math.inf else None for x in samples]
-    base = next(filter(None, usable), [])
-
-    def scaled(own: list[float]) -> float:
-        ratios = [x / y for x, y in zip(own, base, strict=True) if y < math.inf]
-        return statistics.median(ratios) * sorted(base)[1]
-
-    return [scaled(x) if x else math.inf for x in usable]

@@ -1,9 +1,9 @@
-"""Shares a search between machines, as a study in Optuna's storage. It imports Optuna."""
+"""Shares a survey between machines, as a study in Optuna's storage. It imports Optuna."""
 
 import hashlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,9 +12,9 @@ import sqlalchemy
 from optuna.trial import FrozenTrial, TrialState
 
 from ocl_dsl.autotune.proposals import quietly
-from ocl_dsl.autotune.space import Values, stored_form
+from ocl_dsl.autotune.space import Values, identity, stored_form
 from ocl_dsl.errors import OclDslError
-from tuning_db.records import Problem, Trial
+from tuning_db.records import LEAST_SECONDS, MOST_SECONDS, Problem, Trial
 
 _CLAIM_SECONDS = 600
 """After this, whoever claimed a candidate is taken to have been stopped."""
@@ -49,8 +49,9 @@ class Storage:
                     raise
                 time.sleep(pause)
 
-    def search_of(self, problem: Problem) -> "SharedSearch":
-        name = f"ocl-dsl {problem.kernel} {hashlib.sha256(repr(problem).encode()).hexdigest()[:24]}"
+    def search_of(self, problem: Problem, family: str) -> "SharedSearch":
+        key = repr((problem.device, problem.toolchain, problem.source, family))
+        name = f"ocl-dsl {problem.kernel} {hashlib.sha256(key.encode()).hexdigest()[:24]}"
         with _explained():
             return SharedSearch(
                 optuna.create_study(
@@ -70,12 +71,13 @@ class SharedSearch:
 
     def __init__(self, study: optuna.Study) -> None:
         self._study = study
-        self._claim: optuna.Trial | None = None
+        self._claims: dict[str, optuna.Trial] = {}
 
-    def finished(self) -> list[Trial]:
+    def finished(self) -> list[dict[str, Trial]]:
+        """Each candidate's trials, by the names of the shapes."""
         with _explained():
             trials = self._study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        return [trial for trial in map(_as_trial, trials) if trial]
+        return list(map(_by_shape, trials))
 
     def claim(self, values: Values) -> bool:
         config = stored_form(values)
@@ -87,16 +89,16 @@ class SharedSearch:
             if any(x.user_attrs.get("config") == config and _holds(x) for x in earlier):
                 self._study.tell(own, state=TrialState.FAIL)
                 return False
-        self._claim = own
+        self._claims[identity(values)] = own
         return True
 
-    def report(self, trial: Trial | None) -> None:
-        """Give the claimed candidate's result, or with None give it up."""
-        own, self._claim = self._claim, None
+    def report(self, values: Values, trials: Mapping[str, Trial]) -> None:
+        """Give a claimed candidate's results, or with none give it up."""
+        own = self._claims.pop(identity(values), None)
         with _explained():
-            if own and trial:
-                own.set_user_attr("status", trial.status)
-                self._study.tell(own, trial.seconds or math.inf)
+            if own and trials:
+                own.set_user_attr("shapes", {x: (y.status, y.seconds) for x, y in trials.items()})
+                self._study.tell(own, sum(x.seconds or math.inf for x in trials.values()))
             elif own:
                 self._study.tell(own, state=TrialState.FAIL)
 
@@ -106,9 +108,13 @@ def _holds(trial: FrozenTrial) -> bool:
     return trial.state == TrialState.COMPLETE or (trial.state == TrialState.RUNNING and recent)
 
 
-def _as_trial(trial: FrozenTrial) -> Trial | None:
-    config: Any = trial.user_attrs.get("config")
-    status, seconds = trial.user_attrs.get("status"), trial.value or 0
-    if isinstance(config, dict) and status == "ok" and 0 < seconds < math.inf:
-        return Trial(config, status, seconds)
-    return Trial(config, status) if isinstance(config, dict) and status in _FAILURES else None
+def _by_shape(trial: FrozenTrial) -> dict[str, Trial]:
+    config, found = trial.user_attrs.get("config"), {}
+    shapes: Any = trial.user_attrs.get("shapes")
+    for name, result in shapes.items() if type(config) is type(shapes) is dict else ():
+        match result:
+            case ["ok", float(seconds)] if LEAST_SECONDS < seconds < MOST_SECONDS:
+                found[name] = Trial(dict(config or {}), "ok", seconds)
+            case [str(status), None] if status in _FAILURES:
+                found[name] = Trial(dict(config or {}), status)
+    return found

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ocl_dsl.errors import ArgumentError
@@ -61,11 +61,32 @@ class SearchSpace:
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     listed: Sequence[Values] = ()
     allows: Constraint = lambda values: True
+    family: str = ""
+    """Calls of a library kernel with one family share a predictor. Without, a variant is one."""
+    sizes: tuple[int, ...] = ()
+    """What the calls of a family differ in."""
+    estimate: Callable[[Mapping[str, Any]], float] | None = None
+    """The cost model's time for a candidate, in any unit."""
+    suits: Constraint = lambda values: True
+    """Whether an allowed combination is worth a build for this very shape."""
+
+    def extended(self, fixed: Values, **changes: Any) -> "SearchSpace":
+        """With further names, each of which has one value."""
+
+        def allows(values: Mapping[str, Any]) -> bool:
+            return self.allows({name: x for name, x in values.items() if name not in fixed})
+
+        choices = {**self.choices, **{name: [x] for name, x in fixed.items()}}
+        listed = [x | fixed for x in self.listed]
+        return replace(self, **{"choices": choices, "listed": listed, "allows": allows} | changes)
 
     def candidates(self) -> Iterator[Values]:
         products = itertools.product(*self.choices.values()) if self.choices else ()
         combined = (dict(zip(self.choices, values, strict=True)) for values in products)
-        return filter(self.allows, itertools.chain(self.listed, combined))
+        return filter(self.allows, itertools.chain(self.listed, filter(self.suits, combined)))
+
+    def is_worth_trying(self, values: Values) -> bool:
+        return self.allows(values) and self.suits(values)
 
     def has(self, values: Values) -> bool:
         return (bool(self.choices) or values in self.listed) and self.allows(values)
@@ -85,6 +106,11 @@ class SearchSpace:
             ]
             matches += [dict(zip(self.choices, x, strict=True)) for x in itertools.product(*picks)]
         return next(filter(self.allows, matches), None)
+
+    def adapted(self, stored: Values) -> Values | None:
+        """`find`, for a configuration from a version that had other knobs."""
+        default = stored_form(self.default())
+        return self.find(default | {name: stored[name] for name in stored.keys() & default.keys()})
 
     def digest(self) -> str:
         choices = {name: list(map(_stored_value, xs)) for name, xs in self.choices.items()}

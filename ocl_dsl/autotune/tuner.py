@@ -5,12 +5,11 @@ import math
 import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ocl_dsl import settings
-from ocl_dsl.autotune import keys
+from ocl_dsl.autotune import inherited, keys, library
 from ocl_dsl.autotune.hooks import Hooks
-from ocl_dsl.autotune.library import untuned_choices
 from ocl_dsl.autotune.listed import ListedConfigs
 from ocl_dsl.autotune.request import Request, SpaceFor
 from ocl_dsl.autotune.search import NotTuned, Outcome, Search
@@ -24,11 +23,7 @@ from ocl_dsl.runtime.jit.compiled import CompiledKernel
 from ocl_dsl.runtime.jit.heuristics import Heuristics
 from ocl_dsl.runtime.jit.launchable import Launchable
 from ocl_dsl.runtime.jit.launcher import Kernel, assume_current
-from tuning_db.records import Problem, Trial
-
-if TYPE_CHECKING:
-    from ocl_dsl.autotune.sharing import Storage
-
+from tuning_db.records import Predictor, Problem, Trial
 
 _LAUNCH_BUDGET_SECONDS = 30.0
 _LAUNCH_TRIALS = 40
@@ -65,7 +60,7 @@ class Autotuner(WrapsFunction, Launchable):
         hooks: Hooks | None = None,
         asks_user: bool = False,
     ) -> None:
-        """A `library` kernel does not search on a miss, and may use a near shape's winner.
+        """A `library` kernel does not search on a miss, and uses what its predictor says.
 
         If it `asks_user`, its space depends on the user's constraints or pruning.
         """
@@ -80,6 +75,7 @@ class Autotuner(WrapsFunction, Launchable):
         self._has_pre_hooks = any(x.pre_hook for x in self.configs)
         self.best_config: Config | None = None
         self._chosen: dict[Hashable, Choice] = {}
+        self._predictors: dict[Hashable, Predictor | None] = {}
 
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         """With no hook to run, it is a cached choice and then a plain launch."""
@@ -136,7 +132,7 @@ class Autotuner(WrapsFunction, Launchable):
         """The database is asked once for each signature."""
         choice = self._remembered(request)
         if choice is None:
-            choice = self._chosen[_memo(request)] = self._first_that_builds(request)
+            choice = self._chosen[self._memo(request)] = self._first_that_builds(request)
         return choice
 
     def foreseen(self, request: Request) -> Choice | None:
@@ -149,8 +145,21 @@ class Autotuner(WrapsFunction, Launchable):
         except (CompilationError, OutOfResources):
             return None
 
+    def _memo(self, request: Request) -> Hashable:
+        manner = request.is_warmup, request.checked, request.has_fixed_grid
+        device, is_predicted = request.device, request.space.family and self._predictor(request)
+        sizes = request.buckets, request.place if is_predicted else None
+        return device, device.schedule, manner, request.signature.key, sizes
+
+    def _predictor(self, request: Request) -> Predictor | None:
+        device = request.device
+        key = keys.database(), device, device.schedule, request.family
+        if key not in self._predictors:
+            self._predictors[key] = inherited.predictor_for(device, self.__name__, request.family)
+        return self._predictors[key]
+
     def _remembered(self, request: Request) -> Choice | None:
-        choice = self._chosen.get(_memo(request))
+        choice = self._chosen.get(self._memo(request))
         holds = choice and request.space.has(choice.values) and choice.compiled.is_current()
         return choice if holds else None
 
@@ -171,29 +180,40 @@ class Autotuner(WrapsFunction, Launchable):
         raise errors[0]
 
     def _preferred(self, request: Request) -> Iterator[tuple[Values, bool]]:
-        """Configurations, and whether each is a winner for this very problem."""
+        """Configurations, and whether each has won a timing for this very problem."""
         space = request.space
         untuned: Iterator[Values] = itertools.islice(space.candidates(), _FALLBACKS)
         if len(space.listed) > 1 or space.choices:
             disputes = keys.database().disputes(request.problem)
             if self.is_library:
-                untuned = untuned_choices(request, untuned, disputes)
+                predictor = self._predictor(request)
+                predicted = library.predicted(request, predictor) if predictor else None
+                untuned = library.untuned_choices(request, predicted, untuned, disputes)
             yield from self._winners(request, disputes.get(request.problem.sizes, []))
         yield from ((values, False) for values in untuned)
 
     def _winners(self, request: Request, disputed: list[Trial]) -> Iterator[tuple[Values, bool]]:
-        space = request.space
-        searches = settings.tune() == "on" or (settings.tune() is None and not self.is_library)
+        space, insists = request.space, settings.tune() == "on"
+        searches = insists or (settings.tune() is None and not self.is_library)
+        searches &= request.may_run or tracing.current() is not None
         searches &= not (request.is_warmup or request.checked)
+        needs_this_space = searches and not self.is_library
         stored = keys.database().winner(request.problem)
-        current = stored and (self.is_library or not searches or stored.space == space.digest())
-        winner = space.find(stored.config) if stored and current else None
+        if stored is None and not request.is_empty(space.default()):
+            predictor = self._predictor(request) if self.is_library else None
+            is_tuned_here = bool(predictor and predictor.device == request.problem.device)
+            stored = inherited.winner_for(request, needs_this_space, siblings=not is_tuned_here)
+        is_outdated = stored and (
+            (needs_this_space and stored.space != space.digest())
+            or (searches and insists and not stored.is_timed)
+        )
+        winner = space.find(stored.config) if stored and not is_outdated else None
         # A stored verdict cannot know what has been mended since, so each process checks again.
         rechecks = not (self.is_library or request.is_warmup) and any(
             x.status == "wrong" and space.find(x.config) is not None for x in disputed
         )
-        if winner is not None and not rechecks:
-            yield winner, True
+        if stored and winner is not None and not rechecks:
+            yield winner, stored.is_timed
         if (searches or rechecks) and not request.is_empty(space.default()):
             yield from self._searched(request, searches and not (rechecks and winner is not None))
 
@@ -212,25 +232,23 @@ class Autotuner(WrapsFunction, Launchable):
         request: Request,
         budget: float,
         max_trials: float = math.inf,
-        *,
-        storage: "Storage | None" = None,
     ) -> Outcome:
         """Search now, and store the winner."""
         tracing.require_eager("Tuning a kernel")
         for array in request.arguments.pyopencl_arrays:
             array.finish()
-        outcome = Search(request, storage).run(budget, max_trials)
+        outcome = Search(request).run(budget, max_trials)
         if self.hooks.before_trial:
             named = self.completed(request.given, outcome.config, hooks=False)
             self.hooks.before_trial(named, reset_only=True)
-        self._chosen.clear()
-        launch_cache.forget()
+        self.forget()
         return outcome
 
-
-def _memo(request: Request) -> Hashable:
-    manner = request.is_warmup, request.checked, request.has_fixed_grid
-    return request.device, request.device.schedule, manner, request.signature.key, request.buckets
+    def forget(self) -> None:
+        """Call it when the database has something new."""
+        self._chosen.clear()
+        self._predictors.clear()
+        launch_cache.forget()
 
 
 def _refuse_tuned_names(given: Mapping[str, Any], values: Values) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 import ocl_dsl
 import ocl_dsl.language as tl
+from ocl_dsl.autotune import keys
 from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.driver.device import Device
@@ -42,6 +43,14 @@ def _stream(out: tensor, x: tensor, y: tensor, N: tl.constexpr) -> None:
     tl.store(out + places, tl.load(x + places) + tl.load(y + places))
 
 
+def stored(device: Device) -> dict[str, float]:
+    """Measured the first time."""
+    database, key = keys.database(), keys.device_key(device)
+    if database.peaks(key).keys() != {"GFLOP/s", "GB/s"}:
+        database.set_peaks(key, measure(device))
+    return database.peaks(key)
+
+
 def measure(device: Device) -> dict[str, float]:
     """float32 arithmetic, and traffic to memory, by the units that labels use."""
     programs = device.spec.compute_units * 16
@@ -61,4 +70,4 @@ def measure(device: Device) -> dict[str, float]:
 
 
 def _seconds(launch: Callable[[], object]) -> float:
-    return float(ocl_dsl.testing.do_bench(launch, rep=400, return_mode="min")) / 1e3
+    return float(ocl_dsl.testing.do_bench(launch, rep=250, return_mode="min")) / 1e3

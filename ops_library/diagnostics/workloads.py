@@ -1,4 +1,4 @@
-"""The standard shapes that `ocl-tune` tunes, taken from ResNet, BERT and GPT-2."""
+"""Calls of the library's kernels on random data, for tuning and timing."""
 
 import functools
 import math
@@ -11,11 +11,13 @@ from ocl_dsl.runtime.driver.device import Device
 from ocl_dsl.runtime.jit.binding import Scalar
 from ops_library.dispatch.call_records import random_array
 from ops_library.dispatch.plans import Call
+from ops_library.ops.attention import plan_attention
 from ops_library.ops.convolution import convolved_shape, plan_convolution
 from ops_library.ops.gemm import plan_gemm
-from ops_library.scalar import basic
+from ops_library.scalar import basic, statistics
 from ops_library.templates.im2col import Steps, grouped
 from ops_library.templates.pointwise import plan_pointwise
+from ops_library.templates.reductions import Pass, plan_reduce
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,36 @@ def add_workload(size: int) -> Workload:
     return Workload("elementwise", f"add {size} float32", 12 * size, "GB/s", 1, call)
 
 
-STANDARD = (
+def attention_workload(
+    batch: int, heads: int, queries: int, keys: int, width: int, *, causal: bool = False
+) -> Workload:
+    shape = batch, heads, queries, width
+
+    def call(device: Device) -> Call:
+        out, log_norms = (Array.empty((*shape[:3], n), float32, device) for n in (width, 2))
+        inputs = (
+            random_array((batch, heads, n, width), device, float32) for n in (queries, keys, keys)
+        )
+        operands = out, log_norms, *inputs, None, Scalar(width**-0.5, float32), None, None
+        return plan_attention(operands, "forward", causal)
+
+    name = f"forward {'x'.join(map(str, shape))} by {keys}{' causal' * causal} float32"
+    return Workload("attention", name, 4 * math.prod(shape) * keys, "GFLOP/s", 2, call)
+
+
+def softmax_workload(rows: int, length: int) -> Workload:
+    shape = rows, length
+    passes = Pass(basic.first, "peak"), Pass(statistics.exp_below, "sum")
+
+    def call(device: Device) -> Call:
+        out, x = Array.empty(shape, float32, device), random_array(shape, device, float32)
+        formula = passes, (None, statistics.softmax), (float32, float32), ("value",)
+        return plan_reduce((out, x, Scalar(length, float32)), *formula, shape, (1,), 0, 1)
+
+    return Workload("reduction", f"softmax {rows}x{length}", 8 * rows * length, "GB/s", 1, call)
+
+
+FOR_CHECKING = (
     add_workload(1 << 24),
     gemm_workload(1024, 1024, 1024),
     conv_workload((8, 64, 56, 56), 64, 3),

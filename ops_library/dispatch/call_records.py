@@ -8,6 +8,7 @@ import numpy as np
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.ir.types import DTYPES, DType
 from ocl_dsl.runtime.arrays.array import Array, reach
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.commands.symbols import example
 from ocl_dsl.runtime.commands.tracing import Placeholder
 from ocl_dsl.runtime.driver.device import Device
@@ -77,5 +78,8 @@ def _made(written: Any, device: Device) -> Any:
 
 
 def random_array(shape: Sequence[int], device: Device, dtype: DType) -> Array:
+    """In a trace, it has no data."""
+    if tracing.current():
+        return Array.empty(tuple(shape), dtype, device)
     numbers = np.random.default_rng(0).random(shape, np.float32)
     return Array.from_numpy(numbers - 0.5 if dtype.is_floating() else numbers > 0.5, device, dtype)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.search import Outcome
@@ -18,9 +18,6 @@ from ocl_dsl.runtime.jit.compiled import CompiledKernel, Launch, driver_argument
 from ocl_dsl.runtime.jit.launcher import assume_current
 from ops_library.dispatch import untuned_log
 from tuning_db.records import Label
-
-if TYPE_CHECKING:
-    from ocl_dsl.autotune.sharing import Storage
 
 OPS = ("attention", "conv2d", "conv3d", "ctc", "elementwise", "gemm", "random", "reduction", "scan")
 """What calls are labelled as. A 1-d convolution is a 2-d one."""
@@ -43,8 +40,8 @@ class Call:
     def request(self) -> Request:
         return Request(self.kernel, self.grid, self.arguments, label=self.label)
 
-    def tune(self, budget: float, storage: "Storage | None" = None) -> Outcome:
-        return self.kernel.search(self.request(), budget, storage=storage)
+    def tune(self, budget: float) -> Outcome:
+        return self.kernel.search(self.request(), budget)
 
     def compile(self, spec: DeviceSpec, **overrides: Any) -> CompiledKernel:
         """Compile the default configuration for a device that need not be present."""

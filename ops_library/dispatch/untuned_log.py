@@ -68,6 +68,11 @@ def tally(
         return _tallies.setdefault(key, (miss, Tally()))[1]
 
 
+def calls_of(miss: Miss) -> float:
+    """As many calls of its recorded shape would cost what its whole bucket did."""
+    return miss.cost / (miss.label.work * _OPERATIONS_PER_UNIT.get(miss.label.unit, 1) or 1)
+
+
 def save() -> None:
     if in_forked_child():
         return

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -159,21 +160,22 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
     parts = arguments["out"].shape[0] // arguments["x"].shape[0]
     share = sizes[0], arguments["pixel_count"], cdiv(sizes[2], parts)
     products = gemm_space(spec, schedule, share, arguments["groups"] * parts, dtype, gathers=True)
-    listed = [x | {"ALGORITHM": "product"} for x in products.listed]
+    products = products.extended({"ALGORITHM": "product"})
+    listed, is_narrow = products.listed, _is_narrow(sizes[0], sizes[2])
     tiles = sorted(_DIRECT_TILES[schedule], key=lambda x: x[1] >= 2 * arguments["geometry"][1][-1])
     knobs = {"ALGORITHM": "direct"} | ({"group_size": 128} if schedule == "gpu" else {})
     direct = [listed[0] | knobs | {"BLOCK_M": m, "BLOCK_N": n} for m, n in tiles if parts == 1]
 
     def allows(values: Mapping[str, Any]) -> bool:
-        others = {name: x for name, x in values.items() if name != "ALGORITHM"}
-        return values in direct or (values["ALGORITHM"] == "product" and products.allows(others))
+        return values in direct or (values["ALGORITHM"] == "product" and products.allows(values))
 
-    return SearchSpace(
-        {**products.choices, "ALGORITHM": ["product"]},
-        [*direct, *listed]
-        if _is_narrow(sizes[0], sizes[2])
-        else [*listed, *direct[: sizes[0] <= 64]],
-        allows,
+    return replace(
+        products,
+        listed=[*direct, *listed] if is_narrow else [*listed, *direct[: sizes[0] <= 64]],
+        allows=allows,
+        family=products.family + ", few filters" * is_narrow,
+        sizes=(*products.sizes, *im2col.traits(arguments)),
+        estimate=None if is_narrow else products.estimate,
     )
 
 

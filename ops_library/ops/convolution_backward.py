@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import ocl_dsl
@@ -130,7 +131,8 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
     if schedule == "gpu":
         pixels = min(arguments["span"], pixels) * arguments["parting"][2]
     batch, dtype = math.prod(arguments["out"].shape[:2]), arguments["x"].dtype
-    return gemm_space(spec, schedule, (taps, filters, pixels), batch, dtype, gathers=True)
+    space = gemm_space(spec, schedule, (taps, filters, pixels), batch, dtype, gathers=True)
+    return replace(space, sizes=(*space.sizes, *im2col.traits(arguments)))
 
 
 _tuned = Autotuner(weight_gradient_kernel, _space, ["sizes"], library=True)

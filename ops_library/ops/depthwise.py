@@ -5,6 +5,7 @@ so a line of the input is loaded once for all the outputs that it meets.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import ocl_dsl
@@ -153,6 +154,14 @@ def _met(lines: Group, top: tensor, height: tensor, COUNT: tl.constexpr) -> list
 
 
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
+    samples, channels, _, width, height = arguments["sizes"][:5]
+    family = f"{arguments['x'].dtype}, {arguments['WINDOW']} by {arguments['STRIDE']}"
+    family += ", channels last" * arguments["BY_CHANNEL"]
+    sizes = samples, channels, width, height
+    return replace(_tiles(spec, schedule, arguments), family=family, sizes=sizes)
+
+
+def _tiles(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     _, channels, _, width, height = arguments["sizes"][:5]
     band, taps = arguments["BAND"], arguments["WINDOW"][0] * arguments["STRIDE"][0]
     choices: dict[str, Any] = {"LINES": [n for n in (1, 2, 4, 7, 8, 14) if band % n == 0]}

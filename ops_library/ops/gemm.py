@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -131,7 +132,9 @@ def _store(
 def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     sizes = (arguments["M"], arguments["N"], arguments["K"])
     batch = math.prod(arguments["batch_sizes"])
-    return gemm_space(spec, schedule, sizes, batch, arguments["a"][0].dtype)
+    space = gemm_space(spec, schedule, sizes, batch, arguments["a"][0].dtype)
+    layouts = (1 if arguments[name][3] == 1 else 2 for name in "ab")
+    return replace(space, sizes=(*space.sizes, *layouts))
 
 
 def _few_rows_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
@@ -140,7 +143,8 @@ def _few_rows_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any
     rows = min(rows, sums // 2)
     default = {"BLOCK_M": rows, "BLOCK_N": min(sums // rows, 4), "BLOCK_K": spec.vector_width}
     choices = {"BLOCK_M": [1, 2, 4, 8], "BLOCK_N": [1, 2, 4], "BLOCK_K": [8, 16, 32]}
-    return SearchSpace(choices, [default], lambda x: x["BLOCK_M"] <= rows)
+    family, sizes = f"{arguments['a'][0].dtype}, {rows} rows", (arguments["N"], arguments["K"])
+    return SearchSpace(choices, [default], lambda x: x["BLOCK_M"] <= rows, family, sizes)
 
 
 _tuned, _few_rows = (

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import ocl_dsl
@@ -120,6 +121,12 @@ def quantised_gemm_kernel(
 
 
 def _matvec_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
+    family = f"{arguments['X']} by {arguments['weights'][0].dtype}, {arguments['AT_ONCE']} rows"
+    sizes = arguments["N"], arguments["U"]
+    return replace(_matvec_tiles(spec, schedule, arguments), family=family, sizes=sizes)
+
+
+def _matvec_tiles(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     if schedule == "cpu":
         default = {"ROWS": _ROWS_AT_ONCE, "BYTES": spec.vector_width}
         return SearchSpace({"ROWS": [1, 2, 4, 8], "BYTES": [8, 16, 32, 64]}, [default])
@@ -141,11 +148,8 @@ def _gemm_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -
     dtype, sizes = arguments["X"], (arguments["M"], arguments["N"], arguments["U"])
     space = gemm_space(spec, schedule, sizes, 1, dtype, gathers=True)
     is_narrow = schedule == "gpu" and target_of(spec).matrix_unit(dtype) is not None
-    return SearchSpace(
-        {**space.choices, "NARROW": [is_narrow]},
-        [x | {"NARROW": is_narrow} for x in space.listed],
-        lambda x: space.allows({name: value for name, value in x.items() if name != "NARROW"}),
-    )
+    family = f"{dtype} by {arguments['weights'][0].dtype}"
+    return space.extended({"NARROW": is_narrow}, family=family)
 
 
 _matvec = Autotuner(quantised_matvec_kernel, _matvec_space, ["N", "U"], library=True)

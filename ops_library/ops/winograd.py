@@ -17,6 +17,7 @@ import numpy as np
 import ocl_dsl
 import ocl_dsl.language as tl
 from ocl_dsl import settings
+from ocl_dsl.autotune.algorithms import Algorithms
 from ocl_dsl.autotune.space import SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
@@ -41,6 +42,8 @@ _POINTS = _INPUTS * _INPUTS
 _PLACES = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)
 """With infinity. They lose less to rounding than 0, 1, -1, 2 and -2."""
 _LEAST_CHANNELS, _LEAST_PIXELS = 64, 768
+_LEAST_TUNED_CHANNELS = 32
+_TUNED = Algorithms("Winograd", ("switched",))
 _MOST_VALUES, _LEAST_SQUARES = 1 << 20, 256
 """A larger batch is taken in parts, which stay in a CPU's cache."""
 _MOST_VALUES_OF_A_SAMPLE = 1 << 25
@@ -201,16 +204,22 @@ def _from_points(
 
 def suits(out: Array, weight: Array, steps: Steps) -> bool:
     """For operands in groups. With few channels or pixels, the transforms cost too much."""
-    is_wanted = settings.winograd() or ("on" if out.device.schedule == "cpu" else "off")
-    return (
-        is_wanted == "on"
+    channels, pixels = weight.shape[1:3], out.shape[0] * math.prod(out.shape[3:])
+    if not (
+        settings.winograd() != "off"
         and (weight.dtype, weight.shape[0], weight.shape[3:]) == (tl.float32, 1, (_WINDOW,) * 2)
         and steps.stride == steps.dilation == (1, 1)
-        and min(weight.shape[1:3]) >= _LEAST_CHANNELS
-        and out.shape[0] * math.prod(out.shape[3:]) >= _LEAST_PIXELS
-        and min(out.shape[3:]) >= _WINDOW
-        and math.prod(_squares(out)) * max(weight.shape[1:3]) * _POINTS <= _MOST_VALUES_OF_A_SAMPLE
-    )
+        and min(channels) >= _LEAST_TUNED_CHANNELS
+        and min(pixels, *out.shape[3:]) >= _WINDOW
+        and math.prod(_squares(out)) * max(channels) * _POINTS <= _MOST_VALUES_OF_A_SAMPLE
+    ):
+        return False
+    pays = bool(min(channels) >= _LEAST_CHANNELS and pixels >= _LEAST_PIXELS)
+    if settings.winograd():
+        return pays
+    is_default = pays and out.device.schedule == "cpu"
+    family = f"{'on' if is_default else 'off'} by default"
+    return is_default != bool(_TUNED.tuned(out.device, family, (*channels, pixels, out.shape[4])))
 
 
 def _squares(out: Array) -> Shape:

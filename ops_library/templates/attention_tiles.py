@@ -2,7 +2,9 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ocl_dsl.autotune.space import SearchSpace, Values
@@ -10,7 +12,7 @@ from ocl_dsl.codegen.gpu import cost
 from ocl_dsl.codegen.gpu.tiling import Tiling, Tilings, local_budget
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.targets.registry import target_of
-from ocl_dsl.integers import cdiv, previous_power_of_2
+from ocl_dsl.integers import cdiv, previous_power_of_2, round_up
 from ocl_dsl.ir.types import DType, Shape, computed_as
 
 _HELD, _STREAMED, _GROUP_SIZES = (4, 8, 16, 32, 64, 128), (16, 32, 64), (32, 64, 128, 256)
@@ -21,6 +23,19 @@ _SLICING_REGISTERS = 32
 
 
 def attention_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
+    (queries, keys, heads, _), q = arguments["sizes"], arguments["q"][0]
+
+    def estimate(values: Mapping[str, Any]) -> float:
+        """Only what padding adds."""
+        blocks = (queries, values["BLOCK_M"]), (keys, values["BLOCK_N"])
+        return math.prod(round_up(cost.coarse(size), block) for size, block in blocks)
+
+    sizes = q.shape[0] * heads, queries, keys, arguments["D"], 1 + arguments["CAUSAL"]
+    space = _space(spec, schedule, arguments)
+    return replace(space, family=q.dtype.name, sizes=sizes, estimate=estimate)
+
+
+def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
     queries, keys, heads, sharing = arguments["sizes"]
     if schedule == "cpu":
         few = 1 if queries == 1 and "out" in arguments else 4

@@ -1,10 +1,14 @@
 """Default tiles, search spaces and the split-K rule for GEMM and implicit-GEMM kernels."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from ocl_dsl.autotune.algorithms import Algorithms
 from ocl_dsl.autotune.space import SearchSpace, Values
+from ocl_dsl.codegen.gpu import cost
 from ocl_dsl.codegen.options import STAGING
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.codegen.targets.registry import target_of
@@ -14,7 +18,10 @@ from ocl_dsl.runtime.arrays.array import Array
 from ops_library.templates import gemm_tiles
 
 _CPU_TILES = ((256, 256), (128, 128), (64, 64))
+_TILE = ("BLOCK_M", "BLOCK_N", "BLOCK_K", "group_size")
 _MIN_K_PER_SPLIT = 1024
+_SPLIT_K = Algorithms("split-K", ("none", "half", "twice", "four times"))
+_LEAST_TUNED_SPLIT = 128
 _CPU_PACKING_COST = 24
 """Packing one element takes about as long as this many multiply-adds."""
 
@@ -30,8 +37,11 @@ def gemm_space(
 ) -> SearchSpace:
     """For `batch` products of M x K by K x N. With `gathers`, B is costly to address."""
     if schedule == "cpu":
-        return _cpu_space(spec, sizes, batch, dtype)
-    return _gpu_space(spec, sizes, batch, dtype, gathers)
+        space = _cpu_space(spec, sizes, batch, dtype)
+    else:
+        space = _gpu_space(spec, sizes, batch, dtype, gathers)
+    suits = functools.partial(_suits, sizes=sizes, smallest=64 if schedule == "cpu" else 32)
+    return replace(space, family=dtype.name, sizes=(batch, *sizes), suits=suits)
 
 
 def split_k_factor(
@@ -40,24 +50,38 @@ def split_k_factor(
     """Split-K: into how many slices to cut K, for a GEMM with too few tiles for the device."""
     spec, (m, n, k) = like.device.spec, sizes
     if like.device.schedule == "gpu":
-        return gemm_tiles.best_split(spec, like.dtype, gathers, batch, sizes)
-    tiles = batch * cdiv(m, 64) * cdiv(n, 64)
-    return max(min(spec.compute_units // tiles, k // _MIN_K_PER_SPLIT), 1)
+        parts = gemm_tiles.best_split(spec, like.dtype, gathers, batch, sizes)
+    else:
+        tiles = batch * cdiv(m, 64) * cdiv(n, 64)
+        parts = max(min(spec.compute_units // tiles, k // _MIN_K_PER_SPLIT), 1)
+    if gathers:
+        return parts
+    family = f"{like.dtype}, {'split' if parts > 1 else 'whole'} by default"
+    change = _SPLIT_K.tuned(like.device, family, (batch, *sizes))
+    if change is None:
+        return parts
+    wanted = {"none": 1, "half": parts // 2, "twice": 2 * parts, "four times": 4 * parts}[change]
+    return wanted if 1 <= wanted <= cost.coarse(k) // (2 * _LEAST_TUNED_SPLIT) else 1
+
+
+def _cpu_time(spec: DeviceSpec, batch: int, sizes: Sequence[int], tile: tuple[int, int]) -> float:
+    """Edge tiles stop early, so what a small tile gains is work for every core."""
+    rows, columns = min(tile[0], sizes[0]), min(tile[1], sizes[1])
+    programs = batch * cdiv(sizes[0], tile[0]) * cdiv(sizes[1], tile[1])
+    each = rows * columns + _CPU_PACKING_COST * (rows + columns) + math.prod(tile) / sizes[2]
+    share = batch * sizes[0] * sizes[1] / (rows * columns * spec.compute_units)
+    return each * max(share, cdiv(programs, spec.compute_units) - 0.5, 1)
 
 
 def _cpu_space(
     spec: DeviceSpec, sizes: tuple[int, int, int], batch: int, dtype: DType
 ) -> SearchSpace:
-    def time(tile: tuple[int, int]) -> float:
-        """Edge tiles stop early, so what a small tile gains is work for every core."""
-        rows, columns = min(tile[0], sizes[0]), min(tile[1], sizes[1])
-        programs = batch * cdiv(sizes[0], tile[0]) * cdiv(sizes[1], tile[1])
-        each = rows * columns + _CPU_PACKING_COST * (rows + columns) + math.prod(tile) / sizes[2]
-        share = batch * sizes[0] * sizes[1] / (rows * columns * spec.compute_units)
-        return each * max(share, cdiv(programs, spec.compute_units) - 0.5, 1)
+    def estimate(values: Mapping[str, Any]) -> float:
+        count, *rounded = map(cost.coarse, (batch, *sizes))
+        return _cpu_time(spec, count, rounded, (values["BLOCK_M"], values["BLOCK_N"]))
 
     sizes = (sizes[0], sizes[1], max(sizes[2], 1))
-    rows, columns = min(_CPU_TILES, key=time)
+    rows, columns = min(_CPU_TILES, key=functools.partial(_cpu_time, spec, batch, sizes))
     depth = 128 if dtype.itemsize <= 4 else 64
     default = {"BLOCK_M": rows, "BLOCK_N": columns, "BLOCK_K": depth}
     default |= {"dot_vectors": 4 if spec.vector_width >= 16 else 2, "dot_unroll": 4}
@@ -73,9 +97,9 @@ def _cpu_space(
         m, n, k = (values[f"BLOCK_{axis}"] for axis in "MNK")
         fits = (m * n + k * (m + n)) * max(dtype.itemsize, 4) <= 1_000_000
         whole_panels = n % (values["dot_vectors"] * spec.vector_width) == 0
-        return values == default or (fits and whole_panels and _suits(values, sizes, 64))
+        return values == default or (fits and whole_panels)
 
-    return SearchSpace(choices, [default], allows)
+    return SearchSpace(choices, [default], allows, estimate=estimate)
 
 
 def _gpu_space(
@@ -83,7 +107,7 @@ def _gpu_space(
 ) -> SearchSpace:
     target, tile = target_of(spec), gemm_tiles.best_tile(spec, dtype, gathers, batch, sizes)
     has_unit = target.matrix_unit(dtype) is not None
-    default: Values = dict(zip(("BLOCK_M", "BLOCK_N", "BLOCK_K", "group_size"), tile, strict=True))
+    default: Values = dict(zip(_TILE, tile, strict=True))
     default |= {
         "dot_staging": "both",
         "dot_unroll": 8 if spec.kind == "gpu" else 16,
@@ -108,11 +132,16 @@ def _gpu_space(
         staged = k * (m + n) * (dtype.itemsize if values["matrix_unit"] else max(dtype.itemsize, 4))
         fits = 2 <= registers <= 128 and staged < spec.local_bytes and values["dot_unroll"] <= k
         sensible = not values["matrix_unit"] or (k >= 16 and values["dot_staging"] == "both")
-        return values == default or (fits and sensible and _suits(values, sizes, 32))
+        return values == default or (fits and sensible)
+
+    def estimate(values: Mapping[str, Any]) -> float:
+        own = gemm_tiles.Tile(*map(values.__getitem__, _TILE))
+        return gemm_tiles.clocks(spec, dtype, gathers, (batch, *sizes), own, values["matrix_unit"])
 
     seeds = [default | change for change in _PROMISING_CHANGES]
     seeds = [x for x in seeds if all(x[name] in values for name, values in choices.items())]
-    return SearchSpace(choices, [default, *(x for x in seeds if x != default)], allows)
+    listed = [default, *(x for x in seeds if x != default)]
+    return SearchSpace(choices, listed, allows, estimate=estimate)
 
 
 _PROMISING_CHANGES: tuple[Values, ...] = (

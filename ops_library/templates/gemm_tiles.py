@@ -52,27 +52,50 @@ def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool, is_ragged: bool) -> di
         registers = tilings.registers + staging
         fits = registers <= tiling.most_registers(machine) and depth * staged < local_budget(target)
         if (fits and 2 <= rows * columns // size <= cdiv(machine.registers, 2)) or not found:
-            operations = rows * _STAGING_OPERATIONS[False] + columns * _STAGING_OPERATIONS[gathers]
-            turn = cost.Turn.of(
-                machine, tilings, [depth], depth * staged * 9 // 8, operations * depth
-            )
-            found[Tile(rows, columns, depth, size)] = turn
+            tile = Tile(rows, columns, depth, size)
+            found[tile] = _turn(spec, tilings, gathers, tile)
     return found
+
+
+def _turn(spec: DeviceSpec, tilings: Tilings, gathers: bool, tile: Tile) -> cost.Turn:
+    rows, columns, depth, _ = tile
+    operations = rows * _STAGING_OPERATIONS[False] + columns * _STAGING_OPERATIONS[gathers]
+    staged = depth * (rows + columns) * tilings.each[0].itemsize * 9 // 8
+    return cost.Turn.of(target_of(spec).machine, tilings, [depth], staged, operations * depth)
+
+
+def _launched(
+    spec: DeviceSpec, dtype: DType, sizes: tuple[int, ...], tile: Tile, turn: cost.Turn
+) -> cost.Estimate:
+    batch, m, n, k = sizes
+    groups = batch * cdiv(m, tile.rows) * cdiv(n, tile.columns)
+    nbytes = batch * (k * (m + n) + m * n) * dtype.itemsize
+    return turn.launched(target_of(spec).machine, groups, cdiv(k, tile.depth), nbytes)
+
+
+@functools.lru_cache(maxsize=4096)
+def _turn_of(spec: DeviceSpec, dtype: DType, gathers: bool, tile: Tile, by_unit: bool) -> cost.Turn:
+    target, size = target_of(spec), tile.group_size
+    unit = target.matrix_unit(dtype) if by_unit else None
+    tiling = Tiling(tile[:2], dtype, unit if unit and unit.lanes <= size else None, size)
+    return _turn(spec, Tilings([tiling], target, is_chained=False), gathers, tile)
+
+
+def clocks(
+    spec: DeviceSpec, dtype: DType, gathers: bool, sizes: tuple[int, ...], tile: Tile, by_unit: bool
+) -> float:
+    """For any tile. The sizes are the batch, M, N and K."""
+    turn = _turn_of(spec, dtype, gathers, tile, by_unit)
+    return _launched(spec, dtype, tuple(map(cost.coarse, sizes)), tile, turn).clocks
 
 
 @functools.lru_cache(maxsize=1024)
 def _best(
     spec: DeviceSpec, dtype: DType, gathers: bool, is_ragged: bool, sizes: tuple[int, ...]
 ) -> tuple[cost.Estimate, Tile]:
-    (batch, m, n, k), tiles = sizes, _tiles(spec, dtype, gathers, is_ragged)
-    machine, nbytes = target_of(spec).machine, batch * (k * (m + n) + m * n) * dtype.itemsize
-
-    def estimate(tile: Tile, turn: cost.Turn) -> cost.Estimate:
-        groups = batch * cdiv(m, tile.rows) * cdiv(n, tile.columns)
-        return turn.launched(machine, groups, cdiv(k, tile.depth), nbytes)
-
-    found, tile = min((estimate(*x), x[0]) for x in tiles.items())
-    return found, tile._replace(depth=min(tile.depth, max(next_power_of_2(k), 16)))
+    tiles = _tiles(spec, dtype, gathers, is_ragged).items()
+    found, tile = min((_launched(spec, dtype, sizes, *x), x[0]) for x in tiles)
+    return found, tile._replace(depth=min(tile.depth, max(next_power_of_2(sizes[3]), 16)))
 
 
 def best_tile(

@@ -4,6 +4,7 @@ Images are sample x group x channel x space, and filters are group x filter x ch
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import ocl_dsl
@@ -43,6 +44,12 @@ def arguments(x: Array, window: Shape, out: Array, steps: Any) -> dict[str, Any]
         "PADDED": any(p > 0 or (o - 1) * s + (k - 1) * d - p >= n for n, k, o, s, p, d in axes),
         "RUNS": runs(x, out_size, stride, out),
     }
+
+
+def traits(arguments: Mapping[str, Any]) -> Shape:
+    """What the speed of reading patches depends on, as sizes for a predictor."""
+    _, size, stride, _, _ = arguments["geometry"]
+    return min(math.prod(arguments["WINDOW"]), 2), stride[-1], min(size[-1], 32)
 
 
 class Runs(NamedTuple):

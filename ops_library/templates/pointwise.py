@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,13 @@ def _space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> Sea
     if iterator.is_generic(arguments["sizes"]):
         return SearchSpace(listed=[_GENERIC[schedule]])
     roams = any(isinstance(x, tuple) and x[0] == "memory" for x in arguments["operands"])
-    return pointwise_space(schedule, streams=len(arguments["outs"]) == 1 and not roams)
+    streams, (height, width) = len(arguments["outs"]) == 1 and not roams, arguments["sizes"][2:]
+    space = pointwise_space(schedule, streams=streams)
+    if not streams:
+        return space
+    family = f"{arguments['COMMON'].itemsize} bytes"
+    family += f", rows of {arguments['ROW_LENGTH']}" * bool(arguments["ROW_LENGTH"])
+    return replace(space, family=family, sizes=(height, width))
 
 
 _tuned = Autotuner(pointwise_kernel, _space, ["sizes"], library=True)

@@ -226,7 +226,13 @@ def line_space(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) ->
     def allows(values: Mapping[str, Any]) -> bool:
         return values == default or 32 <= values["ROWS"] * values["COLUMNS"] <= 4096
 
-    return SearchSpace(choices, [default], allows)
+    folds = " and ".join(x[1] for x in arguments.get("PASSES", ()))
+    family = f"{folds} {'along rows' if along else 'down columns'}, {arguments['COMMON']}"
+    family += ", in turn" * bool(arguments.get("IN_TURN")) + ", mapped" * bool(
+        arguments.get("APPLY")
+    )
+    sizes = math.prod(arguments["sizes"][1]), height, width
+    return SearchSpace(choices, [default], allows, family if folds else "", sizes)
 
 
 _tuned = Autotuner(reduce_kernel, line_space, ["sizes"], library=True)

@@ -50,7 +50,7 @@ def sample(distribution, *parameters, dtype=tl.float32, word=tl.uint32):
 
 
 CALLS = {
-    **{f"{x.op} {x.shape}": lambda x=x: x.call(get_device()) for x in workloads.STANDARD},
+    **{f"{x.op} {x.shape}": lambda x=x: x.call(get_device()) for x in workloads.FOR_CHECKING},
     **{f"gemm {x}": lambda x=x: gemm(x) for x in ("TN", "TT")},
     **{f"gemm {x}": lambda x=x: gemm("NN", dtype=x) for x in (tl.float16, tl.bfloat16, tl.int32)},
     "gemm unaligned": lambda: gemm("NT", (1001, 1002, 1003), epilogue=True),

@@ -1,0 +1,118 @@
+"""One shape in a survey, with what has been measured on it."""
+
+import math
+from dataclasses import dataclass
+
+from ocl_dsl import settings
+from ocl_dsl.autotune import keys
+from ocl_dsl.autotune.measuring import UNSAFE, Measurer
+from ocl_dsl.autotune.remote import Host
+from ocl_dsl.autotune.request import Request
+from ocl_dsl.autotune.space import Values, identity, stored_form
+from ocl_dsl.errors import OclDslError
+from ocl_dsl.runtime.driver.executable import KernelImage
+from tuning_db.records import Label, Trial
+
+_ROOFLINE = 0.85
+"""No kernel is expected to get a larger share of the device's peak rates."""
+
+
+@dataclass(eq=False)
+class Case:
+    request: Request
+    label: Label
+    weight: float
+    """Its part of the time that matters."""
+    calls: float = 0
+    """By the user's programs."""
+    least_seconds: float | None = None
+
+
+class Shape:
+    def __init__(self, case: Case, host: Host) -> None:
+        self.case, self.request, self.space = case, case.request, case.request.space
+        self.default = self.space.default()
+        self.measurer = Measurer(case.request, host)
+        self.trials: dict[str, Trial] = {}
+        self.values: dict[str, Values] = {}
+        self._found: dict[str, Values | None] = {}
+        for trial in keys.database().trials(self.request.problem):
+            self.note(trial)
+
+    def note(self, trial: Trial) -> bool:
+        """Whether it is a candidate here, and a new one."""
+        values = self.space.find(trial.config)
+        if values is None or identity(values) in self.trials:
+            return False
+        self.trials[identity(values)], self.values[identity(values)] = trial, values
+        return True
+
+    def own(self, values: Values) -> Values | None:
+        """The candidate as this shape's space has it, if it does."""
+        if (key := identity(values)) not in self._found:
+            self._found[key] = self.space.find(stored_form(values))
+        return self._found[key]
+
+    def seconds(self, key: str) -> float:
+        trial = self.trials.get(key)
+        return (trial and trial.seconds) or math.inf
+
+    @property
+    def default_seconds(self) -> float:
+        return self.seconds(identity(self.default))
+
+    @property
+    def best(self) -> str:
+        return min(self.trials, key=self.seconds)
+
+    @property
+    def is_disputed(self) -> bool:
+        return any(x.status == "wrong" for x in self.trials.values())
+
+    @property
+    def unsafe(self) -> set[str]:
+        return {key for key, x in self.trials.items() if x.status in UNSAFE}
+
+    @property
+    def headroom(self) -> float:
+        """The part of its best time that tuning could still save."""
+        least = self.case.least_seconds or 0
+        return max(1 - least / (_ROOFLINE * self.seconds(self.best)), 0)
+
+    def image(self, values: Values) -> KernelImage | None:
+        try:
+            return KernelImage.of(self.request.compiled(values)[0].compiled.program)
+        except OclDslError:
+            return None
+
+    def make_ready(self, values: Values) -> bool:
+        """Build and check it, unless that has been done, and say whether it can be timed."""
+        trial = self.trials.get(identity(values))
+        if not self.measurer.has_run(values) and (trial is None or trial.status == "ok"):
+            self.try_out(values, 1.0)
+        return self.measurer.has_run(values)
+
+    def drift(self) -> float:
+        """What a time that is taken now must be multiplied by, to compare with the stored ones."""
+        values = self.values[best := self.best]
+        try:
+            ready = self.make_ready(values)
+            now = min(self.measurer.sample(values) for _ in range(2)) if ready else math.inf
+        except OclDslError:
+            return 1.0
+        return self.seconds(best) / now if now < math.inf else 1.0
+
+    def try_out(self, values: Values, drift: float) -> Trial:
+        key = identity(values)
+        recalled = self.trials[key].seconds if key in self.trials else None
+        best = self.seconds(self.best) / drift if self.trials else math.inf
+        trial = self.measurer.trial(values, best, recalled)
+        if trial.seconds and not recalled:
+            trial = Trial(trial.config, trial.status, trial.seconds * drift)
+        self.trials[key], self.values[key] = trial, values
+        if not recalled or trial.status != "ok":
+            keys.database().add_trial(self.request.problem, trial)
+            result = f"{trial.seconds * 1e3:.3f} ms" if trial.seconds else trial.status
+            name = f"{self.request.problem.kernel} {self.case.label.shape}"
+            settings.debug(settings.COMPILES, f"tried {name} {key}: {result}")
+        return trial

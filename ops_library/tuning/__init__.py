@@ -1,0 +1,3 @@
+"""What `ocl-tune` does: the shapes that it surveys, and how it shares out its budget."""
+
+__all__: list[str] = []
