@@ -41,7 +41,7 @@ UNSEEN = (
     [conv_workload(*x, 3) for x in (*_IMAGES, ((1, 48, 96, 96), 96))],
     [attention_workload(*x, 64) for x in _HEADS],
 )
-_KEPT, _WHOLE_SPACE, _ROUNDS = 4, 100, 15
+_KEPT, _WHOLE_SPACE, _ROUNDS = 4, 100, 31
 _BAD = {
     "cpu": {"BLOCK_M": 8, "BLOCK_N": 16, "BLOCK_K": 16, "dot_vectors": 1, "dot_unroll": 1},
     "gpu": {"BLOCK_M": 16, "BLOCK_N": 16, "BLOCK_K": 8, "group_size": 128, "dot_unroll": 1}
@@ -95,12 +95,11 @@ def _search(workloads: Sequence[Workload], seconds: float) -> dict[str, list[Val
             if not any(batch for _, batch in climbs):
                 break
             survey.build((shape, x) for shape, batch in climbs for x in batch)
-            for shape, drift in ((x, x.drift()) for x in survey.shapes):
+            for shape in survey.shapes:
                 group = survey.group_of(shape)
                 listed = (shape.own(x) for own, batch in climbs if own in group for x in batch)
-                for values in filter(None, listed):
-                    if identity(values) not in shape.trials:
-                        shape.try_out(values, drift)
+                due = {identity(x): x for x in listed if x and identity(x) not in shape.trials}
+                shape.try_out([*due.values()])
     found = {}
     for workload, shape in zip(workloads, survey.shapes, strict=True):
         left = len(list(_neighbours(shape)))

@@ -11,12 +11,10 @@ from ocl_dsl.autotune.racing import race
 from ocl_dsl.autotune.search import Outcome
 from ocl_dsl.autotune.shapes import Case, Shape
 from ocl_dsl.autotune.space import Values, identity, stored_form
-from ocl_dsl.autotune.survey import Survey
+from ocl_dsl.autotune.survey import SURE_FINALISTS, Survey
 from tuning_db.records import MOST_SAMPLES, Predictor, Sample, Winner
 
 _ROUNDS = (3, 9)
-_LEAST_FINALISTS = 2
-"""So many are built for every shape, however late it is."""
 Times = Mapping[str, float]
 
 
@@ -58,10 +56,10 @@ def _finalists(survey: Survey, deadline: float) -> dict[str, Values]:
     listed = [*survey.leaders(portfolio.MOST), *survey.earlier()]
     finalists = {identity(x): x for x in listed if identity(x) not in survey.unsafe}
     ordered = list(finalists.values())
-    for first in range(0, len(ordered), _LEAST_FINALISTS):
+    for first in range(0, len(ordered), SURE_FINALISTS):
         pairs = [
             (shape, own)
-            for values in ordered[first : first + _LEAST_FINALISTS]
+            for values in ordered[first : first + SURE_FINALISTS]
             for shape in survey.shapes
             if (own := shape.own(values)) and not shape.measurer.has_run(own)
         ]

@@ -12,22 +12,34 @@ from ocl_dsl.errors import OclDslError
 
 
 def race(
-    measurer: Measurer, contenders: Sequence[Values], deadline: float, rounds: tuple[int, int]
+    measurer: Measurer,
+    contenders: Sequence[Values],
+    deadline: float,
+    rounds: tuple[int, int],
+    hopeless: float = math.inf,
 ) -> list[float]:
-    """`rounds` are the fewest, and the most if there is time."""
+    """`rounds` are the fewest, and the most if there is time.
+
+    One that takes `hopeless` times as long as the first drops out, with the time that it has.
+    """
     samples: list[list[float]] = [[] for _ in contenders]
-    lost: set[int] = set()
+    running = list(range(len(contenders)))
     for turn in range(rounds[1]):
         if turn >= rounds[0] and time.monotonic() > deadline:
             break
-        for number in set(range(len(contenders))) - lost:
+        for number in [*running]:
             try:
                 samples[number].append(measurer.sample(contenders[number]))
             except OclDslError as error:
-                lost.add(number)
+                samples[number].clear()
                 message = f"{contenders[number]} failed when timed again: {error}"
                 warnings.warn(message, stacklevel=2)
-    return paired_times([[] if i in lost else x for i, x in enumerate(samples)])
+            own, first = (min(samples[x], default=math.inf) for x in (number, 0))
+            if not samples[number] or hopeless * first < own < math.inf:
+                running.remove(number)
+        if running == [0] and len(contenders) > 1:
+            break
+    return paired_times(samples)
 
 
 def paired_times(samples: list[list[float]]) -> list[float]:
@@ -39,7 +51,7 @@ def paired_times(samples: list[list[float]]) -> list[float]:
     base = next(filter(None, usable), [])
 
     def scaled(own: list[float]) -> float:
-        ratios = [x / y for x, y in zip(own, base, strict=True) if y < math.inf]
-        return statistics.median(ratios) * sorted(base)[1]
+        ratios = [x / y for x, y in zip(own, base, strict=False) if y < math.inf]
+        return statistics.median(ratios or [math.inf]) * sorted(base)[min(1, len(base) - 1)]
 
     return [scaled(x) if x else math.inf for x in usable]

@@ -1,11 +1,13 @@
 """One shape in a survey, with what has been measured on it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ocl_dsl import settings
 from ocl_dsl.autotune import keys
 from ocl_dsl.autotune.measuring import UNSAFE, Measurer
+from ocl_dsl.autotune.racing import race
 from ocl_dsl.autotune.remote import Host
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import Values, identity, stored_form
@@ -13,6 +15,8 @@ from ocl_dsl.errors import OclDslError
 from ocl_dsl.runtime.driver.executable import KernelImage
 from tuning_db.records import Label, Trial
 
+_ROUNDS, _OUTRUN = 3, 1.4
+_UNTIMED = 1.0
 _ROOFLINE = 0.85
 """No kernel is expected to get a larger share of the device's peak rates."""
 
@@ -35,6 +39,7 @@ class Shape:
         self.measurer = Measurer(case.request, host)
         self.trials: dict[str, Trial] = {}
         self.values: dict[str, Values] = {}
+        self._anchor = identity(self.default)
         self._found: dict[str, Values | None] = {}
         for trial in keys.database().trials(self.request.problem):
             self.note(trial)
@@ -85,34 +90,49 @@ class Shape:
         except OclDslError:
             return None
 
+    def open(self) -> bool:
+        """Time the default, unless that has been done, and say whether it runs."""
+        if identity(self.default) not in self.trials:
+            self._store(self.default, self.measurer.trial(self.default, math.inf))
+        return self.make_ready(self.default)
+
     def make_ready(self, values: Values) -> bool:
         """Build and check it, unless that has been done, and say whether it can be timed."""
-        trial = self.trials.get(identity(values))
-        if not self.measurer.has_run(values) and (trial is None or trial.status == "ok"):
-            self.try_out(values, 1.0)
-        return self.measurer.has_run(values)
+        known = self.trials.get(identity(values))
+        if known is None:
+            self.try_out([values])
+        elif known.status == "ok" and not self.measurer.has_run(values):
+            trial = self.measurer.trial(values, math.inf, known.seconds)
+            if trial.status != "ok":
+                self._store(values, trial)
+        return self.measurer.has_run(values) and self.trials[identity(values)].status == "ok"
 
-    def drift(self) -> float:
-        """What a time that is taken now must be multiplied by, to compare with the stored ones."""
-        values = self.values[best := self.best]
-        try:
-            ready = self.make_ready(values)
-            now = min(self.measurer.sample(values) for _ in range(2)) if ready else math.inf
-        except OclDslError:
-            return 1.0
-        return self.seconds(best) / now if now < math.inf else 1.0
+    def try_out(self, candidates: Sequence[Values]) -> None:
+        """Check them, and time them in turn with one whose time is known.
 
-    def try_out(self, values: Values, drift: float) -> Trial:
-        key = identity(values)
-        recalled = self.trials[key].seconds if key in self.trials else None
-        best = self.seconds(self.best) / drift if self.trials else math.inf
-        trial = self.measurer.trial(values, best, recalled)
-        if trial.seconds and not recalled:
-            trial = Trial(trial.config, trial.status, trial.seconds * drift)
-        self.trials[key], self.values[key] = trial, values
-        if not recalled or trial.status != "ok":
-            keys.database().add_trial(self.request.problem, trial)
-            result = f"{trial.seconds * 1e3:.3f} ms" if trial.seconds else trial.status
-            name = f"{self.request.problem.kernel} {self.case.label.shape}"
-            settings.debug(settings.COMPILES, f"tried {name} {key}: {result}")
-        return trial
+        That one seldom changes. Each new best is in part lucky, and would pass its luck on.
+        """
+        if self.seconds(self.best) * _OUTRUN < self.seconds(self._anchor):
+            self._anchor = self.best if self.make_ready(self.values[self.best]) else self._anchor
+        anchor, sound = self.values[self._anchor], []
+        for values in candidates:
+            if (trial := self.measurer.trial(values, math.inf, _UNTIMED)).status == "ok":
+                sound.append(values)
+            else:
+                self._store(values, trial)
+        if not sound:
+            return
+        known, *times = race(self.measurer, [anchor, *sound], 0, (_ROUNDS, _ROUNDS), _OUTRUN**2)
+        for values, seconds in zip(sound, times, strict=True):
+            scaled = seconds / known * self.seconds(self._anchor)
+            if 0 < scaled < math.inf:
+                self._store(values, Trial(stored_form(values), "ok", scaled))
+            else:
+                self._store(values, Trial(stored_form(values), "failed", detail="it was not timed"))
+
+    def _store(self, values: Values, trial: Trial) -> None:
+        self.trials[identity(values)], self.values[identity(values)] = trial, values
+        keys.database().add_trial(self.request.problem, trial)
+        result = f"{trial.seconds * 1e3:.3f} ms" if trial.seconds else trial.status
+        name = f"{self.request.problem.kernel} {self.case.label.shape}"
+        settings.debug(settings.COMPILES, f"tried {name} {identity(values)}: {result}")

@@ -33,6 +33,8 @@ _LEAST_HEADROOM, _LEAST_STEP = 0.03, 0.01
 _PATIENCE = 24
 """Candidates in a row that gain nothing, after which a survey ends."""
 _OVERRUN_SECONDS = 2.0
+SURE_FINALISTS = 2
+"""So many leaders are built for every shape, however late it is."""
 
 
 class _Task(NamedTuple):
@@ -62,7 +64,7 @@ class Survey:
             self.build((x, x.default) for x in batch)
             for shape in batch:
                 self._unsafe |= shape.unsafe
-                if not shape.is_disputed and shape.make_ready(shape.default):
+                if not shape.is_disputed and shape.open():
                     self.shapes.append(shape)
                 else:
                     self.troubled.append(shape.case)
@@ -164,9 +166,7 @@ class Survey:
             batch, builds = queue[0]
             futures.wait(builds)
             self.build_seconds = time.monotonic() - started
-            drifts: dict[Shape, float] = {}
-            for task in batch:
-                self._time(task, drifts)
+            self._time(batch)
             queue.popleft()
             self.set_disputes_aside()
             rounds.append(time.monotonic() - started)
@@ -182,7 +182,8 @@ class Survey:
         for shape in self.shapes:
             own = list(filter(None, map(shape.own, leaders)))
             key = shape.request.signature.key
-            unbuilt |= {(key, identity(x)) for x in own if identity(x) not in shape.trials}
+            sure = (identity(x) for x in leaders[:SURE_FINALISTS] if shape.own(x))
+            unbuilt |= {(key, x) for x in sure if x not in shape.trials}
             each = max(shape.seconds(shape.best), 3e-3)
             racing += 5 * (max(shape.default_seconds, 3e-3) + (len(own) + 1) * each)
         return racing + len(unbuilt) * self.build_seconds / building.AT_ONCE
@@ -246,22 +247,27 @@ class Survey:
             return shape.seconds(key)
         return self._lag(key) * _PROMISING * shape.seconds(shape.best)
 
-    def _time(self, task: _Task, drifts: dict[Shape, float]) -> None:
-        key, lagging, trials = identity(task.values), 0, {}
-        for shape in self.group_of(task.target):
-            if (values := shape.own(task.values)) is None or key in shape.trials:
-                continue
-            if shape not in drifts:
-                drifts[shape] = shape.drift()
+    def _time(self, batch: Sequence[_Task]) -> None:
+        groups, lagging = [self.group_of(x.target) for x in batch], [0] * len(batch)
+        for shape in dict.fromkeys(x for turn in itertools.zip_longest(*groups) for x in turn if x):
+            due = {
+                number: values
+                for number, task in enumerate(batch)
+                if shape in groups[number] and lagging[number] < _HOPELESS_SHAPES
+                if (values := shape.own(task.values)) and identity(values) not in shape.trials
+            }
             best = shape.seconds(shape.best)
-            trial = trials[shape.case.label.shape] = shape.try_out(values, drifts[shape])
-            if shape.space.suits(values):
-                lagging = lagging + 1 if shape.seconds(key) > _HOPELESS * best else 0
-            if trial.status != "ok" or lagging >= _HOPELESS_SHAPES:
-                break
-        self._proposer.tell(task.values, self._lag(key))
-        if self._shared:
-            self._shared.report(task.values, trials)
+            shape.try_out(list(due.values()))
+            for number, values in due.items():
+                if (seconds := shape.seconds(identity(values))) == math.inf:
+                    lagging[number] = _HOPELESS_SHAPES
+                elif shape.space.suits(values):
+                    lagging[number] = lagging[number] + 1 if seconds > _HOPELESS * best else 0
+        for values, _ in batch:
+            self._proposer.tell(values, self._lag(key := identity(values)))
+            if self._shared:
+                met = {x.case.label.shape: x.trials[key] for x in self.shapes if key in x.trials}
+                self._shared.report(values, met)
 
     def set_disputes_aside(self) -> None:
         self.troubled += (x.case for x in self.shapes if x.is_disputed)

@@ -28,7 +28,7 @@ _LEAST_SECONDS, _USEFUL_SECONDS = 1.5, 4.0
 _LEAST_STAKE = 0.001
 _LONG_BUDGET = 15.0
 """From here on, it pays to measure the device's peak rates and to compare algorithms."""
-_OPENING_SHARE = 0.4
+_OPENING_SHARE = 0.3
 
 
 @dataclass(frozen=True)
