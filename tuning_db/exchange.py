@@ -82,7 +82,8 @@ class _Winner(_Model):
 
     def record(self) -> records.Winner:
         label = records.Label(**dict(self.label)) if self.label else None
-        return records.Winner(**dict(self) | {"label": label})
+        times = self.seconds, self.default_seconds
+        return records.Winner(self.config, self.space, *times, label, self.code, self.is_timed)
 
 
 class _Entry(_Model):

@@ -50,8 +50,11 @@ def winner(
     config: Any, space: Any, seconds: Any, default_seconds: Any, label: Any, code: Any, timed: Any
 ) -> Winner:
     times = _seconds(seconds), _seconds(default_seconds)
-    rest = _label(label) if label else None, _checked(code, str), bool(_checked(timed, int))
-    return Winner(_config(config), _checked(space, str), *times, *rest)
+    named, rest = (
+        _label(label) if label else None,
+        (_checked(code, str), bool(_checked(timed, int))),
+    )
+    return Winner(_config(config), _checked(space, str), *times, named, *rest)
 
 
 def of_predictor(record: Predictor) -> tuple[Any, ...]:

@@ -77,6 +77,7 @@ def traffic_of(
     costs: Mapping[str, float],
 ) -> Traffic:
     """Of a program in the middle of the grid. `costs` are those of calls, in operations."""
+    assert program.tree is not None
     middle = [(n - 1) // 2 for n in grid]
     number = middle[0] + grid[0] * (middle[1] + grid[1] * middle[2])
     names = [x.name for row in program.tree.parameters for x in row]

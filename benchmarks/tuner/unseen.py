@@ -116,7 +116,7 @@ def _shares(workload: Workload, references: list[Values]) -> tuple[float, float]
     call = workload.call(get_device())
     request = call.request()
     contenders = [call.kernel.choose(request).values, request.space.default()]
-    contenders += (x for x in map(request.space.find, references) if x not in contenders)
+    contenders += (x for x in map(request.space.find, references) if x and x not in contenders)
     measurer = Measurer(request)
     with contextlib.closing(measurer.bench.host):
         if any(measurer.trial(x, math.inf).status != "ok" for x in contenders):

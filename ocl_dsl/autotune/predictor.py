@@ -59,7 +59,9 @@ def _log_ratio(
     if not known:
         return None
     places, ratios, estimates = zip(*known, strict=True)
-    points, guesses = np.array([*places, place]), _FIRST_TRUST * np.log([*estimates, estimate])
+    # Beyond the measured sizes, what held at their edge is taken to go on.
+    inside = np.clip(place, np.min(places, 0), np.max(places, 0))
+    points, guesses = np.array([*places, inside]), _FIRST_TRUST * np.log([*estimates, estimate])
     missed = np.log(ratios) - guesses[:-1]
     # A single shape says little of others, however well it was timed.
     spread = max(float(missed.std()), _LEAST_SPREAD * (1 + 2 / len(known)))

@@ -78,7 +78,7 @@ class SearchSpace:
 
         choices = {**self.choices, **{name: [x] for name, x in fixed.items()}}
         listed = [x | fixed for x in self.listed]
-        return replace(self, **{"choices": choices, "listed": listed, "allows": allows} | changes)
+        return replace(replace(self, choices=choices, listed=listed, allows=allows), **changes)
 
     def candidates(self) -> Iterator[Values]:
         products = itertools.product(*self.choices.values()) if self.choices else ()

@@ -140,6 +140,7 @@ class Survey:
         try:
             with contextlib.suppress(OutOfTime):
                 self._explore(deadline, hints, queue)
+            self._catch_up()
         finally:
             self.host.deadline = math.inf
             for batch, builds in queue:

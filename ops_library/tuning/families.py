@@ -15,7 +15,7 @@ from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import Device
 from ops_library.diagnostics.workloads import Workload
 from ops_library.dispatch import call_records, untuned_log
-from tuning_db.records import LEAST_SECONDS, Miss
+from tuning_db.records import LEAST_SECONDS, Miss, Problem
 
 _NOT_HERE = (NotTuned, AlwaysCrashes, DeviceError, OutOfResources, MemoryError)
 _BAD_RECIPE = (LookupError, AttributeError, TypeError, ValueError, ArithmeticError, StopIteration)
@@ -64,7 +64,7 @@ class Family:
         self, device: Device, weights: Mapping[Member, float]
     ) -> Iterator[tuple[Member, Case]]:
         """The heaviest first, with data, and as many as may be held at once."""
-        held, buckets = 0, set()
+        held, buckets = 0, set[Problem]()
         for member in sorted(self.members, key=lambda x: -weights[x]):
             if buckets and (held + member.nbytes > _MOST_BYTES or len(buckets) >= _MOST_SHAPES):
                 continue
@@ -86,7 +86,7 @@ def families_of(
 ) -> tuple[list[Family], list[Miss]]:
     """Also gives the misses that there is nothing to do for."""
     found: dict[tuple[str, str], Family] = {}
-    useless = []
+    useless: list[Miss] = []
     listed = [(_replayed(x), x) for x in misses[:_MOST_MISSES]]
     for workload, miss in [*listed, *((x, None) for x in standard)]:
         try:

@@ -15,7 +15,9 @@ from ocl_dsl.autotune.bench import Bench
 from ocl_dsl.autotune.request import Request
 from ocl_dsl.autotune.space import SearchSpace
 from ocl_dsl.autotune.tuner import Autotuner
+from ocl_dsl.runtime.commands import tracing
 from ocl_dsl.runtime.driver.device import get_device
+from ocl_dsl.runtime.driver.executable import Executable
 from ops_library import Array
 from ops_library.diagnostics.workloads import Workload
 from ops_library.dispatch import plans
@@ -133,7 +135,7 @@ def test_the_warning_ends_with_its_cause(tried):
 def library_call(factors, n):
     listed = [x.kwargs for x in tuned(*factors).configs]
     kernel = Autotuner(double, lambda *_: SearchSpace(listed=listed), ["n"], library=True)
-    arguments = {"x": Array.from_numpy(np.ones(n, np.float32)), "n": n}
+    arguments = {"x": tracing.run_under(None, Array.from_numpy, np.ones(n, np.float32)), "n": n}
     label = Label("elementwise", f"double {n}", n, "GB/s")
     return plans.Call(kernel, lambda meta: (ocl_dsl.cdiv(n, meta["BLOCK"]),), arguments, label)
 
@@ -171,7 +173,8 @@ def test_a_library_op_warns_while_a_dispute_is_open():
 
 def test_poison_does_not_rely_on_the_drivers_fill(monkeypatch):
     monkeypatch.setattr("pyopencl.enqueue_fill_buffer", lambda *args, **kwargs: None)
-    kernel, bench = ocl_dsl.autotune(blocks(16, 8))(ones), Bench(get_device().index)
+    kernel, device = ocl_dsl.autotune(blocks(16, 8))(ones), get_device()
+    bench = Bench(device, lambda image: Executable(image, device))
     request = Request(kernel, (1,), {"out": np.ones(16, np.float32)})
     (whole, data), (half, _) = (request.job({"BLOCK": n}, id) for n in (16, 8))
     bench.load(data)

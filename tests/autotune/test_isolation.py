@@ -127,10 +127,10 @@ def test_a_hung_worker_ends_with_its_killed_parent(tmp_path):
         assert "compiled increment" in parent.stderr.readline()
         time.sleep(4)
         with open(f"/proc/{parent.pid}/task/{parent.pid}/children") as file:
-            (worker,) = file.read().split()
+            workers = file.read().split()
         parent.kill()
 
-    def is_running():
+    def is_running(worker):
         try:
             with open(f"/proc/{worker}/stat") as file:
                 return file.read().rpartition(")")[2].split()[0] != "Z"
@@ -138,9 +138,10 @@ def test_a_hung_worker_ends_with_its_killed_parent(tmp_path):
             return False
 
     for _ in range(600):
-        if is_running():
+        if any(map(is_running, workers)):
             time.sleep(0.1)
-    assert not is_running()
+    assert workers
+    assert not any(map(is_running, workers))
 
 
 def test_eight_processes_share_an_empty_cache(tmp_path):

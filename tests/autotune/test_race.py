@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from ocl_dsl.autotune.search import paired_times
+from ocl_dsl.autotune.racing import paired_times
 
 
 def test_two_quiet_moments_do_not_make_a_slower_contender_win():

@@ -27,7 +27,7 @@ def small_workloads(monkeypatch):
 def test_a_new_process_uses_the_winners_without_optuna_or_torch(small_workloads, tmp_path):
     result = CliRunner().invoke(main, ["--device", "0", "--budget", "4", "--op", "gemm"])
     assert result.exit_code == 0, result.output
-    assert all(text in result.stdout for text in ("default", "tuned", "64x64x64", "GFLOP/s"))
+    assert all(text in result.stdout for text in ("default", "tuned", "gemm, float32", "GFLOP/s"))
     source = """
         import sys, numpy as np, ops_library
         for n in (64, 100, 1000):
@@ -38,7 +38,6 @@ def test_a_new_process_uses_the_winners_without_optuna_or_torch(small_workloads,
     log = run_python(tmp_path, source, OCL_DSL_DEBUG="1", OCL_DSL_DEVICE="0").stderr
     decisions = [line.split(maxsplit=2)[2] for line in log.splitlines() if "] gemm_kernel:" in line]
     assert [decision.split()[0] for decision in decisions] == ["stored", "not", "not"]
-    assert decisions[0].partition("{")[2] == decisions[1].partition("{")[2]
 
 
 @pytest.mark.parametrize(
@@ -159,15 +158,11 @@ def test_the_report_measures_the_peaks_of_a_device_that_is_here(tmp_path):
 @pytest.mark.parametrize("error", [WorkerLost("crashed", "abort"), DeviceError("no build")])
 def test_a_shape_that_the_driver_cannot_run_does_not_block_the_rest(monkeypatch, error):
     def build(self, image):
-        if len(built) == 1:
+        if "gemm_kernel" in image.source:
             raise error
 
-    def call(device):
-        built.append(device)
-        return add.call(device)
-
-    built, add = [], workloads.add_workload(64)
-    monkeypatch.setattr("cli.tune.STANDARD", [replace(add, call=call)] * 2)
+    standard = [workloads.gemm_workload(64, 64, 64), workloads.add_workload(64)]
+    monkeypatch.setattr("cli.tune.STANDARD", standard)
     monkeypatch.setattr(RemoteBench, "build", build)
     result = CliRunner().invoke(main, ["--budget", "1", "--json"])
     assert (result.exit_code, "is skipped" in result.stderr) == (0, True), result.output

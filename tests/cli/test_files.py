@@ -52,7 +52,7 @@ def test_an_export_may_lie_beside_the_database_and_replace_another(empty_cache):
     keys.database().merge([ENTRY])
     for _ in range(2):
         invoke("export", empty_cache / "tuning.sqlite.json")
-    assert exchange.loads((empty_cache / "tuning.sqlite.json").read_bytes()) == [ENTRY]
+    assert exchange.loads((empty_cache / "tuning.sqlite.json").read_bytes()).entries == [ENTRY]
 
 
 def test_an_export_that_could_not_be_imported_is_refused(tmp_path, monkeypatch):
@@ -79,7 +79,9 @@ def test_the_released_database_and_export_open_whole(released_cache):
     assert len(shown["untuned"]) == 19
     assert shown["untuned"][0]["shape"] == "threshold_backward 25088 float32"
     released = json.loads((RELEASE / "export.json").read_bytes())
-    assert json.loads(invoke("export")) == released | {"version": exchange.VERSION}
+    for entry in released["entries"]:
+        entry["winner"] |= {"code": "", "is_timed": True}
+    assert json.loads(invoke("export")) == released | {"version": 3, "predictors": []}
     entries = keys.database().entries()
     invoke("clear", "--yes")
     assert invoke("import", RELEASE / "export.json", "--json")["winners_taken"] == 4
@@ -130,7 +132,7 @@ def test_format_1s_names_become_todays(released_cache):
     assert {"pointwise_kernel", "random_kernel"} <= kernels | buckets
     assert not {"map_kernel", "sample_kernel"} & (kernels | buckets)
     exported = exchange.loads((RELEASE / "export.json").read_bytes())
-    assert {entry.problem.kernel for entry in exported} == kernels
+    assert {entry.problem.kernel for entry in exported.entries} == kernels
 
 
 def test_a_dump_of_format_1_is_migrated_too(released_cache):

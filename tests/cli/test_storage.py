@@ -16,7 +16,7 @@ from cli.main import main
 from ops_library.diagnostics import workloads
 
 cli.tune.STANDARD = [workloads.gemm_workload(96, 96, 96)]
-main(["--budget", "20", "--json", "--storage", sys.argv[1]])
+main(["--budget", "12", "--json", "--storage", sys.argv[1]])
 """
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tuning_db import DatabaseWarning, schema
 from tuning_db.database import Database
-from tuning_db.records import Entry, Label, Miss, Problem, Trial, Winner
+from tuning_db.records import Entry, Label, Miss, Predictor, Problem, Sample, Trial, Winner
 
 SAMPLES = Path(__file__).parent / "samples"
 PROBLEM = Problem("a device", "gemm'; --", "float32", "driver 1", "abc", (64, 128))
@@ -18,6 +18,8 @@ WINNER = Winner({"BLOCK": 4, "staging": "a", "pad": True}, "space", 0.5, 1.0, LA
 TRIALS = [Trial({"BLOCK": 8}, "failed", None, "too large"), Trial(WINNER.config, "ok", 0.5)]
 ENTRY = Entry(PROBLEM, WINNER, TRIALS)
 MISS = Miss("a device", "bucket", LABEL, {"planner": "gemm"}, 2e6)
+SAMPLE = Sample(LABEL, (6.0, 7.0), 2.0, 0.25, 1.0, 0.5, (0.5,), (1.0,))
+PREDICTOR = Predictor("a device", "gemm", "float32", "driver 1", "a", (WINNER.config,), (SAMPLE,))
 
 
 @pytest.fixture
@@ -74,6 +76,7 @@ def test_every_format_opens_whole(tmp_path, monkeypatch, version, later):
     database = Database(Path(path))
     assert (database.entries(), database.misses()) == ([ENTRY], [MISS])
     assert database.peaks("a device") == {"GB/s": 30.0}
+    assert database.predictors() == [PREDICTOR] * (version >= 3)
     assert execute(path, "PRAGMA user_version") == [(len(schema.MIGRATIONS),)]
 
 
@@ -140,6 +143,10 @@ BAD_ROWS = {
         *("seconds = 0", "seconds = 1e999", "default_seconds = 'soon'"),
     ],
     "misses": ["recipe = '7'", "label = ''", "cost = 1e999", "cost = -1", f"bucket = {NOT_UTF8}"],
+    "predictors": [
+        *("configs = '{'", "configs = '[]'", "samples = '[{}]'", f"family = {NOT_UTF8}"),
+        "samples = replace(samples, '0.25', 'NaN')",
+    ],
     "peaks": ["rate = 'fast'", "rate = 0", f"unit = {NOT_UTF8}"],
 }
 
@@ -152,13 +159,15 @@ BAD_ROWS = {
 )
 def test_a_bad_row_loses_only_itself(path, table, change):
     database, misses = Database(path), [MISS, replace(MISS, bucket="other", cost=1.0)]
-    database.merge([OTHER])
+    predictors = [PREDICTOR, replace(PREDICTOR, family="other")]
+    database.merge([OTHER], predictors)
     database.add_misses(misses)
     database.set_peaks("a device", {"GB/s": 1.0, "GFLOP/s": 2.0})
     execute(path, f"UPDATE {table} SET {change} WHERE rowid = 1")
 
     def contents():
-        return database.entries(), database.misses(), database.peaks("a device")
+        found = database.entries(), database.misses(), database.predictors()
+        return *found, database.peaks("a device")
 
     left = {
         "problems": [],
@@ -168,6 +177,7 @@ def test_a_bad_row_loses_only_itself(path, table, change):
     want = (
         [*left.get(table, [ENTRY]), OTHER],
         misses[table == "misses" :],
+        predictors[table == "predictors" :],
         {"GFLOP/s": 2.0} | ({} if table == "peaks" else {"GB/s": 1.0}),
     )
     with pytest.warns(DatabaseWarning, match=f"row of {table}") as warned:

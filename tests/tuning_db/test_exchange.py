@@ -4,26 +4,28 @@ from pathlib import Path
 
 import pytest
 
-from tests.tuning_db.test_database import ENTRY, SAMPLES
+from tests.tuning_db.test_database import ENTRY, PREDICTOR, SAMPLES
 from tuning_db import exchange
 
-TEXT = json.dumps(json.loads(exchange.dumps([ENTRY])), indent=1, ensure_ascii=False)
+EXPORT = exchange.Export([ENTRY], (PREDICTOR,))
+TEXT = json.dumps(json.loads(exchange.dumps(EXPORT)), indent=1, ensure_ascii=False)
 
 
 @pytest.mark.parametrize("version", range(1, exchange.VERSION + 1))
 def test_every_format_opens_whole(version):
-    assert exchange.loads((SAMPLES / f"v{version}.json").read_bytes()) == [ENTRY]
+    found = exchange.loads((SAMPLES / f"v{version}.json").read_bytes())
+    assert found == ([ENTRY], (PREDICTOR,) * (version >= 3))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_any_unicode_encoding_and_line_ending(encoding):
-    assert exchange.loads(TEXT.replace("\n", "\r\n").encode(encoding)) == [ENTRY]
+    assert exchange.loads(TEXT.replace("\n", "\r\n").encode(encoding)) == EXPORT
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 2', '"version": 99', "version 99"),
+        ('"version": 3', '"version": 99', "version 99"),
         ('"ocl-dsl tuning"', '"other"', "format"),
         ('"default_seconds": 1.0', '"default_seconds": NaN', "entries.0.winner.default_seconds"),
         ('"default_seconds": 1.0', '"default_seconds": 0', "default_seconds"),
@@ -33,6 +35,8 @@ def test_any_unicode_encoding_and_line_ending(encoding):
         ('"abc"', r'"\ud800"', "problem.source"),
         ("128", "1" + "0" * 30, "sizes"),
         ("128", "[" * 5000, "JSON"),
+        ('"calls": 2.0', '"calls": -1', "predictors.0.samples"),
+        ('"estimates": [', '"estimates": [1, ', "one time for each configuration"),
         ('"trials"', '"tries": [], "trials"', "tries"),
     ],
     ids=lambda text: text[:24],
@@ -79,6 +83,6 @@ def test_many_faults_cost_little_memory(text):
 def test_the_bound_on_values_refuses_nothing_that_export_wrote(monkeypatch):
     monkeypatch.setattr(exchange, "_FEW_VALUES", 0)
     written = (Path(__file__).parent / "samples/first_release/export.json").read_bytes()
-    assert len(exchange.loads(written)) == 4
+    assert len(exchange.loads(written).entries) == 4
     with pytest.raises(exchange.InvalidExport, match="more values than an export of its size"):
         exchange.loads(b"[" + b"{}," * 1000 + b"{}]")

@@ -51,7 +51,7 @@ def generate(
     resources = Resources(1, 0, schedule.private_bytes, schedule.scratch_bytes)
     target = schedule.out.target
     tickets = target.shares_grids_unevenly and _is_worth_a_ticket(function)
-    # PoCL miscompiles a `printf` that is not in the kernel itself.
+    # A driver that copies kernels rewrites `printf` only in the kernel itself.
     outlined = target.copies_kernels and all(op.opcode != "print" for op in function.body.walk())
     return schedule.assemble(resources, takes_tickets=tickets, is_outlined=outlined)
 

@@ -67,7 +67,7 @@ def _described(value: Any, packages: tuple[str, ...]) -> str:
         return f"{module['__name__']}.{value.__name__}"
     if isinstance(value, tuple | list | frozenset):
         items = [_described(x, packages) for x in value]
-        return f"{type(value).__name__}{sorted(items) if type(value) is frozenset else items}"
+        return f"{value.__class__}{sorted(items) if isinstance(value, frozenset) else items}"
     if type(value) not in (bool, int, float, str, type(None), DType):
         raise _Foreign
     return repr(value)

@@ -21,6 +21,7 @@ TURNS = range(4)
 @needs_the_cache
 def test_a_repeat_is_not_planned_again(monkeypatch):
     x = torch.arange(5.0).ocl()
+    torch.add(x, x, alpha=0.5).cpu()  # A call is kept only once its kernel has been built.
     for turn in TURNS:
         if turn == 2:
             monkeypatch.delattr(plans, "run")
@@ -145,8 +146,9 @@ def test_command_lists_hold_no_memory():
 @needs_the_cache
 def test_the_native_executor_repeats_an_op_without_python(has_executor, monkeypatch):
     x, entered, call = torch.arange(5.0).ocl(), [], launch_cache.call
-    x.softmax(0) + x
-    monkeypatch.setattr(launch_cache, "call", lambda *args: entered.append(args) or call(*args))
+    for _ in range(2):
+        (x.softmax(0) + x).cpu()
+    monkeypatch.setattr(launch_cache, "call", lambda *a, **k: entered.append(a) or call(*a, **k))
     y = x.softmax(0) + x
     assert len(entered) == (0 if has_executor else 2)
     assert_close(y.cpu(), x.cpu().softmax(0) + x.cpu())

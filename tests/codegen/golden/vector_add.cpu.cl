@@ -80,12 +80,15 @@ void vector_add_0(
         *(__global unaligned_float8*)(out_0 + ((long)t_0 + j_1 * 8)) = total_1;
       }
       else {
-        float8 t_24 = total_1;
-        int8 on_2 = t_14;
+        int8 t_24 = t_14;
+        int8 t_25 = t_13;
+        float8 t_26 = total_1;
         #pragma unroll 1
         for (int lane_2 = 0; lane_2 < 8; lane_2++) {
-          if (((int*)&on_2)[lane_2]) {
-            out_0[(long)t_0 + j_1 * 8 + lane_2] = ((float*)&t_24)[lane_2];
+          if (((int*)&t_24)[lane_2]) {
+            const int t_27 = ((int*)&t_25)[lane_2];
+            const float t_28 = ((float*)&t_26)[lane_2];
+            out_0[t_27] = t_28;
           }
         }
       }

@@ -14,7 +14,7 @@ from tests.support import assert_close, poisoned
 def at_any_size(monkeypatch):
     """It also cuts the batch into parts, and fails if another algorithm is taken."""
     monkeypatch.setenv("OCL_DSL_WINOGRAD", "on")
-    for name in ("_LEAST_CHANNELS", "_LEAST_PIXELS", "_MOST_VALUES"):
+    for name in ("_LEAST_CHANNELS", "_LEAST_TUNED_CHANNELS", "_LEAST_PIXELS", "_MOST_VALUES"):
         monkeypatch.setattr(winograd, name, 1)
     monkeypatch.setattr(winograd, "_LEAST_SQUARES", 7)
     monkeypatch.delattr("ops_library.ops.convolution.plan_convolution")
