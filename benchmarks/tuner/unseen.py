@@ -50,13 +50,14 @@ _BAD = {
 
 
 def _with_bad_defaults(space_for: Any) -> Any:
-    """The library's cost model and its promising candidates are taken away too."""
+    """The cost model, and the default that it would choose, are taken away too."""
 
     def spoiled(spec: DeviceSpec, schedule: str, arguments: Mapping[str, Any]) -> SearchSpace:
         space: SearchSpace = space_for(spec, schedule, arguments)
         bad = {name: _BAD[schedule].get(name, x) for name, x in space.default().items()}
+        listed = [bad, *space.listed[1:]]
         return replace(
-            space, listed=[bad], allows=lambda x: x == bad or space.allows(x), estimate=None
+            space, listed=listed, allows=lambda x: x == bad or space.allows(x), estimate=None
         )
 
     return spoiled

@@ -14,7 +14,7 @@ from ocl_dsl.autotune.space import Values, identity, stored_form
 from ocl_dsl.autotune.survey import SURE_FINALISTS, Survey
 from tuning_db.records import MOST_SAMPLES, Predictor, Sample, Winner
 
-_ROUNDS = (3, 9)
+_ROUNDS, _HOPELESS = (3, 9), 2.5
 Times = Mapping[str, float]
 
 
@@ -61,7 +61,7 @@ def _finalists(survey: Survey, deadline: float) -> dict[str, Values]:
             (shape, own)
             for values in ordered[first : first + SURE_FINALISTS]
             for shape in survey.shapes
-            if (own := shape.own(values)) and not shape.measurer.has_run(own)
+            if (own := shape.own(values)) and not shape.is_ready(own)
         ]
         if first and time.monotonic() > deadline:
             pairs = [(shape, x) for shape, x in pairs if identity(x) in shape.trials]
@@ -85,13 +85,13 @@ def _specialists(shape: Shape) -> list[Values]:
 def _raced(shape: Shape, finalists: Mapping[str, Values], unsafe: set[str], end: float) -> Times:
     """Configurations with the same code get the same time."""
     listed = shape.default, *filter(None, map(shape.own, finalists.values())), *_specialists(shape)
-    ready = [x for x in listed if shape.measurer.has_run(x) and identity(x) not in unsafe]
-    by_code = {shape.measurer.code(x): x for x in ready}
+    ready = [x for x in listed if shape.is_ready(x) and identity(x) not in unsafe]
     if not ready or ready[0] is not shape.default:
         return {identity(shape.default): math.inf}
-    seconds = dict(
-        zip(by_code, race(shape.measurer, [*by_code.values()], end, _ROUNDS), strict=True)
-    )
+    ready.sort(key=lambda x: shape.seconds(identity(x)))
+    by_code = {shape.measurer.code(x): x for x in ready}
+    times = race(shape.measurer, [*by_code.values()], end, _ROUNDS, _HOPELESS)
+    seconds = dict(zip(by_code, times, strict=True))
     return {identity(x): seconds[shape.measurer.code(x)] for x in ready}
 
 

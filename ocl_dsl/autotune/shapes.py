@@ -17,6 +17,7 @@ from tuning_db.records import Label, Trial
 
 _ROUNDS, _OUTRUN = 3, 1.4
 _UNTIMED = 1.0
+_SLOW_SECONDS = 5e-3
 _ROOFLINE = 0.85
 """No kernel is expected to get a larger share of the device's peak rates."""
 
@@ -71,6 +72,10 @@ class Shape:
         return min(self.trials, key=self.seconds)
 
     @property
+    def is_slow(self) -> bool:
+        return self.seconds(self.best) > _SLOW_SECONDS
+
+    @property
     def is_disputed(self) -> bool:
         return any(x.status == "wrong" for x in self.trials.values())
 
@@ -105,13 +110,18 @@ class Shape:
             trial = self.measurer.trial(values, math.inf, known.seconds)
             if trial.status != "ok":
                 self._store(values, trial)
-        return self.measurer.has_run(values) and self.trials[identity(values)].status == "ok"
+        return self.is_ready(values)
+
+    def is_ready(self, values: Values) -> bool:
+        return self.measurer.has_run(values) and self.seconds(identity(values)) < math.inf
 
     def try_out(self, candidates: Sequence[Values]) -> None:
         """Check them, and time them in turn with one whose time is known.
 
         That one seldom changes. Each new best is in part lucky, and would pass its luck on.
         """
+        if not candidates:
+            return
         if self.seconds(self.best) * _OUTRUN < self.seconds(self._anchor):
             self._anchor = self.best if self.make_ready(self.values[self.best]) else self._anchor
         anchor, sound = self.values[self._anchor], []

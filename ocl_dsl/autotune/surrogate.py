@@ -3,6 +3,7 @@
 A build costs as much as thousands of predictions. Importing this module imports Optuna.
 """
 
+import itertools
 import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from ocl_dsl.autotune.space import Values, identity
 
 _FROM_OPTUNA, _AT_RANDOM, _JUMPS, _LEADERS = 3, 60, 40, 3
 _OPTIMISM = 1.0
+_FIRST_SWITCH, _GOOD = 4, 1.4
 _NOISE = 0.05
 _WORST = 1.2
 """How slow a hopeless candidate is says nothing more. It is a logarithm, over the best time."""
@@ -26,6 +28,7 @@ _LENGTHS, _TRUSTS = (0.15, 0.3, 0.6), (0.0, 0.5, 1.0)
 class Proposer:
     def __init__(self, choices: Mapping[str, Sequence[Any]], seed: int | None) -> None:
         self._sampler, self._random = Sampler(choices, seed), random.Random(seed)
+        self._turns = itertools.count()
 
     def tell(self, values: Values, ratio: float) -> None:
         self._sampler.tell(values, ratio)
@@ -45,6 +48,9 @@ class Proposer:
             for x in filter(space.is_worth_trying, self._pool(space.choices, leaders))
         }
         candidates = [x for key, x in pool.items() if is_open(key)]
+        if next(self._turns) % 2 and len(known) > _FIRST_SWITCH:
+            switched = set(map(identity, _switched(space.choices, known, pending)))
+            candidates = [x for x in candidates if identity(x) in switched] or candidates
         if not candidates:
             return next((x for x in space.candidates() if is_open(identity(x))), None)
         return candidates[int(np.argmin(_hopes(request, known, pending, candidates)))]
@@ -67,6 +73,28 @@ class Proposer:
             for _ in range(_JUMPS):
                 changed = self._random.choices(names, k=3)
                 yield start | {name: pick(choices[name]) for name in changed}
+
+
+def _is_size(values: Sequence[Any]) -> bool:
+    return all(type(x) is int and x > 0 for x in values)
+
+
+def _switched(
+    choices: Mapping[str, Sequence[Any]],
+    known: Sequence[tuple[Values, float]],
+    pending: Sequence[Values],
+) -> Iterator[Values]:
+    """The leader, with each way of working that no good candidate has been tried with.
+
+    Unlike a size, such a choice cannot be guessed from its neighbours.
+    """
+    leader, best = min(known, key=lambda x: x[1])
+    good = [x for x, seconds in known if seconds <= _GOOD * best]
+    tried = {*map(identity, pending), *(identity(x) for x, _ in known)}
+    for name, values in choices.items():
+        for value in () if _is_size(values) else values:
+            if tried.isdisjoint(identity(x | {name: value}) for x in good):
+                yield leader | {name: value}
 
 
 def _hopes(
@@ -103,7 +131,7 @@ def _distances(configs: Sequence[Values], count: int) -> NDArray[np.float64]:
     total = np.zeros((len(configs), count))
     for name in {name for x in configs for name in x}:
         column = [x.get(name) for x in configs]
-        if all(type(x) is int and x > 0 for x in column):
+        if _is_size(column):
             places = np.log2(np.array(column, float))
             total += 0.6 * np.abs(places[:, None] - places[:count])
         else:

@@ -28,11 +28,12 @@ if TYPE_CHECKING:
 
 _HOPELESS, _HOPELESS_SHAPES = 1.7, 3
 """A candidate this much slower than the best, on so many shapes in a row, meets no more of them."""
-_PROMISING = 1.03
+_PROMISING, _NEARLY_BEST, _LAGGING = 1.03, 1.12, 1.4
 _LEAST_HEADROOM, _LEAST_STEP = 0.03, 0.01
 _PATIENCE = 24
 """Candidates in a row that gain nothing, after which a survey ends."""
 _OVERRUN_SECONDS = 2.0
+_MOST_FOR_FINALS = 0.3
 SURE_FINALISTS = 2
 """So many leaders are built for every shape, however late it is."""
 
@@ -42,6 +43,13 @@ class _Task(NamedTuple):
 
     values: Values
     target: Shape
+
+
+class Hints(NamedTuple):
+    """What did well and badly in the families that were surveyed before."""
+
+    leaders: list[Values]
+    laggards: list[Values]
 
 
 class Survey:
@@ -127,8 +135,11 @@ class Survey:
         )
         return list(filter(None, adapted))
 
-    def explore(self, deadline: float, hints: Sequence[Values] = ()) -> None:
-        """It stops early enough for `finals` to end by the deadline. `hints` are tried first."""
+    def laggards(self) -> list[Values]:
+        return [x for key, x in self._tried().items() if _LAGGING < self._lag(key) < math.inf]
+
+    def explore(self, deadline: float, hints: Hints | None = None) -> None:
+        """It stops early enough for `finals` to end by the deadline."""
         if not self.shapes or self.headroom < _LEAST_HEADROOM:
             self.is_finished = True
             return
@@ -139,7 +150,7 @@ class Survey:
         queue = deque[tuple[list[_Task], list[futures.Future[None]]]]()
         try:
             with contextlib.suppress(OutOfTime):
-                self._explore(deadline, hints, queue)
+                self._explore(deadline, hints or Hints([], []), queue)
             self._catch_up()
         finally:
             self.host.deadline = math.inf
@@ -149,16 +160,17 @@ class Survey:
                     self._shared.report(task.values, {})
 
     def _explore(
-        self, deadline: float, hints: Sequence[Values], queue: deque[tuple[list[_Task], Any]]
+        self, deadline: float, hints: Hints, queue: deque[tuple[list[_Task], Any]]
     ) -> None:
         from ocl_dsl.autotune.surrogate import Proposer
 
         self._proposer = Proposer(self.shapes[0].space.choices, None if self._shared else 0)
         self._claimed = set[tuple[str, Any]]()
         seeds, stalled, reached, rounds = self._seeds(hints), 0, self.gain, list[float]()
+        most_kept = _MOST_FOR_FINALS * (deadline - time.monotonic())
         while self.shapes and not self.is_finished:
-            started = time.monotonic()
-            if started + statistics.median(rounds or [0]) + self._final_seconds() > deadline:
+            started, kept = time.monotonic(), min(self._final_seconds(), most_kept)
+            if started + statistics.median(rounds or [0]) + kept > deadline:
                 return
             self._catch_up()
             while len(queue) < (1 if self.device.spec.kind == "cpu" else 2):
@@ -186,18 +198,20 @@ class Survey:
             sure = (identity(x) for x in leaders[:SURE_FINALISTS] if shape.own(x))
             unbuilt |= {(key, x) for x in sure if x not in shape.trials}
             each = max(shape.seconds(shape.best), 3e-3)
-            racing += 5 * (max(shape.default_seconds, 3e-3) + (len(own) + 1) * each)
+            racing += shape.default_seconds + 5 * (len(own) + 2) * each
         return racing + len(unbuilt) * self.build_seconds / building.AT_ONCE
 
-    def _seeds(self, hints: Sequence[Values]) -> Iterator[Values]:
+    def _seeds(self, hints: Hints) -> Iterator[Values]:
         """What won before or for a related kernel, and then what the library thinks promising."""
         heaviest = sorted(self.shapes, key=lambda x: -x.case.weight)
         yield from self.earlier()
         for shape in heaviest:
             for _, winner in keys.database().winners_elsewhere(shape.request.problem)[-1:]:
                 yield from filter(None, [shape.space.adapted(winner.config)])
-        yield from filter(None, map(heaviest[0].space.adapted, hints))
-        yield from heaviest[0].space.listed
+        yield from filter(None, map(heaviest[0].space.adapted, hints.leaders))
+        space = heaviest[0].space
+        doubtful = [*map(space.adapted, hints.laggards), *self.laggards()]
+        yield from (x for x in space.listed if x not in doubtful)
 
     def _batch(self, seeds: Iterator[Values], pending: list[_Task]) -> list[_Task]:
         batch: list[_Task] = []
@@ -249,21 +263,31 @@ class Survey:
         return self._lag(key) * _PROMISING * shape.seconds(shape.best)
 
     def _time(self, batch: Sequence[_Task]) -> None:
-        groups, lagging = [self.group_of(x.target) for x in batch], [0] * len(batch)
-        for shape in dict.fromkeys(x for turn in itertools.zip_longest(*groups) for x in turn if x):
+        """The quick shapes come first, and a slow one meets only what did well on them."""
+        groups, lags = [self.group_of(x.target) for x in batch], [list[float]() for _ in batch]
+
+        def is_due(number: int, shape: Shape) -> bool:
+            met = lags[number]
+            if math.inf in met or shape not in groups[number]:
+                return False
+            if shape.is_slow:
+                return min(met, default=1) < _NEARLY_BEST
+            return len(met) < _HOPELESS_SHAPES or min(met[-_HOPELESS_SHAPES:]) < _HOPELESS
+
+        turns = dict.fromkeys(x for turn in itertools.zip_longest(*groups) for x in turn if x)
+        for shape in sorted(turns, key=lambda x: x.is_slow * x.seconds(x.best)):
             due = {
                 number: values
                 for number, task in enumerate(batch)
-                if shape in groups[number] and lagging[number] < _HOPELESS_SHAPES
+                if is_due(number, shape)
                 if (values := shape.own(task.values)) and identity(values) not in shape.trials
             }
             best = shape.seconds(shape.best)
             shape.try_out(list(due.values()))
             for number, values in due.items():
-                if (seconds := shape.seconds(identity(values))) == math.inf:
-                    lagging[number] = _HOPELESS_SHAPES
-                elif shape.space.suits(values):
-                    lagging[number] = lagging[number] + 1 if seconds > _HOPELESS * best else 0
+                seconds = shape.seconds(identity(values))
+                if seconds == math.inf or shape.space.suits(values):
+                    lags[number].append(seconds / best)
         for values, _ in batch:
             self._proposer.tell(values, self._lag(key := identity(values)))
             if self._shared:

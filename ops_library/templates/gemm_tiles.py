@@ -38,7 +38,9 @@ def _tiles(spec: DeviceSpec, dtype: DType, gathers: bool, is_ragged: bool) -> di
     target, found = target_of(spec), dict[Tile, cost.Turn]()
     machine, unit = target.machine, target.matrix_unit(dtype)
     sizes = sorted({min(n, previous_power_of_2(spec.max_group_size)) for n in _GROUP_SIZES})
-    for rows, columns, size in itertools.product(ROWS, COLUMNS[gathers:], sizes):
+    # A CPU's driver makes vectors of work-items, and is many times slower if those span rows.
+    widths = [n for n in COLUMNS[gathers:] if spec.kind != "cpu" or n >= 4 * machine.wave]
+    for rows, columns, size in itertools.product(ROWS, widths, sizes):
         tiling = Tiling((rows, columns), dtype, unit if unit and unit.lanes <= size else None, size)
         tilings, staged = (
             Tilings([tiling], target, is_chained=False),
@@ -61,7 +63,8 @@ def _turn(spec: DeviceSpec, tilings: Tilings, gathers: bool, tile: Tile) -> cost
     rows, columns, depth, _ = tile
     operations = rows * _STAGING_OPERATIONS[False] + columns * _STAGING_OPERATIONS[gathers]
     staged = depth * (rows + columns) * tilings.each[0].itemsize * 9 // 8
-    return cost.Turn.of(target_of(spec).machine, tilings, [depth], staged, operations * depth)
+    machine = target_of(spec).machine
+    return cost.Turn.of(machine, tilings, [depth], staged, operations * depth * machine.staging)
 
 
 def _launched(

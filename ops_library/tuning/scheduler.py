@@ -10,8 +10,7 @@ from ocl_dsl.autotune import finals, keys
 from ocl_dsl.autotune.remote import NoWorker
 from ocl_dsl.autotune.search import NotTuned, Outcome
 from ocl_dsl.autotune.shapes import Case
-from ocl_dsl.autotune.space import Values
-from ocl_dsl.autotune.survey import Survey
+from ocl_dsl.autotune.survey import Hints, Survey
 from ocl_dsl.runtime.driver.device import Device
 from ops_library.diagnostics import roofline
 from ops_library.diagnostics.workloads import Workload
@@ -51,7 +50,7 @@ class Scheduler:
         self._budget, self._end = budget, started + budget
         self._families: list[Family] = []
         self._results: dict[Member, Result] = {}
-        self._hints: list[Values] = []
+        self._hints = Hints([], [])
         self.predictors: dict[tuple[str, str], Predictor] = {}
         """Those that this run has made."""
 
@@ -150,7 +149,8 @@ class Scheduler:
             survey.explore(deadline, self._hints)
             outcomes = finals.conclude(survey, deadline)
             gained = survey.gain - before
-            self._hints[:0] = survey.leaders(2) if survey.shapes else []
+            self._hints.leaders[:0] = survey.leaders(2) if survey.shapes else []
+            self._hints.laggards.extend(survey.laggards())
             is_whole = survey.is_finished or not outcomes
             family.hope = 0 if is_whole else family.hope * min(0.1 + gained, 0.5)
         except NoWorker as error:

@@ -56,9 +56,8 @@ class Target:
     def machine(self) -> Machine:
         if self.spec.kind == "cpu":
             width = self.spec.vector_width
-            return Machine(
-                self.spec.compute_units, 2 * width, width, registers=32, barrier=200, gigahertz=3
-            )
+            sizes = self.spec.compute_units, 2 * width, width
+            return Machine(*sizes, registers=32, barrier=200, staging=width, gigahertz=3)
         return Machine(self.spec.compute_units, lanes=32)
 
     @property

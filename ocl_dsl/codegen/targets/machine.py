@@ -27,6 +27,8 @@ class Machine:
     """A core's share of global memory's bytes in one clock."""
     barrier: int = 20
     """What one costs a work-item, in instructions."""
+    staging: float = 1
+    """What moving an operand's element costs, beside a GPU, whose lanes scatter at full speed."""
     gigahertz: float = 1.5
 
     def resident_groups(self, group_size: int, registers: int, local_bytes: int) -> int:

@@ -218,7 +218,8 @@ def test_a_killed_tuner_loses_only_the_trial_in_flight():
     with subprocess.Popen(command, cwd=ROOT, env=environment, stderr=subprocess.PIPE) as tuner:
         finished = 0
         while finished < 5:
-            assert (line := tuner.stderr.readline())
+            line = tuner.stderr.readline()
+            assert line
             finished += b"] tried" in line
         tuner.kill()
     assert sum(len(x.trials) for x in keys.database().entries()) >= finished
