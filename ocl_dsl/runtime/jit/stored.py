@@ -61,10 +61,10 @@ def _package_of(function: DslFunction) -> str:
 
 def _described(value: Any, packages: tuple[str, ...]) -> str:
     if isinstance(value, DslFunction):
-        module = value.fn.__globals__
-        if _package_of(value) not in packages or module.get(value.__name__) is not value:
+        module, name = value.fn.__globals__, value.__name__
+        if _package_of(value) not in packages or module.get(name) is not value:
             raise _Foreign
-        return f"{module['__name__']}.{value.__name__}"
+        return f"{module['__name__']}.{name}"
     if isinstance(value, tuple | list | frozenset):
         items = [_described(x, packages) for x in value]
         return f"{value.__class__}{sorted(items) if isinstance(value, frozenset) else items}"
