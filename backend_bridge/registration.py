@@ -24,15 +24,15 @@ from backend_bridge.patches import (
     backward,
     dynamo,
     lazy_bits,
-    libraries,
     mixed_backward,
     other_accelerator,
     pinning,
+    profiler,
     storages,
     to_current_device,
     torch_modules,
-    torchao,
 )
+from backend_bridge.patches.libraries import hugging_face, lightning, safetensors, torchao
 from ocl_dsl.runtime.arrays import host
 from ocl_dsl.runtime.arrays.adapters import register_adapter
 from ocl_dsl.runtime.arrays.array import Array
@@ -59,8 +59,9 @@ def install() -> None:
     if not native:
         accelerator.make_streams_wait()
     torch_modules.install()
-    libraries.install()
-    torchao.install()
+    profiler.install()
+    for library in (hugging_face, lightning, safetensors, torchao):
+        library.install()
     if "bitsandbytes" in sys.modules:
         bitsandbytes.install()
     dynamo.install()
@@ -86,6 +87,7 @@ def _register_ops() -> None:
     for layout in ("Sparse", "SparseCsr"):
         register(sparse.kernels(layout), f"{layout}PrivateUse1")
     register(registry.COMPOSITES, "PrivateUse1", "AutogradPrivateUse1")
+    register(registry.AUTOGRAD, "AutogradPrivateUse1")
     everything.fallback(fallback.run_on_cpu, "PrivateUse1")
     register(autocast.KERNELS, "AutocastPrivateUse1")
     everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")

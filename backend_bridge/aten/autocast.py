@@ -1,6 +1,7 @@
 """`torch.autocast("ocl")`: each op gets the precision that it gets on CUDA."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from backend_bridge.aten import fallback
 from backend_bridge.core import current, internals, tensors
+from ocl_dsl.runtime.commands import tracing
 
 _IN_HALF = """
     mm mv bmm addmm addmv addr addbmm baddbmm matmul linear einsum chain_matmul linalg_multi_dot
@@ -62,7 +64,36 @@ def _widest(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> torch.dty
 def _cast(value: Any, dtype: torch.dtype) -> Any:
     if isinstance(value, list | tuple):
         return [_cast(item, dtype) for item in value]
-    return value.to(dtype) if _is_eligible(value) else value
+    if not _is_eligible(value) or value.dtype == dtype:
+        return value
+    is_weight = value.requires_grad and value.is_leaf and value.dtype == torch.float32
+    is_real = type(value) in (Tensor, torch.nn.Parameter) and not internals.dispatch_mode_count()
+    is_kept = is_weight and is_real and torch.is_autocast_cache_enabled() and not tracing.current()
+    return _cast_weight(value, dtype) if is_kept else value.to(dtype)
+
+
+class _Casts(threading.local):
+    def __init__(self) -> None:
+        self.kept: dict[tuple[Any, ...], tuple[Tensor, int, Tensor]] = {}
+
+
+_casts = _Casts()
+
+
+def forget_weights(*_: Any) -> None:
+    _casts.kept.clear()
+
+
+def _cast_weight(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """Unlike CUDA's, a kept cast outlives neither a change of the weight nor a backward pass."""
+    key = id(weight), dtype, torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+    version = 0 if weight.is_inference() else internals.version(weight)
+    if (found := _casts.kept.get(key)) is None or found[1] != version:
+        found = _casts.kept[key] = weight, version, weight.to(dtype)
+        # An update through `.data`, or by a fused optimizer, leaves the version as it is.
+        if node := found[2].grad_fn:
+            node.register_prehook(forget_weights)
+    return found[2]
 
 
 def _run(op: Any, policy: Policy, *args: Any, **kwargs: Any) -> Any:

@@ -94,7 +94,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "set_.source_Storage_storage_offset": _set,
     "set_.source_Tensor": _set_to_tensor,
     "_efficientzerotensor": lambda size, **options: _empty(size, **options).zero_(),
-    # Otherwise nn.TransformerEncoder would make a nested tensor, which the device cannot hold.
+    # Otherwise a scripted nn.TransformerEncoder would make a nested tensor.
     "_nested_tensor_from_mask_left_aligned": lambda tensor, mask: False,
     "record_stream": lambda tensor, stream: None,
     "_has_compatible_shallow_copy_type": _is_dense_pair,

@@ -22,6 +22,8 @@ F = TypeVar("F", bound=Kernel)
 KERNELS: dict[str, Kernel] = {}
 COMPOSITES: dict[str, Kernel] = {}
 """These stand above autograd, which differentiates through them."""
+AUTOGRAD: dict[str, Kernel] = {}
+"""These take the place of autograd's own kernels."""
 _STAND_FOR_NUMBERS = ("value", "lr")
 
 

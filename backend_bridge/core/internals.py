@@ -128,6 +128,11 @@ def without_autocast() -> AbstractContextManager[None]:
     return context
 
 
+def below_autograd() -> AbstractContextManager[None]:
+    context: AbstractContextManager[None] = _C._AutoDispatchBelowAutograd()
+    return context
+
+
 def with_spare_key(is_on: bool) -> AbstractContextManager[None]:
     """Send this thread's ops through the kernels of `SPARE_KEY`, or round them."""
     key = _C._parse_dispatch_key(SPARE_KEY)

@@ -131,6 +131,12 @@ def get_device_name(device: Any = None) -> str:
     return resolve(device).name
 
 
+def get_device_capability(device: Any = None) -> tuple[int, int]:
+    """The major and minor version of OpenCL that a device supports."""
+    major, minor = resolve(device).handle.version.split()[1].split(".")
+    return int(major), int(minor)
+
+
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """bfloat16 works on every device, computed in float32."""
     return including_emulation or resolve(None).target.matrix_unit(bfloat16) is not None

@@ -41,6 +41,19 @@ def reset_peak_memory_stats(device: Any = None) -> None:
     resolve(device).pool.reset_peaks()
 
 
+reset_max_memory_allocated = reset_peak_memory_stats
+
+
+def memory_summary(device: Any = None, abbreviated: bool = False) -> str:
+    """The figures of `memory_stats`, as a table."""
+    figures = memory_stats(device)
+    rows = [f"{resolve(device).name}\n{'MiB':10}{'Current':>12}{'Peak':>12}"]
+    for kind in ("allocated", "reserved"):
+        now, peak = (figures[f"{kind}_bytes.all.{x}"] / 2**20 for x in ("current", "peak"))
+        rows.append(f"{kind.title():10}{now:12.1f}{peak:12.1f}")
+    return "\n".join(rows)
+
+
 def mem_get_info(device: Any = None) -> tuple[int, int]:
     """Free and total memory. OpenCL does not say what other processes use."""
     pool = resolve(device).pool

@@ -67,6 +67,6 @@ class profile:
         ]
         events = [
             {"ph": "X", "name": name, "pid": index, "tid": 0, "ts": start * 1e6, "dur": time * 1e6}
-            for name, index, start, time in spans
+            for name, index, start, time, *_ in spans
         ]
         Path(path).write_text(json.dumps({"traceEvents": tracks + events}), encoding="utf-8")

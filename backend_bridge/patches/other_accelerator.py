@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 
+from backend_bridge import device_module
 from backend_bridge.core import internals
 from backend_bridge.patches import import_tables
 
@@ -84,6 +85,11 @@ def install() -> None:
     if _has_other:
         _Answers.elsewhere = False
         _redirect()
+
+
+def is_the_accelerator() -> bool:
+    """Whether `ocl` is where a library that looks for a GPU should go. It starts the drivers."""
+    return not has_other() and device_module.is_available()
 
 
 def has_other() -> bool:

@@ -1,13 +1,17 @@
 """Changes to torch's Python modules, each for something that it cannot be told by a hook."""
 
+import inspect
 import sys
 from typing import Any
 
 import torch
 
+from backend_bridge.aten import autocast
 from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.core.generators import Generator
 from backend_bridge.core.tensors import is_ocl
+from backend_bridge.patches import other_accelerator
+from backend_bridge.patches.importing import after_import
 
 
 def _format_from_the_host() -> None:
@@ -41,7 +45,52 @@ def _allows_fast_path_outside_autocast() -> bool:
     return True
 
 
+def _make_masks_on_the_cpu(flex_attention: Any) -> None:
+    """`flex_attention` does not take `ocl` tensors."""
+    for function in (flex_attention.create_mask, flex_attention.create_block_mask):
+        parameters = inspect.signature(function).parameters.values()
+        function.__defaults__ = tuple(
+            torch.device("cpu") if x.name == "device" else x.default
+            for x in parameters
+            if x.default is not x.empty and x.kind is not x.KEYWORD_ONLY
+        )
+
+
+def _hide_from_fake_tensors(fake_tensor: Any) -> None:
+    """Beside an outside device, a fake CUDA tensor would start CUDA, even where there is none."""
+    fake_tensor._is_privateuse1_backend_available = lambda: False
+
+
+class _NestsOffTheDevice:
+    """`nn.TransformerEncoder.use_nested_tensor`. The device cannot hold a strided nested tensor."""
+
+    def __get__(self, encoder: Any, kind: Any = None) -> Any:
+        if encoder is None:
+            return self
+        is_wanted = encoder.__dict__.get("use_nested_tensor", False)
+        return is_wanted and encoder.layers[0].linear1.weight.device.type != DEVICE_TYPE
+
+    def __set__(self, encoder: Any, value: bool) -> None:
+        encoder.__dict__["use_nested_tensor"] = value
+
+
+def _clear_our_casts_too() -> None:
+    """torch's own cache of cast weights serves only kernels in C++."""
+    clear = torch.clear_autocast_cache
+
+    def clear_autocast_cache() -> None:
+        clear()
+        autocast.forget_weights()
+
+    torch.clear_autocast_cache = clear_autocast_cache
+
+
 def install() -> None:
+    after_import("torch._subclasses.fake_tensor", _hide_from_fake_tensors)
+    if not other_accelerator.has_other():
+        after_import("torch.nn.attention.flex_attention", _make_masks_on_the_cpu)
+    torch.nn.TransformerEncoder.use_nested_tensor = _NestsOffTheDevice()  # type: ignore[assignment]
+    _clear_our_casts_too()
     _format_from_the_host()
     _hide_from_data_parallel()
     _let_lazy_modules_move()

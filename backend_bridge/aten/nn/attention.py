@@ -9,7 +9,7 @@ from torch import Tensor
 
 from backend_bridge.aten import arrays
 from backend_bridge.aten.arrays import array
-from backend_bridge.aten.registry import KERNELS, composite, implements, require
+from backend_bridge.aten.registry import AUTOGRAD, KERNELS, composite, implements, require
 from backend_bridge.core import current, generators, internals, tensors
 from backend_bridge.core.cached_ops import Cached
 from ocl_dsl.integers import row_major_strides
@@ -109,6 +109,41 @@ def _flash_backward(
     return *results, None
 
 
+def _dropout_factors(like: Tensor, dropout: float, seed: Tensor) -> Tensor:
+    """Those that the kernel drew. With equal scores and one-hot values, they are its output."""
+    *heads, queries, keys = like.shape
+    q, k = (like.new_zeros(*heads, x, 1) for x in (queries, keys))
+    options, parts = _options(q, None, dropout, False, 1.0, seed), []
+    for columns in torch.eye(keys, dtype=q.dtype, device=q.device).split(attention.LONGEST_HEAD, 1):
+        v = columns.expand(*heads, -1, -1)
+        out, log_norms = (like.new_empty(*heads, queries, x) for x in (v.shape[3], 2))
+        attention.forward(*arrays.converted([out, log_norms, q, k, v]), options)
+        parts.append(out != 0)
+    return torch.cat(parts, 3).to(like.dtype) / (1 - dropout)
+
+
+def _differentiable_backward(*args: Any, scale: float | None = None) -> Any:
+    """Under `create_graph`, the gradients come from ops that autograd can follow."""
+    if not (torch.is_grad_enabled() and any(x.requires_grad for x in args[:4])):
+        with internals.below_autograd():
+            return internals.aten_op(f"{_FUSED}_backward")(*args, scale=scale)
+    mask, (dropout, causal, seed, _), dtype = args[4], args[-4:], args[1].dtype
+    gradient, q, k, v = (x.to(arrays.working(dtype)) for x in args[:4])
+    sharers, factor = q.shape[1] // k.shape[1], q.shape[3] ** -0.5 if scale is None else scale
+    k, v = (x.repeat_interleave(sharers, 1) for x in (k, v))
+    with internals.without_autocast():
+        scores = q @ k.mT * factor + (0 if mask is None else mask)
+        if causal:
+            scores = scores + scores.new_full(scores.shape[2:], -math.inf).triu(1)
+        weights = internals.aten_op("_safe_softmax")(scores, -1)
+        kept = weights * _dropout_factors(weights, dropout, seed) if dropout else weights
+        weighted = gradient @ v.mT * kept
+        slopes = (weighted - weights * weighted.sum(-1, keepdim=True)) * factor
+        shared = (x.unflatten(1, (-1, sharers)).sum(2) for x in (slopes.mT @ q, kept.mT @ gradient))
+        return *(x.to(dtype) for x in (slopes @ k, *shared)), None
+
+
+AUTOGRAD[f"{_FUSED}_backward"] = _differentiable_backward
 KERNELS.update({_FUSED: Cached(_flash), f"{_FUSED}_backward": Cached(_flash_backward)})
 
 

@@ -61,6 +61,7 @@ class Blocks {
     Pool& pool = pools_[block->pool];
     pool.idle[bin(block->nbytes)].push_back(block);
     pool.figures.in_use -= padded(block->nbytes);
+    tell_profiler(*block, -block->nbytes);
   }
 
   // Forgets one idle block, and gives its address, or 0 if there is none.
@@ -111,7 +112,16 @@ class Blocks {
     block->nbytes = nbytes, block->users = 1;
     Figures& figures = pools_[block->pool].figures;
     figures.peak = std::max(figures.peak, figures.in_use += padded(nbytes));
+    tell_profiler(*block, nbytes);
     return block;
+  }
+
+  void tell_profiler(const Block& block, int64_t change) {
+    if (block.pool == kPinned) return;
+    size_t in_use = pools_[block.pool].figures.in_use;
+    auto index = static_cast<c10::DeviceIndex>(block.pool);
+    auto* address = reinterpret_cast<void*>(block.address);
+    c10::reportMemoryUsageToProfiler(address, change, in_use, in_use, {kOcl, index});
   }
 
   std::deque<Block> all_;

@@ -1,5 +1,6 @@
 """OpenCL C made ready to run on a device, following `KernelProgram`'s launch convention."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from ocl_dsl import settings
 from ocl_dsl.codegen.program import KernelProgram, Resources
 from ocl_dsl.errors import DeviceError, OutOfResources
 from ocl_dsl.ir.nodes import Root
@@ -122,7 +124,10 @@ class Executable:
             queue = cl.CommandQueue(self.device.bare_queue.context)
             nowhere, kinds = _zeroed_counter(self.device).memory, self.image.argument_types
             self._kernel.set_args(*(nowhere if kind is None else 0 for kind in kinds))
+            started = time.perf_counter()
             cl.enqueue_nd_range_kernel(queue, self._kernel, self._shape, self._shape).wait()
+            seconds = time.perf_counter() - started
+            settings.debug(settings.COMPILES, f"first launch of {self._name} in {seconds:.2f} s")
 
     def enqueue(
         self,

@@ -93,7 +93,10 @@ def _executable(image: KernelImage, device: Device) -> Executable:
         futures.wait([build])
         _started.pop((image, device), None)
         return build.result()
-    return Executable(image, device)
+    executable = Executable(image, device)
+    if settings.debug_level() >= settings.COMPILES:
+        executable.finish_building()  # Otherwise most of PoCL's time would go unreported.
+    return executable
 
 
 def _show(name: str, function: Function) -> None:
