@@ -22,6 +22,7 @@ from backend_bridge.libraries import bitsandbytes
 from backend_bridge.patches import (
     accelerator,
     backward,
+    dlpack,
     dynamo,
     lazy_bits,
     mixed_backward,
@@ -31,11 +32,19 @@ from backend_bridge.patches import (
     storages,
     to_current_device,
     torch_modules,
+    triton_ops,
 )
-from backend_bridge.patches.libraries import hugging_face, lightning, safetensors, torchao
+from backend_bridge.patches.libraries import (
+    hugging_face,
+    lightning,
+    safetensors,
+    torchao,
+    triton_kernels,
+)
 from ocl_dsl.runtime.arrays import host
 from ocl_dsl.runtime.arrays.adapters import register_adapter
 from ocl_dsl.runtime.arrays.array import Array
+from ocl_dsl.runtime.jit import address_tables
 
 _libraries: list[torch.library.Library] = []
 """torch drops a library's registrations when the object dies."""
@@ -60,13 +69,16 @@ def install() -> None:
         accelerator.make_streams_wait()
     torch_modules.install()
     profiler.install()
-    for library in (hugging_face, lightning, safetensors, torchao):
+    for library in (hugging_face, lightning, safetensors, torchao, triton_kernels):
         library.install()
     if "bitsandbytes" in sys.modules:
         bitsandbytes.install()
+    dlpack.install()
+    triton_ops.install()
     dynamo.install()
     storages.wrap_methods()
     register_adapter(torch.Tensor, _as_argument)
+    address_tables.finders.append(tensors.buffer_at)
     if torch.distributed.is_available() and torch.distributed.is_gloo_available():
         from backend_bridge import distributed  # Its base classes exist only in such a torch.
 

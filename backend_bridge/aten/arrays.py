@@ -25,6 +25,14 @@ def array(x: Tensor | None) -> Array | None:
     return None if x is None else tensors.to_array(x)
 
 
+def pairs(x: Tensor) -> Array:
+    """A complex tensor, as reals with a last axis for the two parts."""
+    require(not x.is_conj())
+    found = tensors.to_array(x, element(x.dtype.to_real(), x))
+    strides = (*(2 * stride for stride in found.strides), 1)
+    return Array(found.buffer, 2 * found.offset, (*found.shape, 2), strides, found.dtype)
+
+
 def at_least_1d(x: Tensor) -> Array:
     found = array(x)
     return found if found.shape else found.view((1,), (1,))

@@ -99,6 +99,8 @@ def _within_device(source: Tensor, target: Tensor) -> None:
         _cast_by_bits(source, target)
     elif _is_float8_cast(source, target):
         _cast_float8(source, target)
+    elif source.dtype == target.dtype and tensors.computes(source.dtype.to_real(), device):
+        _resolve_lazy_bits(source, target)
     elif target.is_complex() and not any(x.is_conj() or x.is_neg() for x in (source, target)):
         _to_complex(source, torch.view_as_real(target))
     else:
@@ -107,6 +109,17 @@ def _within_device(source: Tensor, target: Tensor) -> None:
                 "aten.copy_.default", fallback_log.reason((source, target), device)
             )
         _from_host(to_host(source), target)
+
+
+def _resolve_lazy_bits(source: Tensor, target: Tensor) -> None:
+    negates, conjugates = source.is_neg() != target.is_neg(), source.is_conj() != target.is_conj()
+    raw = internals.without_lazy_bits(target)
+    _within_device(internals.without_lazy_bits(source), raw)
+    parts = torch.view_as_real(raw).unbind(-1) if raw.is_complex() else [raw]
+    for part, flips in zip(parts, (negates, negates != conjugates), strict=False):
+        if flips:
+            values = tensors.to_array(part)
+            pointwise.apply(basic.negative, [values], values, values.dtype)
 
 
 def _to_complex(source: Tensor, parts: Tensor) -> None:

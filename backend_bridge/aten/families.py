@@ -15,10 +15,13 @@ from backend_bridge.aten.nn import (
 )
 from backend_bridge.aten.tensor import (
     blas,
+    complex_ops,
     decompositions,
     distributions,
+    fft,
     foreach_ops,
     indexing,
+    linalg,
     pointwise_ops,
     random_ops,
     reduce_ops,

@@ -24,6 +24,7 @@ COMPOSITES: dict[str, Kernel] = {}
 """These stand above autograd, which differentiates through them."""
 AUTOGRAD: dict[str, Kernel] = {}
 """These take the place of autograd's own kernels."""
+_FOR_COMPLEX: dict[str, Kernel] = {}
 _STAND_FOR_NUMBERS = ("value", "lr")
 
 
@@ -105,6 +106,14 @@ def _check(schema: _Schema, values: list[Any], takes_numbers: bool, any_type: bo
         values[i] = internals.map_leaves(lambda x: x if x is None else x.to(device), values[i])
 
 
+def _has_complex(values: list[Any]) -> bool:
+    def is_complex(x: Any) -> bool:
+        dtype = x.dtype if isinstance(x, Tensor) else x
+        return dtype.is_complex if isinstance(dtype, torch.dtype) else isinstance(x, complex)
+
+    return any(map(is_complex, internals.leaves(values)))
+
+
 def _copied(result: Any, outs: Sequence[Tensor], in_place: bool) -> Any:
     results = result if isinstance(result, tuple) else (result,)
     pairs = list(zip(results, outs, strict=True))
@@ -137,13 +146,15 @@ def _kernel(name: str, own: _Schema, function: Kernel, writes_out: bool, **allow
     def run(*args: Any, **kwargs: Any) -> Any:
         try:
             values = schema.by_position(args, kwargs)
+            if _FOR_COMPLEX.get(name, run) is not run and _has_complex(values):
+                return _FOR_COMPLEX[name](*args, **kwargs)
             _check(schema, values, **allowed)
             return compute(values)
         except Declined:
             pass
         return fallback.run_declined(schema.op, *args, **kwargs)
 
-    return Cached(run)
+    return run
 
 
 def _is_in_place(name: str) -> bool:
@@ -179,7 +190,7 @@ def implements(
             options = {"takes_numbers": takes_numbers, "any_type": any_type}
             for form in _forms(name, own, writes_out):
                 if form == name or form not in KERNELS:
-                    KERNELS[form] = _kernel(form, own, function, writes_out, **options)
+                    KERNELS[form] = Cached(_kernel(form, own, function, writes_out, **options))
         return function
 
     return register
@@ -190,10 +201,17 @@ def implement(name: str, function: Kernel, *first: Any, **options: bool) -> None
     implements(name, **options)(functools.partial(function, *first))
 
 
+def implement_complex(name: str, function: Kernel, *first: Any) -> None:
+    """For the calls of an op with a real kernel in which any argument is complex."""
+    own, bound = _Schema(internals.aten_op(name)), functools.partial(function, *first)
+    for form in _forms(name, own, True):
+        _FOR_COMPLEX[form] = _kernel(form, own, bound, False, takes_numbers=True, any_type=True)
+
+
 def kernel_of(name: str, function: Kernel) -> Kernel:
     """For one op of another library, which is not registered here."""
     own = _Schema(internals.aten_op(name))
-    return _kernel(name, own, function, False, takes_numbers=False, any_type=False)
+    return Cached(_kernel(name, own, function, False, takes_numbers=False, any_type=False))
 
 
 def composite(name: str) -> Callable[[F], F]:

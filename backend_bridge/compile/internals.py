@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 from torch._dynamo.comptime import comptime
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.core.internals import leaves
@@ -16,6 +18,7 @@ UNSAFE_VIEW = torch.ops.aten._unsafe_view.default
 ATTENTION = torch.ops.aten._scaled_dot_product_fused_attention_overrideable.default
 break_graph = torch._dynamo.graph_break
 while_tracing = comptime
+TRACED_TENSORS = (FakeTensor, FunctionalTensor)
 
 
 def keep_random_states(graph: Any) -> None:

@@ -45,13 +45,13 @@ def reason(involved: Iterable[object], device: Device, *, has_kernel: bool = Tru
     found = [x for x in involved if isinstance(x, Tensor)]
     if any(x.layout != torch.strided for x in found):
         return "ocl does not compute with sparse tensors"
-    if any(x.is_complex() for x in found):
-        return "ocl does not compute with complex numbers"
     if not has_kernel:
         return "it has no ocl kernel"
-    for x in found:
-        if not tensors.computes(x.dtype, device):
-            return f"{device.name} has no {str(x.dtype).removeprefix('torch.')}"
+    for dtype in (x.dtype.to_real() for x in found):
+        if not tensors.computes(dtype, device):
+            return f"{device.name} has no {str(dtype).removeprefix('torch.')}"
+    if any(x.is_complex() for x in found):
+        return "it has no ocl kernel for complex numbers"
     return "it has no ocl kernel for these arguments"
 
 

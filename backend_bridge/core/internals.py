@@ -89,8 +89,16 @@ def dtype_number(dtype: torch.dtype) -> int:
     return int(torch.ops.prim.dtype(empty_template(0, dtype)))
 
 
+def numpy_type(dtype: torch.dtype) -> Any:
+    return torch.empty(0, dtype=dtype, device="cpu").numpy().dtype
+
+
 def version(tensor: Tensor) -> int:
     return tensor._version
+
+
+def is_fake(tensor: Tensor) -> bool:
+    return torch._subclasses.fake_tensor.is_fake(tensor)
 
 
 def as_subclass(tensor: Tensor, kind: type[Any]) -> Any:

@@ -25,6 +25,7 @@ from ocl_dsl.runtime.arrays.array import Array, is_dense, reach
 from ocl_dsl.runtime.commands import symbols, tracing
 from ocl_dsl.runtime.commands.tracing import Placeholder
 from ocl_dsl.runtime.driver.device import Buffer, Device
+from ocl_dsl.runtime.jit.address_tables import LEAST_ADDRESS
 
 ELEMENT_TYPES: dict[torch.dtype, DType] = {
     getattr(torch, name): dtype for name, dtype in DTYPES.items() if name != "int1"
@@ -38,7 +39,7 @@ place = internals.cpu_kernel(_aten.set_.source_Storage_storage_offset)
 
 _by_address: dict[int, weakref.ref[Buffer]] = {}
 _address_lock = threading.Lock()
-_next_address = _FIRST_ADDRESS = 1 << 56
+_next_address = _FIRST_ADDRESS = LEAST_ADDRESS
 
 
 def is_ocl(value: Any) -> bool:
@@ -99,6 +100,16 @@ def buffer_of(storage: Any) -> Buffer:
             )
         buffer = storage._ocl_buffer = buffer or tracing.run_under(None, allocated, 0, device)
     return buffer
+
+
+def buffer_at(address: int, device: Device) -> tuple[Buffer, int] | None:
+    """The one that a `data_ptr()` lies in, and where that starts."""
+    if native and (block := blocks.block_at(address, device)):
+        return (block, block.address) if block.device is device else None
+    start = max((x for x in list(_by_address) if x <= address), default=0)
+    buffer = _by_address.get(start, lambda: None)()
+    is_inside = buffer and buffer.device is device and address <= start + buffer.nbytes
+    return (buffer, start) if buffer and is_inside else None
 
 
 def start_of(storage: Any) -> int:

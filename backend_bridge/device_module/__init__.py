@@ -20,6 +20,7 @@ from backend_bridge.device_module.devices import (
     set_device,
     synchronize,
 )
+from backend_bridge.device_module.exchange import from_pyopencl, to_pyopencl
 from backend_bridge.device_module.graphs import (
     OCLGraph,
     graph,
@@ -103,6 +104,8 @@ __all__ = [
     "get_device_properties",
     "get_rng_state",
     "get_rng_state_all",
+    "from_pyopencl",
+    "to_pyopencl",
     "graph",
     "graph_pool_handle",
     "init",
@@ -119,9 +122,9 @@ __all__ = [
     "memory_allocated",
     "memory_reserved",
     "memory_stats",
+    "memory_summary",
     "profile",
     "reset_fallback_counts",
-    "memory_summary",
     "reset_max_memory_allocated",
     "reset_peak_memory_stats",
     "seed",

@@ -41,9 +41,12 @@ def after_import(name: str, function: Callable[[ModuleType], None]) -> None:
         sys.meta_path.insert(0, _Finder(name, function))
 
 
-def rebind(old: Any, new: Any) -> None:
+def rebind(old: Any, new: Any, name: str = "") -> None:
     """Replace a function or a class in every module that has imported it by its name."""
+    name = name or old.__name__
     for module in list(sys.modules.values()):
-        names = object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
-        if names.get(old.__name__) is old:
-            names[old.__name__] = new
+        names = (
+            object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
+        )
+        if names.get(name) is old:
+            names[name] = new

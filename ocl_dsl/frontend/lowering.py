@@ -13,6 +13,9 @@ from ocl_dsl.ir.float8 import lower_float8
 from ocl_dsl.ir.nodes import Block, Function, Root, Value
 from ocl_dsl.ir.types import DType, int32, int64
 
+ARENA = "ocl_arena"
+"""An argument that no kernel declares."""
+
 
 class PointerArgument(NamedTuple):
     dtype: DType
@@ -50,6 +53,7 @@ def lower(
     token = ACTIVE.set(state)
     try:
         values = {name: _declare(name, x, state) for name, x in arguments.items()}
+        state.arena = values.pop(ARENA, None)
         for name, value in values.items():
             if isinstance(value, Pointer) and "const" in kernel.annotations[name]:
                 values[name] = replace(value, is_const=True)

@@ -7,6 +7,7 @@ from ocl_dsl.frontend.semantic import operators, shapes
 from ocl_dsl.frontend.semantic.context import (
     METHODS,
     Mistake,
+    NeedsArena,
     NeedsWideOffsets,
     builder,
     compilation,
@@ -19,6 +20,7 @@ from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Root, Value
 from ocl_dsl.ir.types import DType, int1, int32, int64, integer_type
 from ocl_dsl.language.core import where
+from ocl_dsl.language.pointers.load_store import load, store
 from ocl_dsl.language.types import element_type
 
 _ADDRESS_BITS = 48
@@ -117,10 +119,7 @@ def _from_address(address: Value, element: DType) -> Pointer:
         elif value.op and value.op.opcode in nodes.PURE:
             pending += [operand for operand in value.op.operands if operand not in pending]
     if not roots:
-        raise Mistake(
-            "OpenCL cannot follow an address that was loaded or passed as an integer; "
-            "pass the array itself, and add offsets to it"
-        )
+        return _in_the_arena(Tile(address), element)
     centred = operators.binary("add", Tile(address), 1 << (_ADDRESS_BITS - 1))
     number = operators.binary("shr", centred, _ADDRESS_BITS)
     distance = operators.binary(
@@ -128,6 +127,28 @@ def _from_address(address: Value, element: DType) -> Pointer:
     )
     choice = shapes.to_value(operators.binary("sub", number, 1), int32)
     return _at_bytes(tuple(roots), choice, distance, element)
+
+
+@DslFunction
+def _looked_up(address: Any, places: Any, count: Any, stray: Any) -> Any:
+    distance = address * 0 - 1
+    for i in range(count):
+        inner = address - load(places + 3 * i)
+        is_inside = (inner >= 0) & (inner <= load(places + 3 * i + 1))
+        distance = where(is_inside, load(places + 3 * i + 2) + inner, distance)
+    store(stray + address * 0, 1, (distance < 0) & (address != 0))
+    return where(distance < 0, 0, distance)
+
+
+def _in_the_arena(address: Tile, element: DType) -> Pointer:
+    if compilation().arena is None:
+        raise NeedsArena(
+            f"{compilation().function.name} makes a pointer of an integer. That works only in a "
+            "launch whose int64 arguments hold the data_ptr() of ocl tensors"
+        )
+    arena, *listed = compilation().arena
+    _wide(arena.offset)
+    return _at_bytes(arena.roots, arena.choice, call(_looked_up, address, *listed), element)
 
 
 def _at_bytes(roots: tuple[Root, ...], choice: Value, distance: Any, element: DType) -> Pointer:

@@ -42,6 +42,7 @@ _TUNING = {
     "heuristics": heuristics,
     "Heuristics": Heuristics,
 }
+_CACHES = ("CacheManager", "FileCacheManager")
 
 
 def _tree() -> dict[str, dict[str, Any] | ModuleType]:
@@ -76,6 +77,7 @@ def _tree() -> dict[str, dict[str, Any] | ModuleType]:
         **{f"triton.language.extra.{x}libdevice": extra.libdevice for x in ("", "cuda.", "hip.")},
         "triton.runtime": _ERRORS | _JIT | _TUNING,
         "triton.runtime.autotuner": _ERRORS | _TUNING,
+        "triton.runtime.cache": dict.fromkeys(_CACHES, stand_ins.CacheManager),
         "triton.runtime.driver": driver | {"driver": SimpleNamespace(**driver)},
         "triton.runtime.errors": _ERRORS,
         "triton.runtime.jit": _JIT,

@@ -7,7 +7,7 @@ from importlib import metadata
 from types import SimpleNamespace
 from typing import Any
 
-from ocl_dsl import settings
+from ocl_dsl import settings, testing
 from ocl_dsl.autotune.decorator import autotune
 from ocl_dsl.autotune.tuner import Autotuner
 from ocl_dsl.codegen.spec import DeviceSpec
@@ -50,6 +50,9 @@ class Driver:
     def get_current_stream(self, device: Any = None) -> int:
         return 0
 
+    def get_benchmarker(self) -> Any:
+        return testing.do_bench
+
     def get_current_target(self) -> GPUTarget:
         """Libraries take the backend's name for that of a torch device, and of torch's module."""
         if settings.interpret():
@@ -74,6 +77,10 @@ class Driver:
             "max_num_regs": _NOMINAL_REGISTER_FILE,
             "warpSize": _WARP_SIZE,
         }
+
+
+class CacheManager:
+    """For libraries to subclass. It is never used, as we have a cache of our own."""
 
 
 class TritonAutotuner(Autotuner):

@@ -9,7 +9,7 @@ import numpy as np
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.runtime.arrays import autograd, host
 from ocl_dsl.runtime.arrays.array import Array
-from ocl_dsl.runtime.driver.device import get_device
+from ocl_dsl.runtime.driver.device import Borrowed, get_device
 
 
 def accepts_numpy(op: Callable[..., Array]) -> Callable[..., Any]:
@@ -25,7 +25,10 @@ def accepts_numpy(op: Callable[..., Array]) -> Callable[..., Any]:
         if isinstance(out, np.ndarray) and not out.flags.writeable:
             raise ArgumentError("out is read-only")
         devices = [x.device for x in given if isinstance(x, Array)]
-        mirrors = host.mirror(list(hosts.values()), devices[0] if devices else get_device())
+        device = devices[0] if devices else get_device()
+        mirrors = host.mirror(list(hosts.values()), device)
+        if is_borrowed := any(isinstance(x.buffer, Borrowed) for x in mirrors.values()):
+            device.hold(mirrors)
 
         def placed(value: Any) -> Any:
             return mirrors[hosts[id(value)]] if id(value) in hosts else value
@@ -34,7 +37,8 @@ def accepts_numpy(op: Callable[..., Array]) -> Callable[..., Any]:
         if isinstance(out, np.ndarray):
             autograd.mark_overwritten(autograd.tensors_behind([out]))
             host.copy_back(hosts[id(out)], result)
-            return out
-        return result if devices else result.numpy()
+        if is_borrowed:
+            device.synchronize()
+        return out if isinstance(out, np.ndarray) else result if devices else result.numpy()
 
     return hosted

@@ -19,7 +19,10 @@ from ocl_dsl.runtime.jit.launcher import assume_current
 from ops_library.dispatch import untuned_log
 from tuning_db.records import Label
 
-OPS = ("attention", "conv2d", "conv3d", "ctc", "elementwise", "gemm", "random", "reduction", "scan")
+OPS = (
+    *("attention", "conv2d", "conv3d", "ctc", "elementwise", "fft", "gemm", "linalg", "random"),
+    *("reduction", "scan"),
+)
 """What calls are labelled as. A 1-d convolution is a 2-d one."""
 Operand = Array | Scalar | None
 

@@ -5,13 +5,14 @@ import math
 import ocl_dsl.language as tl
 from ocl_dsl import kernel
 from ocl_dsl.language import tensor
+from ocl_dsl.language.extra import special
 from ops_library.scalar.basic import maximum
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 """The Bernoulli numbers of even order, from the second."""
 _SHIFT = 10
 """From here on, the asymptotic series of digamma and zeta are exact in float64."""
-_BESSEL_TURN = 18
+_HARMONIC = tuple(sum(1 / i for i in range(1, n + 1)) for n in range(15))
 
 
 @kernel
@@ -65,27 +66,21 @@ def sinc(x: tensor) -> tensor:
 
 
 @kernel
-def _inverse_erf(x: tensor, complement: tensor) -> tensor:
-    """For x = 1 - complement >= 0: Winitzki's approximation, then steps of Halley's method."""
-    near_one = x > 0.5
-    log = tl.where(near_one, tl.log(complement * (1 + x)), tl.math.log1p(-x * x))
-    middle = 2 / (math.pi * 0.147) + log / 2
-    y = tl.sqrt(tl.maximum(tl.sqrt(middle * middle - log / 0.147) - middle, 0))
-    for _ in tl.static_range(2 if x.dtype == tl.float32 else 4):
-        error = tl.where(near_one, complement - tl.math.erfc(y), tl.erf(y) - x)
-        y -= error / (2 / math.sqrt(math.pi) * tl.exp(-y * y) + y * error)
-    return tl.where(complement == 0, math.inf, tl.where(complement > 0, y, math.nan))
-
-
-@kernel
 def inverse_erf(x: tensor) -> tensor:
-    return tl.math.copysign(_inverse_erf(tl.abs(x), 1 - tl.abs(x)), x)
+    return special.erfinv(x)
 
 
 @kernel
 def inverse_normal_cdf(p: tensor) -> tensor:
-    distance = _inverse_erf(tl.abs(2 * p - 1), 2 * tl.minimum(p, 1 - p))
-    return tl.math.copysign(math.sqrt(2) * distance, p - 0.5)
+    return special.normcdfinv(p)
+
+
+@kernel
+def log_normal_cdf(x: tensor) -> tensor:
+    t = x * math.sqrt(0.5)
+    return tl.where(
+        x < -1, tl.log(special.erfcx(-t) / 2) - t * t, tl.math.log1p(tl.math.erfc(t) / -2)
+    )
 
 
 @kernel
@@ -116,13 +111,56 @@ def trigamma(x: tensor) -> tensor:
 
 @kernel
 def bessel_i(x: tensor, ORDER: tl.constexpr, SCALED: tl.constexpr) -> tensor:
-    """The modified Bessel function of order 0 or 1, times exp(-|x|) if it is scaled."""
-    size, near, far = tl.abs(x), 1, 1
-    for k in tl.static_range(40, 0, -1):
-        near = 1 + near * (size * size) * (0.25 / (k * (k + ORDER)))
-    for k in tl.static_range(8 if x.dtype == tl.float32 else 30, 0, -1):
-        far = 1 + far * (((2 * k - 1) ** 2 - 4 * ORDER) / (8 * k)) / size
-    near, far = near * (size / 2 if ORDER else 1), far / tl.sqrt(2 * math.pi * size)
-    near, far = (near * tl.exp(-size), far) if SCALED else (near, far * tl.exp(size))
-    result = tl.where(size < _BESSEL_TURN, near, far)
-    return tl.math.copysign(result, x) if ORDER else result
+    return special.bessel_i(x, ORDER, SCALED)
+
+
+@kernel
+def bessel_k(x: tensor, ORDER: tl.constexpr, SCALED: tl.constexpr) -> tensor:
+    """Times exp(x) if it is scaled. Beyond 2, it is an integral by the trapezoidal rule."""
+    log, near, far = tl.log(x) + (special.EULER - math.log(2)), 0, 0
+    for k in tl.static_range(13, -1, -1):
+        weight = (_HARMONIC[k] + _HARMONIC[k + ORDER]) / 2 - log
+        near = weight + near * (x * x) * (0.25 / ((k + 1) * (k + 1 + ORDER)))
+    near = 1 / x - x / 2 * near if ORDER else near
+    for k in tl.static_range(15 if x.dtype == tl.float32 else 22):
+        square = (0.3 * k) ** 2
+        node = tl.rsqrt(2 * x + square) * ((0.6 if k else 0.3) * math.exp(-square))
+        far += node * (1 + square / x) if ORDER else node
+    near, far = (near * tl.exp(x), far) if SCALED else (near, far * tl.exp(-x))
+    return tl.where(x == 0, math.inf, tl.where(x <= 2, near, far))
+
+
+@kernel
+def spherical_bessel(x: tensor) -> tensor:
+    return tl.where(x == 0, 1, tl.where(tl.abs(x) == math.inf, 0, tl.sin(x) / x))
+
+
+@kernel
+def _zeta_of_positives(s: tensor, q: tensor) -> tensor:
+    """Hurwitz's, by the formula of Euler and Maclaurin."""
+    total = tl.zeros_like(s + q)
+    for k in range(_SHIFT):
+        total += tl.math.pow(q + k, -s)
+    y, series = q + _SHIFT, 0
+    for k in tl.static_range(len(_BERNOULLI), 0, -1):
+        rising = (s + (2 * k - 1)) / y * (s + 2 * k) / y
+        series = _BERNOULLI[k - 1] / math.factorial(2 * k) + series * rising
+    last = tl.math.pow(y, -s)
+    return total + tl.where(last == 0, 0, last * (y / (s - 1) + 0.5 + s / y * series))
+
+
+@kernel
+def zeta(s: tensor, q: tensor) -> tensor:
+    """The terms with a negative base are those of another such sum, less its tail."""
+    result, part = _zeta_of_positives(s, tl.where(q > 0, q, q - tl.floor(q))), q - tl.floor(q)
+    if tl.min(tl.ravel(q + tl.zeros((1,), q.dtype))) < 0:
+        others = _zeta_of_positives(s, 1 - part) - _zeta_of_positives(s, 1 - q)
+        signed = tl.where(s != tl.floor(s), math.nan, others * (1 - s % 2 * 2))
+        result = tl.where(q < 0, result + signed, result)
+    result = tl.where((q <= 0) & (part == 0), math.inf, result)
+    return tl.where(s == 1, math.inf, tl.where(s < 1, math.nan, result))
+
+
+@kernel
+def polygamma(x: tensor, order: tensor) -> tensor:
+    return (order % 2 * 2 - 1) * tl.exp(tl.math.lgamma(order + 1)) * zeta(order + 1, x)

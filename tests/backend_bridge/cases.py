@@ -31,6 +31,10 @@ _USUAL = """
     torch.lstm_cell(r(3, 4), (r(3, 5), r(3, 5)), r(20, 4), r(20, 5), r(20), r(20))
     torch._foreach_add([r(n).detach() for n in (5, 1, 1100, 0, 33)], 2.5)
     F.ctc_loss(r(9, 2, 4).log_softmax(2), i(3, 2, 3) + 1, [9, 7], [3, 2])
+    torch.view_as_real(torch.fft.rfft(r(3, 48).detach()))
+    torch.linalg.solve(r(2, 5, 5).detach() + 5 * torch.eye(5, device=device), r(2, 5, 3).detach())
+    torch.linalg.cholesky((a := r(2, 5, 20).detach()) @ a.mT), torch.geqrf(r(2, 7, 5).detach())
+    torch._grouped_mm(r(21, 8).detach(), r(3, 8, 12).detach(), torch.tensor([5, 5, 21], dtype=torch.int32, device=device))
 """
 _THOROUGH = """
     r(70001).var(), r(2, 70001).logsumexp(1), r(3, 70001).softmax(1), r(70001).argmin()
@@ -72,6 +76,10 @@ _THOROUGH = """
     [f(r(1100)) for f in (F.elu, F.gelu, F.mish, F.hardswish, F.softplus, F.logsigmoid, torch.sinc)]
     [f(r(1100).sigmoid()) for f in (torch.erfinv, torch.lgamma, torch.i0, torch.logit)]
     [f(i(90, 1100) - 45, i(9, 1100) + 1) for f in (torch.gcd, torch.pow, torch.floor_divide, torch.remainder)]
+    torch.fft.irfft2(torch.fft.rfft2(r(2, 35, 64), norm="ortho") ** 2, norm="ortho"), torch.fft.fft(r(3, 37)).abs()
+    torch.stft(r(2, 900), 100, 40, window=r(100), return_complex=True).abs()
+    torch.linalg.inv(r(2, 45, 45) / 9 + 3 * torch.eye(45, device=device)), torch.linalg.qr(r(70, 37))
+    torch.linalg.cholesky((a := r(37, 100) / 10) @ a.mT + torch.eye(37, device=device))
     torch.arange(1100, device=device), torch.linspace(-1, 7, 1100, device=device), torch.eye(40, device=device)
 """
 CASES = [

@@ -111,7 +111,9 @@ def run(form, op, sample, device, widen=False):
 
 
 def widened(x):
-    return x.double() if isinstance(x, torch.Tensor) and x.is_floating_point() else x
+    if isinstance(x, torch.Tensor) and (x.is_floating_point() or x.is_complex()):
+        return x.to(torch.promote_types(x.dtype, torch.float64))
+    return x
 
 
 def chosen_by(indices, op, args, kwargs):

@@ -69,8 +69,6 @@ def plain_python(x):
         ("tl.atomic_add(x, 1, sem='x')", "tl.atomic_add(x, 1, sem='x')", "sem must be"),
         ("y = tl.inline_asm_elementwise(tile)", "tl.inline_asm_elementwise(tile)", "NVIDIA"),
         ("y = tl.extra.cuda.smid()", "tl.extra.cuda.smid()", "NVIDIA"),
-        ("y = tl.math.j0(tile)", "tl.math.j0(tile)", "OpenCL lacks it"),
-        ("y = tl.load(x).to(tl.pi32_t)", "tl.load(x).to(tl.pi32_t)", "cannot follow an address"),
         ("y = tl.reduce(tile, 0, plain_python)", "tl.reduce(tile, 0, plain_python)", "decorated"),
         ("y = tl.split(tile)", "tl.split(tile)", "last axis of 2"),
         ("y = tl.advance(x, (1,))", "tl.advance(x, (1,))", "expected a BlockPointer"),

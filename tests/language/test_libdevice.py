@@ -1,7 +1,9 @@
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
+import torch
 
 import ocl_dsl.language as tl
 from ocl_dsl.ir import numerics
@@ -115,3 +117,42 @@ def test_an_odd_lane_leaves_its_neighbours_alone(one_schedule, rng, dtype, calls
         with np.errstate(all="ignore"):
             want = reference(*(x, y)[: reference.nin])
         np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-30, err_msg=call)
+
+
+@pytest.mark.large
+def test_special_functions(one_schedule):
+    special, x = torch.special, torch.linspace(0.01, 30, 256, dtype=torch.float64).float().double()
+    p = (x / 30.02).float().double()
+    j0, j1, y0, y1 = (getattr(special, f"bessel_{name}")(x) for name in ("j0", "j1", "y0", "y1"))
+    expected = {"j0(x)": j0, "j1(-x)": -j1, "y0(x)": y0, "y1(x)": y1}
+    expected |= {"jn(2, x)": 2 / x * j1 - j0, "yn(2, x)": 2 / x * y1 - y0}
+    expected |= {"cyl_bessel_i0(x)": special.i0(x), "cyl_bessel_i1(x)": special.i1(x)}
+    expected |= {"erfinv(p)": p.erfinv(), "erfcinv(p)": (1 - p).erfinv()}
+    expected |= {"erfcx(x - 5)": special.erfcx(x - 5), "normcdfinv(p)": special.ndtri(p)}
+    calls = [f"tl.extra.libdevice.{call}" for call in expected]
+    results = apply_each(calls, "f4", x=x.float().numpy(), p=p.float().numpy())
+    for (call, want), got in zip(expected.items(), results, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-5, atol=3e-6, err_msg=call)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", ["add", "mul", "div", "fma"])
+def test_directed_rounding_brackets_the_exact_result(one_schedule, rng, name):
+    x, y, z = (rng.normal(size=(3, 64)) * 10.0 ** rng.integers(-9, 9, (3, 64))).astype("f4")
+    x[:8], y[:8], z[:8] = np.arange(1, 9), 4, 2
+    exact = {"add": lambda a, b, c: a + b, "mul": lambda a, b, c: a * b}
+    exact |= {"div": lambda a, b, c: a / b, "fma": lambda a, b, c: a * b + c}
+    operands = "x, y, z" if name == "fma" else "x, y"
+    calls = [f"tl.math.{name}_{mode}({operands})" for mode in ("rd", "ru", "rz")]
+    for *given, low, high, inward in zip(
+        x, y, z, *apply_each(calls, "f4", x=x, y=y, z=z), strict=True
+    ):
+        want = exact[name](*(Fraction(float(each)) for each in given))
+        assert float(low) <= want <= float(high)
+        assert high == (low if float(low) == want else np.nextafter(low, np.float32(np.inf)))
+        assert inward == (low if want > 0 else high)
+
+
+def test_byte_perm(everywhere):
+    x, y = np.int32([0x33221100]), np.int32([0x77665544])
+    assert apply("tl.math.byte_perm(x, y, 0x4702)", x, x=x, y=y).tolist() == [0x44770022]

@@ -10,6 +10,7 @@ from backend_bridge.aten.arrays import array
 from backend_bridge.aten.registry import Destination, implement, implements, require
 from ops_library import gemm
 from ops_library.ops.gemm import multiply
+from ops_library.ops.grouped_gemm import grouped_gemm
 from ops_library.scalar import activations
 from ops_library.templates.epilogues import NOTHING
 
@@ -81,6 +82,22 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
 def _addbmm(addend: Tensor, a: Tensor, b: Tensor, beta: Any, alpha: Any) -> Tensor:
     require(a.dim() == b.dim() == 3 and a.shape[0] == b.shape[0] and a.shape[2] == b.shape[1])
     return _product(2, addend, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta, alpha)
+
+
+@implements("_grouped_mm")
+def _grouped_mm(a: Tensor, b: Tensor, ends: Tensor | None, bias: Any, dtype: Any) -> Tensor:
+    """`ends` cut up the axis that a matrix beside a batch has of its own, or else K."""
+    arrays.require_floats(a, b)
+    require(bias is None and dtype in (None, a.dtype) and {a.dim(), b.dim()} <= {2, 3})
+    require((ends is None) == (a.dim() == b.dim() == 3) and a.shape[-1] == b.shape[-2])
+    if ends is None:
+        return _plain_product(3, a, b)
+    require(ends.dtype == torch.int32 and ends.dim() == 1)
+    require(all(x.dim() == 2 or x.shape[0] == ends.shape[0] for x in (a, b)))
+    groups = ends.shape if a.dim() == b.dim() else ()
+    out = arrays.new(a, (*groups, a.shape[-2], b.shape[-1]))
+    grouped_gemm(array(out), array(a), array(b), array(ends))
+    return out
 
 
 @implements("_int_mm")

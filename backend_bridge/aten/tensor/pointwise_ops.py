@@ -13,7 +13,7 @@ from backend_bridge.aten.overflows import fits
 from backend_bridge.aten.registry import require
 from ops_library.core.device_errors import Fault
 from ops_library.core.iterator import Constant
-from ops_library.scalar import activations, basic, special
+from ops_library.scalar import activations, basic, polynomials, special
 
 Formula = tuple[Any, ...]
 Recipe = Callable[..., Formula]
@@ -100,6 +100,12 @@ def _bessel(order: int, scaled: bool) -> Recipe:
     return _plain(special.bessel_i, Constant(order), Constant(scaled))
 
 
+def _polygamma(dtype: torch.dtype, order: int, x: Tensor) -> Formula:
+    if order > 1:
+        return special.polygamma, x, order
+    return special.trigamma if order else special.digamma, x
+
+
 def _elu_backward(dtype: torch.dtype, gradient: Tensor, alpha: Any, *rest: Any) -> Formula:
     scale, input_scale, is_result, x = rest
     require(alpha >= 0 or not is_result)
@@ -136,6 +142,20 @@ _ACTIVATIONS = """
     tanh_backward softplus softplus_backward silu silu_backward mish mish_backward hardsigmoid
     hardsigmoid_backward hardswish hardswish_backward hardshrink
 """
+_POLYNOMIALS = {
+    **{
+        f"{'shifted_' * shifted}chebyshev_polynomial_{kind}": (
+            polynomials.chebyshev,
+            *map(Constant, (kind, shifted)),
+        )
+        for kind in "tuvw"
+        for shifted in (False, True)
+    },
+    "hermite_polynomial_h": (polynomials.hermite, Constant(2)),
+    "hermite_polynomial_he": (polynomials.hermite, Constant(1)),
+    "laguerre_polynomial_l": (polynomials.laguerre,),
+    "legendre_polynomial_p": (polynomials.legendre,),
+}
 _PLAIN = {
     "mul.Tensor": basic.multiply,
     "div.Tensor": basic.divide,
@@ -175,6 +195,9 @@ _PLAIN = {
     "erfinv": special.inverse_erf,
     "digamma": special.digamma,
     "sinc": special.sinc,
+    "special_log_ndtr": special.log_normal_cdf,
+    "special_spherical_bessel_j0": special.spherical_bessel,
+    "special_zeta": special.zeta,
     **{f"{name}.Tensor {name}.Scalar": function for name, function in COMPARISONS.items()},
     **{name: getattr(activations, name) for name in _ACTIVATIONS.split()},
 }
@@ -203,10 +226,17 @@ _RECIPES: dict[str, Recipe] = {
     "masked_fill.Scalar masked_fill.Tensor": _plain(basic.fill_where),
     "logit": _margin(special.logit),
     "logit_backward": _margin(special.logit_backward),
-    "polygamma": _only_if(
-        lambda dtype, n, x: n in (0, 1),
-        lambda dtype, n, x: (special.trigamma if n else special.digamma, x),
-    ),
+    "polygamma": _only_if(lambda dtype, n, x: n >= 0, _polygamma),
+    "special_erfcx": _libdevice("erfcx"),
+    **{f"special_bessel_{name}": _libdevice(name) for name in ("j0", "j1", "y0", "y1")},
+    **{
+        f"special_{'scaled_' * scaled}modified_bessel_k{order}": _plain(
+            special.bessel_k, Constant(order), Constant(scaled)
+        )
+        for order in (0, 1)
+        for scaled in (False, True)
+    },
+    **{f"special_{name}": _plain(*formula) for name, formula in _POLYNOMIALS.items()},
     "i0 special_modified_bessel_i0": _bessel(0, False),
     "special_i1 special_modified_bessel_i1": _bessel(1, False),
     "special_i0e": _bessel(0, True),

@@ -71,6 +71,12 @@ def _fill(name: str, out: Tensor, *args: Any, generator: Any = None) -> Tensor:
     # torch's CPU kernel knows which types and bounds are wrong, and raises its errors.
     op(torch.empty(1, dtype=out.dtype, device="cpu"), *args, generator=_FOR_CHECKS)
     tensors.require_distinct_elements(out)
+    if out.is_complex() and not out.is_conj():
+        if name == "normal_":  # Each part has half of the variance.
+            mean, deviation = (*args, *(0, 1)[len(args) :])
+            args = mean, deviation / 2**0.5
+        _fill(name, torch.view_as_real(out), *args, generator=generator)
+        return out
     native = tensors.computes(out.dtype, device) and not out.is_neg()
     draw = _DRAWS[name](tensors.ELEMENT_TYPES[out.dtype], *args) if native else None
     if draw is None:

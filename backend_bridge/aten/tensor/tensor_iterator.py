@@ -32,7 +32,7 @@ _COMPARES_IN_HALF = {
 }
 
 
-def _kind(value: Any) -> Any:
+def kind_of(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.dtype, value.dim() > 0
     return value if value is None or isinstance(value, str) else value.__class__
@@ -45,7 +45,7 @@ def _sample(kind: Any) -> Any:
 
 
 @functools.cache
-def _types(
+def types_of(
     name: str, kinds: tuple[Hashable, ...], default: torch.dtype
 ) -> tuple[torch.dtype, torch.dtype]:
     """The type to compute in and the result's. torch's CPU kernel knows, and raises its errors."""
@@ -92,7 +92,7 @@ class Resolved(NamedTuple):
 
 def resolve(name: str, args: Sequence[Any]) -> Resolved:
     """How to compute an op. Of a tensor that is not on the CPU, only the type and rank count."""
-    common, dtype = _types(name, tuple(map(_kind, args)), torch.get_default_dtype())
+    common, dtype = types_of(name, tuple(map(kind_of, args)), torch.get_default_dtype())
     function, *given = pointwise_ops.RECIPES[name](common, *args)
     require(common != torch.bool or function in pointwise_ops.ON_BOOLEANS)
     operands = [_number_checked(x, function, common) for x in given]
@@ -101,7 +101,7 @@ def resolve(name: str, args: Sequence[Any]) -> Resolved:
     return Resolved(function, operands, common, dtype)
 
 
-def _result_strides(shape: tuple[int, ...], operands: Sequence[Tensor]) -> Sequence[int]:
+def result_strides(shape: tuple[int, ...], operands: Sequence[Tensor]) -> Sequence[int]:
     """Dense, with the axes in the order of the first operand that has them all."""
     like = next((x for x in operands if x.shape == shape and 0 not in x.stride()), None)
     if like is None or like.is_contiguous():
@@ -124,7 +124,7 @@ def _run(name: str, count: int, *given: Any) -> Tensor:
         out: Tensor = destination[0].tensor
         _prepare_output(destination[0], shape, dtype, placed)
     else:
-        out = tensors.empty(shape, dtype, device, _result_strides(shape, placed))
+        out = tensors.empty(shape, dtype, device, result_strides(shape, placed))
     pointwise.apply(function, values, array(out), tensors.ELEMENT_TYPES[common])
     return out
 
@@ -144,7 +144,7 @@ def _prepare_output(
             f"output with shape {list(out.shape)} doesn't match the broadcast shape {list(shape)}"
         )
     else:
-        factories.fit_output(out, shape, _result_strides(shape, inputs))
+        factories.fit_output(out, shape, result_strides(shape, inputs))
 
 
 for _name in pointwise_ops.RECIPES:

@@ -24,7 +24,7 @@ _CURE = "launch it in a function that has torch.compiler.disable"
 
 def outside_graph(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Dynamo traces a substitute, so this runs only where the graph breaks."""
-    return kernel.call(grid, *args, **kwargs)
+    return kernel.start(grid, *args, **kwargs)
 
 
 def _has_strides(x: Tensor, strides: Sequence[int]) -> bool:

@@ -12,7 +12,7 @@ from backend_bridge.compile import internals
 from backend_bridge.compile.kernels import forms, layers
 from backend_bridge.compile.kernels.op import add_to_graph, outside_graph
 from backend_bridge.core.current import DEVICE_TYPE
-from ocl_dsl import TensorDescriptor, cdiv, next_power_of_2
+from ocl_dsl import OclDslError, TensorDescriptor, cdiv, next_power_of_2
 from ocl_dsl.frontend.source import DslFunction, WrapsFunction
 from ocl_dsl.ir.types import DType
 from ocl_dsl.language import constexpr
@@ -30,7 +30,10 @@ def _keep_value(frame: Any) -> None:
 
 def _number_of(value: Any) -> int:
     """Asking for an `id` ties the graph to that object."""
-    internals.while_tracing(_keep_value)
+    if torch.compiler.is_dynamo_compiling():
+        internals.while_tracing(_keep_value)
+    else:
+        forms.objects[id(value)] = value
     return id(value)
 
 
@@ -86,7 +89,7 @@ def _form(value: Any, found: list[Tensor]) -> Any:
         return "object", _number_of(value)
     if isinstance(value, _PLAIN):
         return value
-    if type(value) in (Tensor, torch.nn.Parameter):
+    if type(value) in (Tensor, torch.nn.Parameter, *internals.TRACED_TENSORS):
         if value.device.type == DEVICE_TYPE:
             found.append(value)
             return "tensor", value, value.stride()
@@ -100,7 +103,13 @@ def _form(value: Any, found: list[Tensor]) -> Any:
         if type(value) not in (tuple, list, torch.Size):
             return "record", _number_of(type(value)), *items
         return "list" if isinstance(value, list) else "tuple", *items
-    return internals.break_graph("a kernel's argument is neither an ocl tensor nor a constant")
+    return _give_up("a kernel's argument is neither an ocl tensor nor a constant")
+
+
+def _give_up(reason: str) -> None:
+    if not torch.compiler.is_dynamo_compiling():
+        raise OclDslError(f"this triton_op cannot be traced: {reason}")
+    internals.break_graph(reason)
 
 
 def _grids(kernel: Any, number: int, grid: Any, named: dict[str, Any]) -> Any:
@@ -124,12 +133,12 @@ def subscript(self: Any, grid: Any) -> Any:
     return functools.partial(outside_graph, self, grid)
 
 
-def _launch(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> None:
+def launch(kernel: Any, grid: Any, /, *args: Any, **kwargs: Any) -> None:
     number, named = _number_of(kernel), dict(zip(kernel.arg_names, args, strict=False), **kwargs)
     found: list[Tensor] = []
     given = {name: _form(x, found) for name, x in named.items()}
     if not found or len(named) != len(args) + len(kwargs) or not _can_be_traced(number):
-        internals.break_graph("this kernel cannot be launched in a graph")
+        _give_up("this kernel cannot be launched in a graph")
     add_to_graph(number, _grids(kernel, number, grid, named), given)
 
 
@@ -146,7 +155,7 @@ def _next_power_of_2(n: int) -> int:
 
 
 SUBSTITUTES: dict[Callable[..., Any], Callable[..., Any]] = {
-    outside_graph: _launch,
+    outside_graph: launch,
     cdiv: _cdiv,
     next_power_of_2: _next_power_of_2,
 }

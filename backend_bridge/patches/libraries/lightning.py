@@ -64,7 +64,9 @@ def _wants_ours(given: dict[str, Any], single: type[Any]) -> bool:
 
 
 def _connect(connector: str, registry: str, module: Any) -> None:
-    kind = type("OCLAccelerator", (_Accelerator, module.Accelerator), {"__module__": module.__name__})
+    kind = type(
+        "OCLAccelerator", (_Accelerator, module.Accelerator), {"__module__": module.__name__}
+    )
     module.OCLAccelerator = kind  # So that pickle finds it.
     getattr(module, registry).register(DEVICE_TYPE, kind, "An OpenCL device", override=True)
     construct = getattr(module, connector).__init__

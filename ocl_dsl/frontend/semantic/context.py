@@ -24,6 +24,10 @@ class NeedsWideOffsets(Exception):
     """The kernel counts in smaller units than its arguments' elements, so it is lowered again."""
 
 
+class NeedsArena(OclDslError):
+    """The kernel follows an address that it has loaded, and the launch has not provided for it."""
+
+
 @dataclass
 class Compilation:
     function: Function
@@ -34,6 +38,8 @@ class Compilation:
     statements: int = 0
     addresses: dict[Value, tuple[Root, ...]] = field(default_factory=dict)
     """The integers that were cast from pointers, with the arguments that they lead into."""
+    arena: Any = None
+    """The hidden argument that `runtime/jit/address_tables.py` makes."""
     roots: list[Root] = field(default_factory=list)
     calls: list[Location] = field(default_factory=list)
     callers: list[dict[str, Any]] = field(default_factory=list)

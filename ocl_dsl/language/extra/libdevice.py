@@ -1,16 +1,14 @@
-"""The functions of NVIDIA's libdevice that OpenCL has, or that are a line of the DSL."""
+"""The functions of NVIDIA's libdevice."""
 
 import functools
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 from ocl_dsl.frontend.semantic import operators, shapes
-from ocl_dsl.frontend.semantic.context import Mistake, builtin
+from ocl_dsl.frontend.semantic.context import builtin
 from ocl_dsl.frontend.semantic.values import Tile
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.statements import call
-from ocl_dsl.ir.functions import MATH
 from ocl_dsl.ir.types import DType, float32, float64, int32, int64, integer_type, uint32, uint64
 from ocl_dsl.language.casts import cast, rounded_toward
 from ocl_dsl.language.core import where
@@ -28,45 +26,25 @@ from ocl_dsl.language.elementwise import (
     sqrt_rn,
     sub,
 )
-from ocl_dsl.language.unsupported import refusing
-
-_OPERAND_COUNTS = {"fma": 3} | dict.fromkeys(
-    ("atan2", "copysign", "fdim", "hypot", "ldexp", "nextafter", "pow", "remainder"), 2
+from ocl_dsl.language.extra import directed, special
+from ocl_dsl.language.extra.opencl_math import (
+    FUNCTIONS,
+    cbrt,
+    copysign,
+    erfc,
+    hypot,
+    ldexp,
+    logb,
+    named,
+    rint,
+    round,
+    rsqrt,
 )
 
-
-def _named(name: str, count: int, function: Callable[..., Any]) -> Callable[..., Any]:
-    def checked(*operands: Any) -> Any:
-        if len(operands) != count:
-            raise Mistake(f"{name} takes {count} arguments, not {len(operands)}")
-        return function(*operands)
-
-    checked.__name__ = checked.__qualname__ = name
-    return builtin(checked)
-
-
-_FUNCTIONS: dict[str, Any] = {
-    name: _named(name, _OPERAND_COUNTS.get(name, 1), functools.partial(on_floats, name))
-    for name in MATH.keys() - {"mul_hi", "clz", "popcount", "nextafter", "ldexp"}
-}
-copysign, erfc, hypot, logb = (_FUNCTIONS[x] for x in ("copysign", "erfc", "hypot", "logb"))
-cbrt, rint, round, trunc = (_FUNCTIONS[x] for x in ("cbrt", "rint", "round", "trunc"))
-rsqrt = _FUNCTIONS["rsqrt"]
-mulhi = _named("mulhi", 2, functools.partial(on_integers, "mul_hi"))
-fmod = _named("fmod", 2, functools.partial(operators.binary, "rem"))
-
-
-@builtin
-def nextafter(x: Any, y: Any) -> Any:
-    if (result := on_floats("nextafter", x, y)).dtype.is_half():
-        raise Mistake(f"nextafter needs float32 or float64, not {result.dtype}")
-    return result
-
-
-@builtin
-def ldexp(x: Any, exponent: Any) -> Any:
-    value = shapes.to_runtime(x)
-    return on_floats("ldexp", value, cast(exponent, value.dtype))
+_FUNCTIONS = dict(FUNCTIONS)
+_DIRECTIONS = {"rd": -1, "rz": 0, "ru": 1}
+mulhi = named("mulhi", 2, functools.partial(on_integers, "mul_hi"))
+fmod = named("fmod", 2, functools.partial(operators.binary, "rem"))
 
 
 @builtin
@@ -116,6 +94,40 @@ def mul24(x: Any, y: Any) -> Any:
 @DslFunction
 def sad(x: Any, y: Any, z: Any) -> Any:
     return (maximum(x, y) - minimum(x, y)).to(z.dtype) + z
+
+
+@DslFunction
+def byte_perm(x: Any, y: Any, selector: Any) -> Any:
+    both, result = _joined(y, x), 0
+    for i in (0, 1, 2, 3):
+        result |= (both >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i
+    return cast(result, int32)
+
+
+@DslFunction
+def _joined(high: Any, low: Any) -> Any:
+    return cast(high, uint32).to(uint64) << 32 | cast(low, uint32)
+
+
+@DslFunction
+def hiloint2double(high: Any, low: Any) -> Any:
+    return _joined(high, low).to(float64, bitcast=True)
+
+
+@DslFunction
+def double2hiint(x: Any) -> Any:
+    return (x.to(int64, bitcast=True) >> 32).to(int32)
+
+
+@DslFunction
+def double2loint(x: Any) -> Any:
+    return x.to(int64, bitcast=True).to(int32)
+
+
+@DslFunction
+def rcp64h(x: Any) -> Any:
+    """A reciprocal that reads and gives only the upper word."""
+    return hiloint2double(double2hiint(1 / hiloint2double(double2hiint(x), 0)), 0)
 
 
 @DslFunction
@@ -229,7 +241,7 @@ def _convert(target: DType, mode: str, x: Any) -> Any:
         return call(_saturated, whole, target)
     if mode == "rn":
         return Tile(shapes.to_value(x, target))
-    return rounded_toward(x, target, {"rd": -1, "rz": 0, "ru": 1}[mode])
+    return rounded_toward(x, target, _DIRECTIONS[mode])
 
 
 _FLOATS = {"float": float32, "double": float64}
@@ -238,12 +250,10 @@ for _source, _target in itertools.permutations(_TYPES, 2):
     if _FLOATS.keys() & {_source, _target}:
         _name = f"{_source}_as_{_target}"
         _reinterpret = functools.partial(cast, dtype=_TYPES[_target], bitcast=True)
-        _FUNCTIONS[_name] = _named(_name, 1, _reinterpret)
+        _FUNCTIONS[_name] = named(_name, 1, _reinterpret)
         for _mode in ("rn", "rz", "rd", "ru"):
             _name = f"{_source}2{_target}_{_mode}"
-            _FUNCTIONS[_name] = _named(
-                _name, 1, functools.partial(_convert, _TYPES[_target], _mode)
-            )
+            _FUNCTIONS[_name] = named(_name, 1, functools.partial(_convert, _TYPES[_target], _mode))
 
 _FUNCTIONS |= {
     **{f"fast_{x}f": _FUNCTIONS[x] for x in ("sin", "cos", "tan", "tanh", "pow", "exp", "exp10")},
@@ -252,17 +262,10 @@ _FUNCTIONS |= {
     **{"add_rn": add, "sub_rn": sub, "mul_rn": mul, "fast_dividef": fdiv},  # noqa: PIE800
     **{"nearbyint": rint, "scalbn": ldexp, "isfinited": finitef, "max": maximum, "min": minimum},  # noqa: PIE800
 }
-_NOT_IN_OPENCL = (
-    *("j0", "j1", "jn", "y0", "y1", "yn", "cyl_bessel_i0", "cyl_bessel_i1", "byte_perm"),
-    *("erfinv", "erfcinv", "erfcx", "normcdfinv"),
-    *("rcp64h", "hiloint2double", "double2hiint", "double2loint"),
-    *(
-        f"{operation}_{mode}"
-        for operation in ("add", "sub", "mul", "div", "fma", "rcp", "sqrt")
-        for mode in ("rz", "rd", "ru")
-    ),
-)
+_SPECIAL = "j0 j1 jn y0 y1 yn cyl_bessel_i0 cyl_bessel_i1 erfinv erfcinv erfcx normcdfinv"
+_FUNCTIONS |= {name: getattr(special, name) for name in _SPECIAL.split()}
+for _operation, (_function, _count) in directed.OPERATIONS.items():
+    for _mode, _direction in _DIRECTIONS.items():
+        _name = f"{_operation}_{_mode}"
+        _FUNCTIONS[_name] = named(_name, _count, functools.partial(call, _function, _direction))
 globals().update(_FUNCTIONS)
-globals().update(
-    {x: refusing(x, "is only in NVIDIA's libdevice; OpenCL lacks it") for x in _NOT_IN_OPENCL}
-)

@@ -30,7 +30,14 @@ def adapt(value: Any) -> Array | HostArray | None:
             return _adapters[kind](value)
     if is_pyopencl_array(value):
         return _from_pyopencl(value)
-    return host.from_tensor(value) if hasattr(value, "data_ptr") else None
+    if hasattr(value, "data_ptr"):
+        return host.from_tensor(value)
+    if hasattr(type(value), "__dlpack__"):
+        try:
+            return host.from_numpy(np.from_dlpack(value))
+        except (BufferError, RuntimeError) as error:
+            raise ArgumentError(f"DLPack gives no array on the host: {error}") from None
+    return None
 
 
 def is_pyopencl_array(value: Any) -> bool:

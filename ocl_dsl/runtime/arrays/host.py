@@ -1,4 +1,4 @@
-"""Host arrays as kernel arguments: copied in with their layout intact, and copied back."""
+"""Host arrays as kernel arguments: used in place, or copied with their layout intact."""
 
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.ir.types import ARRAY_TYPES, DType
 from ocl_dsl.runtime.arrays.array import Array, dtype_of, reach
-from ocl_dsl.runtime.driver.device import Buffer, Device
+from ocl_dsl.runtime.driver.device import Borrowed, Buffer, Device
 
 _KEPT_ALIGNMENT = 8
 """Overlapping views of different types need offsets that are multiples of their sizes."""
@@ -94,11 +94,22 @@ def mirror(hosts: list[HostArray], device: Place) -> dict[HostArray, Array]:
     return {host: array for group in groups for host, array in _mirror_group(group, device)}
 
 
+def _borrowed(group: list[HostArray], device: Place, first: int, end: int) -> Buffer | None:
+    """A kernel must not be able to change what lies between a view's elements."""
+    views = [x.data for x in group]
+    is_whole = all(x.flags.writeable and (x.flags.c_contiguous or x.flags.fnc) for x in views)
+    if not (is_whole and isinstance(device, Device)):
+        return None
+    return device.borrow(bytes_at(group, first, end - first))
+
+
 def _mirror_group(group: list[HostArray], device: Place) -> list[tuple[HostArray, Array]]:
     first, end = group[0].span[0], max(host.span[1] for host in group)
     origin = first - (first % _KEPT_ALIGNMENT if len({x.dtype for x in group}) > 1 else 0)
     if device is None:
         buffer = Buffer(HostMemory(), None, end - origin)  # type: ignore[arg-type]
+    elif origin == first and (borrowed := _borrowed(group, device, first, end)):
+        buffer = borrowed
     else:
         buffer = device.allocate(end - origin)
         device.upload(buffer, first - origin, bytes_at(group, first, end - first))
@@ -114,6 +125,9 @@ def _mirror_group(group: list[HostArray], device: Place) -> list[tuple[HostArray
 def copy_back(host: HostArray, array: Array) -> None:
     """Only the view's own elements change, whatever lies between them."""
     size, data = array.dtype.itemsize, host.data
+    if isinstance(array.buffer, Borrowed):
+        array.buffer.give_back()
+        return
     if data.flags.c_contiguous:
         array.device.download(array.buffer, array.offset * size, data)
         return

@@ -27,6 +27,9 @@ from ocl_dsl.runtime.pocl import processors
 
 _STAGED_UPLOAD_LIMIT = 1 << 20
 _SMALL_UPLOAD = 1 << 14
+_LEAST_BORROWED = 1 << 16
+"""Less is copied sooner than a driver takes it over."""
+_WORD, _CACHE_LINE = 4, 64
 _MOST_UPLOADS, _MOST_UPLOADING_BYTES = 64, 256 << 20
 
 
@@ -53,6 +56,17 @@ class Buffer:
         return data
 
 
+class Borrowed(Buffer):
+    __slots__ = ()
+
+    def give_back(self) -> None:
+        """Wait until the host's memory has the results. A driver may have worked on a copy."""
+        queue, access = self.device.queue, cl.map_flags.READ
+        mapping = partial(cl.enqueue_map_buffer, queue, self.memory, access, 0, self.nbytes, "u1")
+        mapped: Any = self.device.in_flight.wait(mapping)[0]
+        mapped.base.release(queue)
+
+
 class Device:
     """An OpenCL device. `index` is its number everywhere; `queue` is where its work runs."""
 
@@ -65,6 +79,7 @@ class Device:
         self._queue = queue
         self._pool: Pool | None = None
         self._uploads: deque[Any] = deque()
+        self._held: list[Any] = []
         self.in_flight = InFlight(described.name, flushes=described.kind != "cpu")
 
     def __repr__(self) -> str:
@@ -151,6 +166,21 @@ class Device:
             else Buffer(self, pool.allocate(nbytes), nbytes)
         )
 
+    def borrow(self, data: NDArray[np.uint8]) -> "Borrowed | None":
+        """A buffer that is the host's own memory, if the device can work there."""
+        alignment = _WORD if self.schedule == "cpu" else _CACHE_LINE
+        is_whole = data.ctypes.data % alignment == data.nbytes % _WORD == 0
+        if not (is_whole and _LEAST_BORROWED <= data.nbytes <= self.spec.max_allocation):
+            return None
+        if not self.handle.host_unified_memory or tracing.current():
+            return None
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+        return Borrowed(self, cl.Buffer(self.queue.context, flags, hostbuf=data), data.nbytes)
+
+    def hold(self, value: Any) -> None:
+        """Keep host memory alive until the device has been waited for, despite any Ctrl-C."""
+        self._held.append(value)
+
     def empty_cache(self) -> None:
         if self._pool is not None:
             self.pool.empty_cache()
@@ -232,8 +262,10 @@ class Device:
     def synchronize(self) -> None:
         """Wait until all work on this device is done."""
         if self._queue is not None or tracing.current():
+            held = len(self._held)
             self.in_flight.wait(self.queue.finish)
             with self.lock:
+                del self._held[:held]
                 self._drop_uploads()
 
     def seconds_between(self, first: Any, last: Any) -> float:

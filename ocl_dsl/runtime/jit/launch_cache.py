@@ -13,12 +13,14 @@ from ocl_dsl.runtime.commands.lists import Argument, CommandList, View
 from ocl_dsl.runtime.commands.symbols import Steps
 from ocl_dsl.runtime.commands.tracing import NotTraceable
 from ocl_dsl.runtime.driver import timeline
+from ocl_dsl.runtime.driver.device import run_backlogs
 from ocl_dsl.runtime.jit import calls
 
 CAPACITY = 8192
 GENERAL_LISTS_PER_KIND = 32
 _MADE_ANEW = {View, Argument, tuple, list}
 _clock = itertools.count()
+_may_run_ahead = True
 
 
 @dataclass(slots=True)
@@ -50,6 +52,15 @@ class _Family:
 _entries: dict[Hashable, _Entry] = {}
 _families: dict[Hashable, _Family] = {}
 on_forgetting: list[Callable[[], object]] = []
+
+
+def stop_running_ahead() -> None:
+    """Call it before anyone else gets to enqueue work on an array, which could overtake ours."""
+    global _may_run_ahead
+    if _may_run_ahead:
+        _may_run_ahead = False
+        forget()
+    run_backlogs()
 
 
 def forget() -> None:
@@ -150,7 +161,8 @@ def _planned(
                 return _Entry(general.bound(values), general)
     # A profile names each launch by its very shape, and wants it to happen within the call.
     is_exact |= bool(timeline.listeners)
-    runs_ahead &= not timeline.listeners and settings.debug_level() < settings.LAUNCHES
+    is_watched = timeline.listeners or settings.debug_level() >= settings.LAUNCHES
+    runs_ahead &= _may_run_ahead and not is_watched
     with tracing.undisturbed():
         return _traced(function, args, kwargs, family, numbers, is_exact, runs_ahead)
 

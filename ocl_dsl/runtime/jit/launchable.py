@@ -10,22 +10,34 @@ from typing import Any
 
 from ocl_dsl.codegen.options import IGNORED_HINTS, OPTION_NAMES
 from ocl_dsl.errors import ArgumentError
+from ocl_dsl.frontend.lowering import ARENA
+from ocl_dsl.frontend.semantic.context import NeedsArena
 from ocl_dsl.runtime.driver.executable import Grid
+from ocl_dsl.runtime.jit import address_tables
 
 _MAX_PROGRAMS = (1 << 31) - 1
-_KEYWORDS = IGNORED_HINTS | OPTION_NAMES | {"debug"}
+_KEYWORDS = IGNORED_HINTS | OPTION_NAMES | {"debug", ARENA}
 
 
 class Launchable(ABC):
     __name__: str
     arg_names: list[str]
+    _follows_addresses = False
 
     @abstractmethod
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
         """Run, or with `warmup` only compile, and return the compiled kernel."""
 
     def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return functools.partial(self.call, grid)
+        return functools.partial(self.start, grid)
+
+    def start(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._follows_addresses:
+            try:
+                return self.call(grid, *args, **kwargs)
+            except NeedsArena:
+                self._follows_addresses = True
+        return address_tables.launch(functools.partial(self.call, grid), self.named(args, kwargs))
 
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.launch(grid, self.named(args, kwargs))

@@ -11,6 +11,7 @@ from ocl_dsl.codegen import profiles
 from ocl_dsl.codegen.options import OPTION_NAMES, ScheduleOptions
 from ocl_dsl.codegen.spec import DeviceSpec
 from ocl_dsl.errors import ArgumentError, CompilationError, OutOfResources
+from ocl_dsl.frontend.lowering import ARENA
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import previous_power_of_2
 from ocl_dsl.ir.types import DType
@@ -122,6 +123,8 @@ class Kernel(DslFunction, Launchable):
         written = [*cleared, *(signature.runtime[i] for i in kernel.written if 0 not in extents)]
         outputs = arguments.host_outputs(written)
         autograd.mark_overwritten(autograd.tensors_behind(arguments.given_for(written)))
+        if launch and arguments.mirrors:
+            launch.device.hold(arguments.mirrors)
         for array in cleared:
             array.zero()
         if launch and not checked:
@@ -245,6 +248,8 @@ class Kernel(DslFunction, Launchable):
             raise ArgumentError(
                 f"{self.__name__} is missing the argument {error.args[0]}"
             ) from None
+        if ARENA in named:
+            values[ARENA] = named[ARENA]
         knobs = {name: named[name] for name in (named.keys() - values.keys()) & OPTION_NAMES}
         hashable = all(isinstance(knob, Hashable) for knob in knobs.values())
         return values, (_options if hashable else ScheduleOptions)(**knobs)

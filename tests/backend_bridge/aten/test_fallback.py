@@ -21,8 +21,8 @@ def without_kernels(monkeypatch):
 def test_the_fallback_handles_outputs_indices_and_numbers(fallback):
     x = torch.randn(4, 5)
     complex_x = torch.view_as_complex(torch.randn(4, 5, 2))
-    agree(lambda x: x.T[1:].cumsum_(0), complex_x)
-    agree(lambda x: torch.linalg.qr(x, out=(x.new_empty(0), x.new_empty(0)))[1], x)
+    agree(lambda x: x.T[1:].cumprod_(0), complex_x)
+    agree(lambda x: torch.linalg.qr(x, out=(x.new_empty(0), x.new_empty(0)))[1], complex_x)
     agree(lambda x: x.index_put([torch.tensor([2, 0])], x[0], accumulate=True), complex_x)
     agree(lambda x: torch.mode(x, out=(x.new_empty(0), x.new_empty(0).long()))[0], x)
     agree(lambda x: torch.arange(5, device=x.device) + (x.to(torch.complex64) * 1j), x)
@@ -30,25 +30,29 @@ def test_the_fallback_handles_outputs_indices_and_numbers(fallback):
 
 def test_the_fallback_warns_once_or_raises_as_asked(monkeypatch):
     x = torch.zeros(3).to("ocl")
-    with pytest.raises(NotImplementedError, match=r"aten\.special_erfcx.*OCL_DSL_FALLBACK=error"):
-        special.erfcx(x)
+    with pytest.raises(NotImplementedError, match=r"aten\.special_airy_ai.*OCL_DSL_FALLBACK=error"):
+        special.airy_ai(x)
     monkeypatch.delenv("OCL_DSL_FALLBACK")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert special.erfcx(x).tolist() == special.erfcx(x).tolist() == [1, 1, 1]
-    assert ["aten.special_erfcx" in str(warning.message) for warning in caught] == [True]
+        assert (
+            special.airy_ai(x).tolist()
+            == special.airy_ai(x).tolist()
+            == special.airy_ai(x.cpu()).tolist()
+        )
+    assert ["aten.special_airy_ai" in str(warning.message) for warning in caught] == [True]
 
 
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
         (lambda x: x.cfloat().bool(), "aten.copy_.default .* complex numbers"),
-        (lambda x: (z := torch.view_as_complex(x)) + z, "aten.add.Tensor .* complex numbers"),
+        (lambda x: torch.view_as_complex(x).acos(), "aten.acos.default .* complex numbers"),
         (lambda x: x.to_sparse(), "sparse tensors"),
-        (lambda x: torch.linalg.qr(x), "linalg_qr.* it has no ocl kernel .OCL"),
+        (lambda x: torch.linalg.eigh(x), "linalg_eigh.* it has no ocl kernel .OCL"),
         (lambda x: F.fractional_max_pool2d(x[None], 1, 1), "it has no ocl kernel .OCL"),
-        (lambda x: x.polygamma(2), "no ocl kernel for these arguments"),
-        (lambda x: x.requires_grad_().digamma().polygamma(1).sum().backward(), "polygamma"),
+        (lambda x: x[0].addbmm_(x[None], x[None]), "no ocl kernel for these arguments"),
+        (lambda x: x.requires_grad_().matrix_exp().sum().backward(), "matrix_exp"),
     ],
 )
 def test_the_warning_is_at_the_users_line_and_gives_the_reason(function, reason, monkeypatch):
@@ -95,15 +99,11 @@ def test_a_loss_does_not_warn_of_resizing(loss, fallback, without_kernels):
 def test_fallbacks_are_counted(fallback):
     x = torch.ones(3, device="ocl")
     torch.ocl.reset_fallback_counts()
-    special.log_ndtr(x), special.erfcx(x), special.erfcx(x), x + x
-    counts = {"aten.special_erfcx.default": 2, "aten.special_log_ndtr.default": 1}
+    x.igamma(x), special.airy_ai(x), special.airy_ai(x), x + x
+    counts = {"aten.special_airy_ai.default": 2, "aten.igamma.default": 1}
     assert torch.ocl.fallback_counts() == counts
 
 
 def test_half_floats_that_the_cpu_lacks_are_computed_in_float32(fallback):
     x = torch.randn(9).half()
-    assert torch.equal(special.erfcx(x.ocl()).cpu(), special.erfcx(x.float()).half())
-
-
-def test_conjugating_in_place(fallback):
-    agree(torch.conj_physical_, torch.randn(3, dtype=torch.complex64))
+    assert torch.equal(special.airy_ai(x.ocl()).cpu(), special.airy_ai(x.float()).half())

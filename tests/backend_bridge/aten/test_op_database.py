@@ -25,4 +25,4 @@ def test_no_core_aten_op_is_left_to_the_fallback():
     composite = internals.ops_with_kernels("CompositeExplicitAutograd")
     left = internals.ops_with_kernels("CPU") - ours - composite
     core = {name for name in left if torch.Tag.core in internals.aten_op(name).tags}
-    assert core == {"_fft_c2r", "_fft_r2c"}
+    assert not core

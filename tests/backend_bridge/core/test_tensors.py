@@ -219,7 +219,6 @@ def test_a_number_in_a_comparison_is_not_rounded():
         lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
         lambda x: torch.nested.nested_tensor([x[0], x[1, :1]]) * 2,
         lambda x: x.numpy(),
-        lambda x: torch.from_dlpack(x),
         lambda x: x._lazy_clone().add_(1),
         lambda x: x.untyped_storage()._share_fd_cpu_(),
     ],

@@ -70,16 +70,18 @@ def test_libraries_run_as_before_and_their_import_starts_no_driver(tmp_path):
         assert mask.kv_indices.is_cpu
 
         sizes = dict(hidden_size=4, num_attention_heads=1, intermediate_size=4)
+        sizes |= dict(hidden_dropout_prob=0, attention_probs_dropout_prob=0)
         data = [{"input_ids": torch.arange(4), "labels": 1}] * 2
 
         def loss(**options):
             torch.manual_seed(0)
             model = Bert(BertConfig(vocab_size=4, num_hidden_layers=1, **sizes))
             arguments = TrainingArguments(".", max_steps=2, report_to=[], **options)
+            assert arguments.device.type == ("cpu" if options else "ocl")
             return Trainer(model, arguments, train_dataset=data).train().training_loss
 
         with contextlib.chdir(FOLDER):
-            assert loss() == loss(use_cpu=True)
+            assert abs(loss() - loss(use_cpu=True)) < 1e-5
             assert Bert.from_pretrained("checkpoint-2", device_map="auto").device.type == "ocl"
     """
     run_python(tmp_path, source.replace("FOLDER", repr(str(tmp_path))), HF_HUB_OFFLINE="1")

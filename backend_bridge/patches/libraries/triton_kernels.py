@@ -1,0 +1,69 @@
+"""Libraries of Triton kernels whose host code names the devices that it knows."""
+
+import inspect
+import sys
+from typing import Any
+
+from backend_bridge.core.current import DEVICE_TYPE
+from backend_bridge.device_module.devices import resolve
+from backend_bridge.patches.importing import after_import, rebind
+from ocl_dsl import settings
+from ocl_dsl.runtime.jit.launcher import kernel
+
+_NPU = "npu"
+_PROGRAMS_PER_CORE = 4
+
+
+def _runs_on_us() -> bool:
+    return getattr(sys.modules.get("triton"), "jit", None) is kernel and not settings.interpret()
+
+
+def _renamed(constant: Any) -> Any:
+    if type(constant) is tuple:
+        return tuple(map(_renamed, constant))
+    return DEVICE_TYPE if type(constant) is str and constant == _NPU else constant
+
+
+def _take_the_npus_place(function: Any) -> None:
+    """Ascend's device needs torch's one slot for an outside device, so it cannot be here too."""
+    function = inspect.unwrap(function)
+    function.__code__ = function.__code__.replace(co_consts=_renamed(function.__code__.co_consts))
+
+
+def _name_ligers_device(utils: Any) -> None:
+    infer, gibibytes = utils.infer_device, utils.get_total_gpu_memory
+    rebind(infer, lambda: DEVICE_TYPE if _runs_on_us() else infer())
+    rebind(gibibytes, lambda: resolve(None).pool.capacity >> 30 if _runs_on_us() else gibibytes())
+
+
+def _fill_the_device_with_ligers_norms(ops: Any) -> None:
+    """Their backward passes run one program for each core of a device that they know, or just one."""
+    count = ops.utils.get_npu_core_count
+
+    def get_npu_core_count(default: int = 0) -> int:
+        return resolve(None).target.machine.cores * _PROGRAMS_PER_CORE
+
+    modules = (x for x in vars(ops).values() if inspect.ismodule(x))
+    for function in [x for module in modules for x in vars(module).values()]:
+        if inspect.isfunction(function) and count.__name__ in function.__code__.co_names:
+            _take_the_npus_place(function)
+    rebind(count, get_npu_core_count)
+
+
+def _let_ligers_mlp_run(mlp: Any) -> None:
+    """It asserts `is_cuda`."""
+    forward = inspect.unwrap(mlp.LigerMLPFunction.forward)
+    if _runs_on_us():
+        names = (f"is_{DEVICE_TYPE}" if x == "is_cuda" else x for x in forward.__code__.co_names)
+        forward.__code__ = forward.__code__.replace(co_names=tuple(names))
+
+
+def _let_flas_loss_run(module: Any) -> None:
+    _take_the_npus_place(module.FusedCrossEntropyLoss.forward)
+
+
+def install() -> None:
+    after_import("liger_kernel.utils", _name_ligers_device)
+    after_import("liger_kernel.ops", _fill_the_device_with_ligers_norms)
+    after_import("liger_kernel.ops.mlp", _let_ligers_mlp_run)
+    after_import("fla.modules.fused_cross_entropy", _let_flas_loss_run)
