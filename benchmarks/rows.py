@@ -192,3 +192,52 @@ OPS = [
     *_attention((1, 12, 1001, 64), True),
     *_decoding(),
 ]
+
+
+def _factorisation(name: str, function: Any, shape: Shape) -> Row:
+    """Of well-conditioned matrices, which are positive definite if they are square."""
+
+    def prepare(device: torch.device) -> Step:
+        (a,), size = data([shape]), shape[-1]
+        a = a @ a.mT / size + torch.eye(size) if shape[-2] == size else a
+        return functools.partial(function, a.to(device))
+
+    return Row("linalg", f"{name} {_text(shape)}", prepare)
+
+
+def _transform(name: str, function: Any, shape: Shape, *, of_reals: bool = False) -> Row:
+    def transformed(x: Tensor) -> Tensor:
+        out: Tensor = function(x if of_reals else torch.view_as_complex(x))
+        return torch.view_as_real(out) if out.is_complex() else out
+
+    return _forward("fft", f"{name} {_text(shape)}", transformed, [shape + (2,) * (not of_reals)])
+
+
+def _spectrogram(x: Tensor) -> Tensor:
+    return torch.stft(x, 400, 160, window=x[0, :400], return_complex=True)
+
+
+def _solve_triangular(a: Tensor) -> Any:
+    return torch.linalg.solve_triangular(a, a, upper=False)
+
+
+NUMERICAL = [
+    *(_transform("fft", torch.fft.fft, x) for x in [(512, 1024), (1 << 20,), (256, 1000)]),
+    _transform("fft", torch.fft.fft, (64, 1021)),
+    _transform("rfft", torch.fft.rfft, (1024, 512), of_reals=True),
+    _transform("irfft", torch.fft.irfft, (1024, 257)),
+    _transform("fft2", torch.fft.fft2, (8, 256, 256)),
+    _transform("rfft2", torch.fft.rfft2, (32, 64, 64), of_reals=True),
+    _transform("stft, 400 by 160,", _spectrogram, (1, 480_000), of_reals=True),
+    *(
+        _factorisation(name, function, shape)
+        for name, function in {
+            "cholesky": torch.linalg.cholesky,
+            "lu": lambda a: torch.linalg.lu_factor(a)[0],
+            "qr": torch.linalg.qr,
+            "triangular solve": _solve_triangular,
+            "inverse": torch.linalg.inv,
+        }.items()
+        for shape in [(1024, 1024), (256, 256), (64, 64, 64), (4096, 4, 4)]
+    ),
+]

@@ -14,7 +14,7 @@ import backend_bridge  # noqa: F401
 from benchmarks import harness
 from benchmarks.models import MODELS
 from benchmarks.peers import PEERS
-from benchmarks.rows import OPS, contender
+from benchmarks.rows import NUMERICAL, OPS, contender
 from ocl_dsl.runtime.driver.device import get_device
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -30,17 +30,19 @@ def keep_freed_memory() -> None:
 @click.command(help=__doc__)
 @click.option("--device", type=int, help="Our device's number.")
 @click.option("--only", default="", metavar="REGEX", help="Only the rows that match.")
+@click.option("--numerical", is_flag=True, help="FFTs and factorisations, in place of the rest.")
 @click.option("--peers", is_flag=True, help="Also time CLBlast and tinygrad.")
 @click.option("--rounds", default=harness.ROUNDS, help="How often the contenders take turns.")
 @click.option("--save", type=Path, help="Write the times to this JSON file.")
-def main(device: int | None, only: str, peers: bool, rounds: int, save: Path | None) -> None:
+def main(device: int | None, only: str, numerical: bool, peers: bool, rounds: int, save: Path | None) -> None:
     keep_freed_memory()
     chosen, others, found = get_device(device), PEERS if peers else {}, {}
     title = f"{chosen.name} ({chosen.spec.driver}); torch {torch.__version__} on the CPU"
     click.echo(
         f"{title}\n{'Our speed over:':62}{'ms':>8}" + "".join(f"{x:>9}" for x in ("torch", *others))
     )
-    for row in (x for x in (*OPS, *MODELS) if re.search(only, f"{x.group} {x.name}")):
+    listed = NUMERICAL if numerical else [*OPS, *MODELS]
+    for row in (x for x in listed if re.search(only, f"{x.group} {x.name}")):
         contenders = {
             "torch": contender(row.prepare(torch.device("cpu")), lambda: None),
             "ours": contender(row.prepare(torch.device(f"ocl:{chosen.index}")), chosen.synchronize),
