@@ -355,8 +355,32 @@ def triton(arguments: list[str]) -> None:
     run(python(), *_PYTEST, *plugin, tests, "--device", "cpu", *arguments[1:])
 
 
+def _python_with_libraries() -> Path:
+    return environment_with("libraries", *pinned("dev"), *pinned("libraries"), "--editable", ".")
+
+
+@task
+def libraries(arguments: list[str]) -> None:
+    """run a short job through each library that the manual names, on small public models"""
+    jobs = "tests/backend_bridge/libraries/real_jobs.py"
+    run(_python_with_libraries(), "-m", "pytest", jobs, *arguments)
+
+
+@task
+def foreign(arguments: list[str]) -> None:
+    """run the op tests of the checkout of Liger Kernel or flash-linear-attention that is named"""
+    checkout = Path(arguments[0] if arguments else "").resolve()
+    folders = [checkout / x for x in ("test/transformers", "tests/ops", "tests/modules")]
+    if not (found := [x for x in folders if x.exists()]):
+        raise SystemExit(f"Name a checkout of one of those libraries: {checkout} has no op tests")
+    # The plugin is found by its file's name, as the checkout may have a package `tests` too.
+    path = os.pathsep.join(map(str, (ROOT / "tests/triton_suite", checkout / "src", checkout)))
+    plugin = ("-p", "reduced_sizes", "--rootdir", checkout, "-c", os.devnull)
+    run(_python_with_libraries(), "-P", *_PYTEST, *plugin, *found, *arguments[1:], PYTHONPATH=path)
+
+
 def main() -> None:
-    listed = "\n".join(f"  {name:9}{function.__doc__}" for name, function in TASKS.items())
+    listed = "\n".join(f"  {name:10}{function.__doc__}" for name, function in TASKS.items())
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog=f"tasks:\n{listed}",

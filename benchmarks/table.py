@@ -34,7 +34,9 @@ def keep_freed_memory() -> None:
 @click.option("--peers", is_flag=True, help="Also time CLBlast and tinygrad.")
 @click.option("--rounds", default=harness.ROUNDS, help="How often the contenders take turns.")
 @click.option("--save", type=Path, help="Write the times to this JSON file.")
-def main(device: int | None, only: str, numerical: bool, peers: bool, rounds: int, save: Path | None) -> None:
+def main(
+    device: int | None, only: str, numerical: bool, peers: bool, rounds: int, save: Path | None
+) -> None:
     keep_freed_memory()
     chosen, others, found = get_device(device), PEERS if peers else {}, {}
     title = f"{chosen.name} ({chosen.spec.driver}); torch {torch.__version__} on the CPU"

@@ -99,13 +99,12 @@ __all__ = [
     "empty_cache",
     "executor",
     "fallback_counts",
+    "from_pyopencl",
     "get_device_capability",
     "get_device_name",
     "get_device_properties",
     "get_rng_state",
     "get_rng_state_all",
-    "from_pyopencl",
-    "to_pyopencl",
     "graph",
     "graph_pool_handle",
     "init",
@@ -136,6 +135,7 @@ __all__ = [
     "set_stream",
     "stream",
     "synchronize",
+    "to_pyopencl",
 ]
 
 # torch itself looks for the rest.

@@ -28,7 +28,7 @@ def _add_events(events: list[Any], spans: list[Span], origin_ns: int) -> list[An
     ops = sorted(events, key=lambda x: (x.time_range.start, -x.time_range.end))
     starts, entered = [x.time_range.start for x in ops], 0
     open_ops: list[Any] = []
-    added, first_id = [], max((x.id for x in events), default=0) + 1
+    added, first_id = list[Any](), max((x.id for x in events), default=0) + 1
     for span in sorted(spans, key=lambda x: x.enqueued_ns):
         now, micros = (span.enqueued_ns - origin_ns) / 1e3, span.seconds * 1e6
         before, entered = entered, bisect.bisect(starts, now)

@@ -21,6 +21,7 @@ ops broadcast implicitly, from scalars and from axes of extent 1.
     scan a... { left..., right... }     axis
     dot a b accumulator
     pack a                              side, in_registers, each_turn: `a` stored for a `dot`
+    pack a, start                       side, window: only so much of its depth, from `start`
     fetch a due                         `a` stored early. Unless it is `due`, nothing is evaluated
     copy a                              `a` stored
     if condition { } { }

@@ -20,7 +20,6 @@ from ocl_dsl.ir import nodes
 from ocl_dsl.ir.nodes import Root, Value
 from ocl_dsl.ir.types import DType, int1, int32, int64, integer_type
 from ocl_dsl.language.core import where
-from ocl_dsl.language.pointers.load_store import load, store
 from ocl_dsl.language.types import element_type
 
 _ADDRESS_BITS = 48
@@ -129,26 +128,15 @@ def _from_address(address: Value, element: DType) -> Pointer:
     return _at_bytes(tuple(roots), choice, distance, element)
 
 
-@DslFunction
-def _looked_up(address: Any, places: Any, count: Any, stray: Any) -> Any:
-    distance = address * 0 - 1
-    for i in range(count):
-        inner = address - load(places + 3 * i)
-        is_inside = (inner >= 0) & (inner <= load(places + 3 * i + 1))
-        distance = where(is_inside, load(places + 3 * i + 2) + inner, distance)
-    store(stray + address * 0, 1, (distance < 0) & (address != 0))
-    return where(distance < 0, 0, distance)
-
-
 def _in_the_arena(address: Tile, element: DType) -> Pointer:
     if compilation().arena is None:
         raise NeedsArena(
             f"{compilation().function.name} makes a pointer of an integer. That works only in a "
             "launch whose int64 arguments hold the data_ptr() of ocl tensors"
         )
-    arena, *listed = compilation().arena
+    look_up, arena, *listed = compilation().arena
     _wide(arena.offset)
-    return _at_bytes(arena.roots, arena.choice, call(_looked_up, address, *listed), element)
+    return _at_bytes(arena.roots, arena.choice, call(look_up, address, *listed), element)
 
 
 def _at_bytes(roots: tuple[Root, ...], choice: Value, distance: Any, element: DType) -> Pointer:

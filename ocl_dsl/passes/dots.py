@@ -87,6 +87,24 @@ def pack_operands(function: Function, wanted: Callable[[Op, int], dict[str, Any]
     _rewrite(function, "dot", pack)
 
 
+def pack_windows(function: Function, wanted: Callable[[Value], bool]) -> None:
+    """Give each slice of a `wanted` tile a `pack` of its own, which holds only that window.
+
+    Unlike a `pack` of the slice, it reads the tile at the tile's own coordinates.
+    """
+
+    def pack(ir: Builder, dot: Op) -> None:
+        for side, part in enumerate(dot.operands[:2]):
+            if part.op and part.opcode == "slice" and wanted(part.op.operands[0]):
+                (whole, start), depth = part.op.operands, part.shape[1 - side]
+                attrs = {"side": side, "window": depth, "each_turn": True}
+                packed = ir.value("pack", [whole, start], whole.dtype, whole.shape, **attrs)
+                packed.name = f"{whole.name or 'operand'}_window"
+                dot.operands[side] = ir.slice(packed, 1 - side, start, depth)
+
+    _rewrite(function, "dot", pack)
+
+
 def unsliced(operand: Value) -> Value:
     """The `pack` that an operand is a slice of, or else the operand."""
     whole = operand.op.operands[0] if operand.op and operand.opcode == "slice" else operand

@@ -7,6 +7,8 @@ from ocl_dsl.ir.builder import Builder
 from ocl_dsl.ir.nodes import Block, Carry, Function, Op, Value
 from ocl_dsl.ir.types import integer_type
 
+_COMPUTED = ("in_registers", "window")
+
 
 def fetch_ahead(function: Function, fits: Callable[[Value], bool]) -> None:
     """Make each packed operand that can be known a turn early a carried `fetch`, if it `fits`."""
@@ -19,7 +21,7 @@ def fetch_ahead(function: Function, fits: Callable[[Value], bool]) -> None:
             if op.opcode == "for" and (op.operands[2].constant or 0) > 0:
                 loop = _Loop(op, written)
                 packs = (x for x in op.blocks[0].ops if x.opcode == "pack")
-                for pack in [x for x in packs if not x.attrs.get("in_registers")]:
+                for pack in [x for x in packs if x.attrs.keys().isdisjoint(_COMPUTED)]:
                     if loop.can_foresee(pack.operands[0]) and fits(pack.operands[0]):
                         loop.fetch(block, pack)
 

@@ -5,6 +5,7 @@ store, a reduction, a `dot`, or any op whose result is stored.
 """
 
 from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,18 +54,26 @@ def copy_yields(function: Function) -> None:
 
 
 def plan_storage(
-    function: Function, *, store_divisions: bool, reload_operands: bool = False
+    function: Function,
+    *,
+    store_divisions: bool,
+    reload_operands: bool = False,
+    reloaded: Set[Value] = frozenset(),
 ) -> StoragePlan:
     """`store_divisions` counts integer division as too costly to repeat.
 
-    With `reload_operands`, what is only ever packed is read again for each `pack`.
+    With `reload_operands`, what is only ever packed is read again for each `pack`. The
+    `reloaded` tiles are read again by every stage, if that is safe.
     """
-    return _Planner(function, store_divisions, reload_operands).plan()
+    return _Planner(function, store_divisions, reload_operands, reloaded).plan()
 
 
 class _Planner:
-    def __init__(self, function: Function, store_divisions: bool, reload_operands: bool) -> None:
+    def __init__(
+        self, function: Function, store_divisions: bool, reload_operands: bool, reloaded: Set[Value]
+    ) -> None:
         self._store_divisions, self._reload_operands = store_divisions, reload_operands
+        self._reloaded = reloaded
         self._indices = IndexAnalysis()
         self._written = function.written_buffers()
         self._ops: list[Op] = []
@@ -113,7 +122,7 @@ class _Planner:
         uses = self._uses[op.result]
         if op.opcode == "load" and (op.has_effect or not all(self._may_defer(op, u) for u in uses)):
             return True
-        if op.opcode in nodes.VIEWS or op.result not in self._costly:
+        if op.opcode in nodes.VIEWS or op.result not in self._costly or op.result in self._reloaded:
             return False
         stages = {use.stage for use in uses}
         if self._reload_operands and all(x.opcode in ("pack", "fetch") for x in stages):

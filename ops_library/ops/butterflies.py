@@ -36,7 +36,8 @@ def _turned(x: Any, k: tl.constexpr, n: tl.constexpr) -> Any:
 def _of_odd_length(values: Any, k: tl.constexpr) -> Any:
     """Results k and -k are made of the same products, which are then computed once."""
     n = len(values)
-    even, odd = values[0], None
+    even = values[0]
+    odd: Any = None
     for j in tl.static_range(1, n // 2 + 1):
         angle, x, y = 2 * math.pi * (j * min(k, n - k) % n) / n, values[j], values[n - j]
         even = [tl.fma(x[i] + y[i], math.cos(angle), even[i]) for i in (0, 1)]
@@ -81,7 +82,7 @@ def transformed(values: Any) -> Any:
 @kernel
 def twiddles(half_turns: tensor, COUNT: tl.constexpr) -> Any:
     """The powers of a root. Every fourth is computed anew, so that errors do not build up."""
-    powers = (None, root(half_turns))
+    powers: Any = (None, root(half_turns))
     for r in tl.static_range(2, COUNT):
         if r == 4:
             powers += (root(4 * half_turns),)

@@ -40,7 +40,8 @@ def grouped_gemm_kernel(
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ) -> None:  # fmt: skip
     """Each group has some of the rows, or else some of K. Rows after the last group are zero."""
-    tile, group, top, bottom, first, last = tl.program_id(1), tl.program_id(2), 0, 0, 0, 0
+    tile, group = tl.program_id(1), tl.program_id(2)
+    top = bottom = first = last = tl.zeros((), tl.int32)
     if CUTS_K:
         for each in range(group + 1):
             first, last = last, _end(ends, each, groups, last, K)

@@ -50,7 +50,7 @@ def test_an_argument_shares_memory_with_an_address(one_schedule):
 
 def test_an_address_that_leads_nowhere_is_refused():
     x, host = torch.ones(2, device="ocl"), torch.ones(2)
-    with pytest.raises(ocl_dsl.OclDslError, match="data_ptr.. of ocl tensors"):
+    with pytest.raises(ocl_dsl.OclDslError, match=r"data_ptr\(\) of ocl tensors"):
         bump_then_gather[(1,)](x, table_of([host, host]), x.clone())
     with pytest.raises(ocl_dsl.ArgumentError, match="no living tensor"):
         bump_then_gather[(1,)](x, table_of([x, host]), x.clone())

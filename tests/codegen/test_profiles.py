@@ -53,8 +53,9 @@ def test_a_ported_attention_kernel_keeps_within_each_profile(name):
 
 
 def test_what_does_not_fit_local_memory_goes_to_scratch():
-    assert attention_for("m1", 32, 32, 32).resources.scratch_bytes == 0
-    assert attention_for("m1", 128, 128, 128).resources.scratch_bytes > 0
+    """A depth of 120 cannot be cut into windows."""
+    assert attention_for("m1", 128, 128, 128).resources.scratch_bytes == 0
+    assert attention_for("m1", 120, 120, 120).resources.scratch_bytes > 0
 
 
 def test_local_memory_is_reused():

@@ -84,3 +84,16 @@ def test_only_the_operand_that_the_schedule_wants_is_packed():
     """
     assert_rewrites(lambda f: dots.pack_operands(f, lambda dot, side: {} if side else None), diff)
     assert_unchanged(lambda f: dots.pack_operands(f, lambda dot, side: None), ONE_DOT)
+
+
+def test_a_slice_of_a_wanted_tile_gets_a_window():
+    diff = f"""
+      {KERNEL}
+        %left: float32[4, 4] = slice %a, %n axis=1
+        %right: float32[4, 8] = slice %b, %n axis=0
+    -   %d: float32[4, 8] = dot %left, %right, %c
+    +   %a_window: float32[4, 12] = pack %a, %n side=0 window=4 each_turn=True
+    +   %part: float32[4, 4] = slice %a_window, %n axis=1
+    +   %d: float32[4, 8] = dot %part, %right, %c
+    """
+    assert_rewrites(lambda function: dots.pack_windows(function, lambda x: x.name == "a"), diff)

@@ -117,7 +117,7 @@ def _dropout_factors(like: Tensor, dropout: float, seed: Tensor) -> Tensor:
     for columns in torch.eye(keys, dtype=q.dtype, device=q.device).split(attention.LONGEST_HEAD, 1):
         v = columns.expand(*heads, -1, -1)
         out, log_norms = (like.new_empty(*heads, queries, x) for x in (v.shape[3], 2))
-        attention.forward(*arrays.converted([out, log_norms, q, k, v]), options)
+        attention.forward(array(out), array(log_norms), array(q), array(k), array(v), options)
         parts.append(out != 0)
     return torch.cat(parts, 3).to(like.dtype) / (1 - dropout)
 

@@ -21,7 +21,7 @@ class _Transform:
         axes = [arrays.axis_of(x, dim) for dim in dims]
         require(axes and len(set(axes)) == len(axes))
         last = axes[-1] if keeps_last else None
-        self._order = sorted(range(x.dim()), key=lambda i: (i in axes, i == last, -x.stride(i)))
+        self._order = sorted(range(x.dim()), key=lambda i: (i in axes, i == last, -x.stride()[i]))
         self.axes = range(x.dim() - len(axes), x.dim())
         source = arrays.pairs(x) if x.is_complex() else arrays.array(x)
         arrays.element(x.dtype.to_real(), x)

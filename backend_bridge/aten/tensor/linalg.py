@@ -291,9 +291,8 @@ def _householder_product(stored: Tensor, taus: Tensor) -> Tensor:
 
 @implements("ormqr")
 def _times_q(stored: Tensor, taus: Tensor, c: Tensor, left: bool, transposed: bool) -> Tensor:
-    batch, *reflections = _given_reflections(stored, taus, c)
+    batch, vectors, factors = _given_reflections(stored, taus, c)
     require(stored.shape[-2] == c.shape[-2 if left else -1])
-    qr.multiply(
-        *reflections, x := batch.copy(c, transposed=not left), transposed=transposed == left
-    )
+    x = batch.copy(c, transposed=not left)
+    qr.multiply(vectors, factors, x, transposed=transposed == left)
     return batch.result(x, transposed=not left)

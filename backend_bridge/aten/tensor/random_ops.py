@@ -73,8 +73,7 @@ def _fill(name: str, out: Tensor, *args: Any, generator: Any = None) -> Tensor:
     tensors.require_distinct_elements(out)
     if out.is_complex() and not out.is_conj():
         if name == "normal_":  # Each part has half of the variance.
-            mean, deviation = (*args, *(0, 1)[len(args) :])
-            args = mean, deviation / 2**0.5
+            args = args[0] if args else 0, (args[1] if len(args) > 1 else 1) / 2**0.5
         _fill(name, torch.view_as_real(out), *args, generator=generator)
         return out
     native = tensors.computes(out.dtype, device) and not out.is_neg()

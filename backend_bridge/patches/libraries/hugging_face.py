@@ -16,7 +16,7 @@ from backend_bridge.patches.other_accelerator import is_the_accelerator
 
 
 def _train_where_accelerate_does(module: Any) -> None:
-    """`Trainer` takes its batches' device from a list of its own, and its model's from accelerate."""
+    """`Trainer` takes its batches' device from its own list, and its model's from accelerate."""
     choose, has_bf16 = module.TrainingArguments.device.fget, module.is_torch_bf16_gpu_available
 
     def device(arguments: Any) -> Any:

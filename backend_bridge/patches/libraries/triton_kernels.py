@@ -37,7 +37,7 @@ def _name_ligers_device(utils: Any) -> None:
 
 
 def _fill_the_device_with_ligers_norms(ops: Any) -> None:
-    """Their backward passes run one program for each core of a device that they know, or just one."""
+    """On a device that they do not know, their backward passes run a single program."""
     count = ops.utils.get_npu_core_count
 
     def get_npu_core_count(default: int = 0) -> int:

@@ -20,7 +20,7 @@ from ocl_dsl.codegen.gpu.staging import (
     carried_as,
     loader_layout,
 )
-from ocl_dsl.codegen.opencl import conversions
+from ocl_dsl.codegen.opencl import arithmetic, conversions
 from ocl_dsl.codegen.opencl.memory import Memory
 from ocl_dsl.codegen.opencl.terms import Atom, Sum, Term, as_sum, c_type
 from ocl_dsl.codegen.options import ScheduleOptions
@@ -107,7 +107,7 @@ class Operands:
         else:
             starts = tuple((tile[side].start(i), 0) for i in range(forms.SAMPLED_ITEMS))
             read = Pattern(starts, tile[side].run * pack)
-        form = Form(value.shape[side], round_up(value.shape[1 - side], tiling.step), pack)
+        form = Form(value.shape[side], round_up(_depth_held(value), tiling.step), pack)
         if not self._kernel.options.local_padding:
             return form
         banks = self._out.target.machine.banks
@@ -139,7 +139,7 @@ class Operands:
                 self._write_staged(value, blocks, functools.partial(find, source))
         if value.op.opcode == "pack" and value in self._staged:
             staged = self._staged[value]
-            staged.clear_from(kernel.group, value.shape[1 - staged.side])
+            staged.clear_from(kernel.group, _depth_held(value))
 
     def _is_packed(self, value: Value) -> bool:
         return self._products.tiling(self._dot_of[value]).unit is not None
@@ -157,13 +157,18 @@ class Operands:
             found = out.snapshot(bits, width, reinterpreted(c_type(bits, width), found), "bits")
             return found if bits is value.dtype else conversions.bitcast(out, found, value.dtype)
 
+        if (window := _window_of(value)) and value.op:
+            start = as_sum(self._kernel.scalars[value.op.operands[1]])
+            staged = replace(staged, start=start * -1, window=window)
         for first in blocks.firsts(group):
-            with out.when(group.owns(blocks.layout, first)):
+            depth, run = first[1 - staged.side].position, blocks.layout[1 - staged.side].run
+            is_due = group.owns(blocks.layout, first), staged.meets(depth, run)
+            with out.when(arithmetic.both(out, *is_due)):
                 staged.write(blocks, first, [as_staged(line(at)) for at in blocks.lines(first)])
 
     def _staged_slice(self, value: Value) -> Staged:
         staged = self._staged[unsliced(value)]
-        if value.op and value.op.opcode == "slice":
+        if value.op and value.op.opcode == "slice" and not _window_of(unsliced(value)):
             return replace(staged, start=as_sum(self._kernel.scalars[value.op.operands[1]]))
         return staged
 
@@ -200,6 +205,16 @@ class Operands:
 
         along = None if is_staged else contiguous_axis(value, self._kernel.plan.stored)
         return dot.Operand(read, along == 1 - side)
+
+
+def _window_of(pack: Value) -> int:
+    return pack.op.attrs.get("window", 0) if pack.op else 0
+
+
+def _depth_held(pack: Value) -> int:
+    assert pack.op is not None
+    side: int = pack.op.attrs["side"]
+    return _window_of(pack) or pack.shape[1 - side]
 
 
 def _stays_in_registers(value: Value) -> bool:

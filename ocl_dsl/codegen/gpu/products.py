@@ -17,6 +17,8 @@ from ocl_dsl.passes import dots, pipelining
 
 _PADDING_ALLOWANCE = 1.125
 _LEAST_DEPTH, _GOOD_DEPTH = 4, 16
+_WINDOW = 16
+"""It divides the depth of a window, so that no vector lies across an edge."""
 
 
 class Products:
@@ -31,6 +33,9 @@ class Products:
         self._tilings = Tilings(self._distinct_tilings(), target, self.is_chained, options.dot_rows)
         self._budget = local_budget(target)
         self._resident: set[Value] = set()
+        self._evicted: set[Value] = set()
+        self._crowded: set[Op] = set()
+        """Their computed operands are too large to be packed whole."""
         self.sub_group_size = max((self.tiling(dot).lanes for dot in self._dots), default=1)
         self.registers = self._tilings.registers
         self.most_registers = max(
@@ -73,11 +78,26 @@ class Products:
         self._resident = invariant
         if any(self._room(dot) < min(dot.operands[0].shape[1], _GOOD_DEPTH) for dot in self._dots):
             self._resident = computed
+        if any(map(self._overflows, self._dots)):
+            self._resident = set()
+            self._crowded = {dot for dot in self._dots if self._overflows(dot)}
+        self._evicted = computed - self._resident
+        windowed = {
+            x for dot in self._crowded for x in dot.operands[:2] if not dots.is_recomputable(x)
+        }
         depths = {dot: self._depth(dot) for dot in self._dots}
         whole = {(dot, side): self._whole(dot, side) for dot in self._dots for side in (0, 1)}
         dots.pack_operands(function, lambda dot, side: whole[dot, side])
         dots.slice_depth(function, depths.__getitem__)
+        dots.pack_windows(function, windowed.__contains__)
         dots.pack_operands(function, self._in_slices)
+
+    def _overflows(self, dot: Op) -> bool:
+        """Whether its operands would need global memory, even with all of a core's local memory."""
+        whole, step = dot.operands[0].shape[1], self.tiling(dot).step
+        least = min(round_up(_GOOD_DEPTH // 2, step), whole)
+        has_windows = whole % round_up(_WINDOW, step) == 0 and not self._is_handed_over(dot)
+        return has_windows and self._room(dot, self._target.spec.local_bytes) < least
 
     def _is_staged(self, dot: Op, side: int) -> bool:
         asked = self._options.dot_staging in ("both", "ab"[side])
@@ -86,12 +106,14 @@ class Products:
     def _is_whole(self, dot: Op, side: int) -> bool:
         operand = dot.operands[side]
         is_kept = operand in self._resident or not dots.is_recomputable(operand)
-        return is_kept and self._is_staged(dot, side)
+        return is_kept and self._is_staged(dot, side) and dot not in self._crowded
 
     def _whole(self, dot: Op, side: int) -> dict[str, Any] | None:
         if not side and self._is_handed_over(dot):
             return {"in_registers": True}
-        return {} if self._is_whole(dot, side) else None
+        if not self._is_whole(dot, side):
+            return None
+        return {"each_turn": True} if dot.operands[side] in self._evicted else {}
 
     def _in_slices(self, dot: Op, side: int) -> dict[str, Any] | None:
         is_packed = dots.unsliced(dot.operands[side]).opcode == "pack"
@@ -109,7 +131,7 @@ class Products:
             and matrix.hands_over(tiling.unit, layout[1], can_shuffle=can_shuffle)
         )
 
-    def _room(self, dot: Op) -> int:
+    def _room(self, dot: Op, budget: int = 0) -> int:
         """How deep the sliced operands could be, beside those that are whole."""
         whole, sliced = 0, 0
         for other, side in ((x, side) for x in self._dots for side in (0, 1)):
@@ -120,11 +142,16 @@ class Products:
                 whole += operand.size * itemsize * (is_live and not is_held)
             elif other is dot and self._is_staged(dot, side):
                 sliced += dot.result.shape[side] * itemsize
-        room = int(self._budget / _PADDING_ALLOWANCE) - whole
+        room = int((budget or self._budget) / _PADDING_ALLOWANCE) - whole
         return room // sliced if sliced else dot.operands[0].shape[1] * (room >= 0)
 
     def _depth(self, dot: Op) -> int:
         whole, step = dot.operands[0].shape[1], self.tiling(dot).step
+        if dot in self._crowded:
+            window = round_up(_WINDOW, step)
+            return max(
+                n for n in range(window, max(self._room(dot), window) + 1, window) if whole % n == 0
+            )
         is_sliced = [self._is_staged(dot, x) and not self._is_whole(dot, x) for x in (0, 1)]
         room = max(self._room(dot), round_up(_GOOD_DEPTH // 2, step))
         if whole <= room or not any(is_sliced) or self._is_handed_over(dot):

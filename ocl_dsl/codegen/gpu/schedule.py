@@ -26,9 +26,10 @@ from ocl_dsl.integers import cdiv, row_major_strides
 from ocl_dsl.ir.nodes import Function, Op, Value
 from ocl_dsl.ir.types import DType
 from ocl_dsl.passes import pipeline, scans
+from ocl_dsl.passes.dots import is_recomputable
 from ocl_dsl.passes.indexing import longest_contiguous
 from ocl_dsl.passes.interior import InteriorFacts
-from ocl_dsl.passes.storage import plan_storage
+from ocl_dsl.passes.storage import StoragePlan, plan_storage
 
 PRIVATE_LIMIT = 1 << 20
 """Bytes of private arrays for a whole group, beyond which tiles go to scratch."""
@@ -52,13 +53,22 @@ def generate(
     pipeline.optimise(function, staging, late, observe)
     # An array's address space is written into its accesses, so overflow means writing again.
     overflow: set[int] = set()
+    reloaded: set[Value] = set()
     while True:
-        schedule = _GpuSchedule(function, spec, options, products, overflow)
+        plan = plan_storage(
+            function, store_divisions=False, reload_operands=True, reloaded=reloaded
+        )
+        schedule = _GpuSchedule(function, plan, spec, options, products, overflow)
         schedule.write_block(function.body)
         unplaced = local_memory.allocate(schedule.out.body, schedule.arrays, spec.local_bytes)
         if not unplaced:
             return schedule.finish()
-        overflow.update(array.number for array in unplaced)
+        # Loading a tile again costs less than passing it on through global memory.
+        loads = set(filter(is_recomputable, schedule.assigned.published)) - reloaded
+        if loads and not overflow:
+            reloaded |= loads
+        else:
+            overflow.update(array.number for array in unplaced)
 
 
 class _GpuSchedule(Schedule):
@@ -67,12 +77,12 @@ class _GpuSchedule(Schedule):
     def __init__(
         self,
         function: Function,
+        plan: StoragePlan,
         spec: DeviceSpec,
         options: ScheduleOptions,
         products: Products,
         overflow: Set[int],
     ) -> None:
-        plan = plan_storage(function, store_divisions=False, reload_operands=True)
         super().__init__(function, plan, spec, options)
         self.out.has_barriers = True
         self.arrays: list[SharedArray] = []

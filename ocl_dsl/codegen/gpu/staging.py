@@ -24,7 +24,7 @@ from ocl_dsl.codegen.gpu.layout import (
 from ocl_dsl.codegen.opencl import arithmetic, conversions
 from ocl_dsl.codegen.opencl.emitter import Emitter
 from ocl_dsl.codegen.opencl.memory import Memory
-from ocl_dsl.codegen.opencl.terms import ZERO, Atom, Sum, as_sum, c_type, constant, lanes
+from ocl_dsl.codegen.opencl.terms import TRUE, ZERO, Atom, Sum, as_sum, c_type, constant, lanes
 from ocl_dsl.codegen.syntax.expressions import Cast, Expression, Name, vector
 from ocl_dsl.codegen.syntax.statements import Declare
 from ocl_dsl.integers import cdiv, next_power_of_2
@@ -131,6 +131,16 @@ class Staged:
     form: Form
     side: int
     start: Sum = ZERO
+    window: int = 0
+    """If there is one, the depth outside it is not written."""
+
+    def meets(self, depth: Sum, count: int) -> Atom:
+        """Whether any of so many steps along the depth lie in the window."""
+        if not self.window:
+            return TRUE
+        out, first = self.memory.out, depth + self.start
+        ends = ("gt", -count), ("lt", self.window)
+        return arithmetic.both(out, *(arithmetic.compare(out, x, first, end) for x, end in ends))
 
     def index(self, outer: Sum, depth: Sum) -> Sum:
         return self.form.index(self.memory.out, outer, depth + self.start)
@@ -156,8 +166,10 @@ class Staged:
         for i, k in itertools.product(range(0, runs[0], wide), range(0, runs[1], deep)):
             places = ((x, y) for x in range(i, i + wide) for y in range(k, k + deep))
             sources = [blocks.find(place[::-1] if self.side else place) for place in places]
-            index = self.index(outer.position + i, depth.position + k) + lanes(wide * deep)
-            self._write_piece(index, [(lines[line], lane) for line, lane in sources])
+            is_inside = self.window % runs[1] == 0
+            with memory.out.when(TRUE if is_inside else self.meets(depth.position + k, deep)):
+                index = self.index(outer.position + i, depth.position + k) + lanes(wide * deep)
+                self._write_piece(index, [(lines[line], lane) for line, lane in sources])
 
     def _write_piece(self, index: Sum, sources: list[tuple[Atom, int]]) -> None:
         out, memory = self.memory.out, self.memory

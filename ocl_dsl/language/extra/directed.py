@@ -42,9 +42,10 @@ def _excess(x: Any, y: Any, z: Any, near: Any) -> Any:
     (a, a_exponent), (b, b_exponent), (c, c_exponent) = _split(x), _split(y), _split(z)
     # A term that is far smaller than the other counts by its sign alone, so it may be raised.
     unit = maximum(a_exponent + b_exponent, c_exponent - (digits + 4))
-    parts = (fma(a, b, -(a * b)), a * b)
+    parts: Any = (fma(a, b, -(a * b)), a * b)
     for term in (ldexp(c, maximum(c_exponent - unit, -2 * digits - 4)), -ldexp(near, -unit)):
-        carried, grown = term, ()
+        carried = term
+        grown: Any = ()
         for part in parts:
             carried, rest = _two_sum(carried, part)
             grown += (rest,)

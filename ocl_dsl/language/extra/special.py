@@ -98,7 +98,7 @@ def _by_recurrence(x: Any, order: Any) -> Any:
     """J and Y of order 0 or 1: Miller's algorithm, with Neumann's series nested in the ratios."""
     odd = evens = series = zeros_like(x)
     for turn in range(22 if x.dtype == float32 else 30, 0, -1):
-        k, sign = turn.to(x.dtype), 1 - turn % 2 * 2
+        k, sign = to_tensor(turn).to(x.dtype), 1 - turn % 2 * 2
         even = _ratio(x, 2 * k, odd)
         odd = _ratio(x, 2 * k - 1, even)
         evens = odd * even * (1 + evens)

@@ -61,8 +61,8 @@ class Borrowed(Buffer):
 
     def give_back(self) -> None:
         """Wait until the host's memory has the results. A driver may have worked on a copy."""
-        queue, access = self.device.queue, cl.map_flags.READ
-        mapping = partial(cl.enqueue_map_buffer, queue, self.memory, access, 0, self.nbytes, "u1")
+        queue, whole = self.device.queue, ((self.nbytes,), np.dtype(np.uint8))
+        mapping = partial(cl.enqueue_map_buffer, queue, self.memory, cl.map_flags.READ, 0, *whole)
         mapped: Any = self.device.in_flight.wait(mapping)[0]
         mapped.base.release(queue)
 

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+import ocl_dsl.language as tl
 from ocl_dsl.errors import ArgumentError
 from ocl_dsl.frontend.lowering import ARENA
 from ocl_dsl.frontend.semantic.values import tuple_like
+from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.integers import cdiv
 from ocl_dsl.ir.types import int32, int64, uint8, uint64
 from ocl_dsl.runtime.arrays import adapters
@@ -24,6 +26,17 @@ LEAST_ADDRESS = 1 << 56
 finders: list[Callable[[int, Device], tuple[Buffer, int] | None]] = []
 """Each gives the buffer that an address lies in, and the address of its start."""
 _ALIGNMENT = 256
+
+
+@DslFunction
+def _looked_up(address: Any, places: Any, count: Any, stray: Any) -> Any:
+    distance = address * 0 - 1
+    for i in range(count):
+        inner = address - tl.load(places + 3 * i)
+        is_inside = (inner >= 0) & (inner <= tl.load(places + 3 * i + 1))
+        distance = tl.where(is_inside, tl.load(places + 3 * i + 2) + inner, distance)
+    tl.store(stray + address * 0, 1, (distance < 0) & (address != 0))
+    return tl.where(distance < 0, 0, distance)
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -68,7 +81,7 @@ def launch(call: Callable[..., Any], named: Mapping[str, Any]) -> Any:
 
     rows = np.array([(starts[x], x.nbytes, place) for x, place in places.items()], np.int64)
     stray = Array.from_numpy(np.zeros(1, np.int32), device)
-    hidden = arena, Array.from_numpy(rows, device), Scalar(len(rows), int32), stray
+    hidden = _looked_up, arena, Array.from_numpy(rows, device), Scalar(len(rows), int32), stray
     kernel = call(**{name: moved(x) for name, x in named.items()}, **{ARENA: hidden})
     if stray.numpy().any():
         raise ArgumentError(

@@ -75,7 +75,8 @@ def _reflect(stored: Array, taus: Array, c: Array, *, transposed: bool) -> None:
     """The compact WY form, whose triangle is the inverse of one that is easy to make."""
     if not c.size:
         return
-    vectors, scaled = (panels.empty(*stored.shape, c.dtype, c.device) for _ in range(2))  # type: ignore[call-arg]
+    batch, height, width = stored.shape
+    vectors, scaled = (panels.empty(batch, height, width, c.dtype, c.device) for _ in range(2))
     operands = [stored, views.expanded(taus, 1), Positions((1, -1))]
     pointwise.apply_to(_reflectors, operands, [vectors, scaled], c.dtype, stored.shape)
     couplings, weights = (panels.product(scaled.transposed(), x) for x in (vectors, c))

@@ -33,7 +33,7 @@ _substitution = panels.launched(substitution_kernel)
 
 
 def solve(a: Array, b: Array, *, upper: bool, unit: bool = False) -> None:
-    """Overwrite a working copy `b`. Only one triangle of `a` is read, which may have any strides."""
+    """Overwrite a working copy `b`. It reads one triangle of `a`, which may have any strides."""
     size, columns = b.shape[1], (0, b.shape[2])
     if size <= panels.WIDTH:
         if upper:

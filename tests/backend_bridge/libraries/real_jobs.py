@@ -156,7 +156,9 @@ def test_whisper_with_its_features_on_the_device():
 
 
 def test_sentence_transformers():
-    ours, theirs = (sentence_transformers.SentenceTransformer(SENTENCES, device=x) for x in (None, "cpu"))
+    ours, theirs = (
+        sentence_transformers.SentenceTransformer(SENTENCES, device=x) for x in (None, "cpu")
+    )
     assert ours.device.type == "ocl"
     assert_close(ours.encode(TEXTS), theirs.encode(TEXTS), **CLOSE)
 

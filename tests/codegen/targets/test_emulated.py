@@ -133,3 +133,20 @@ def test_the_self_test_fails_a_wrong_layout(device, monkeypatch):
     probes = Probes(queries.identity(get_device().handle))
     probes._spec = device.spec
     assert not probes.passes("float16 products")
+
+
+@ocl_dsl.kernel
+def squared_product(a, b, c):
+    places = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)
+    x = tl.dot(tl.load(a + places), tl.load(b + places)).to(tl.float16)
+    tl.store(c + places, tl.dot(x, tl.trans(x)))
+
+
+@pytest.mark.parametrize("profile", ["arc-a770", "gfx1103"])
+def test_computed_operands_in_windows(rng, device):
+    device.spec = replace(device.spec, local_bytes=3000)
+    a, b = (random(rng, device, tl.float16, 32, 32) for _ in range(2))
+    compiled = squared_product[(1,)](a, b, c := Array.from_numpy(poisoned((32, 32)), device))
+    assert "window=16" in compiled.ir and uses_its_unit(compiled, device, tl.float16)
+    x = (exact(a) @ exact(b)).astype(np.float16).astype(float)
+    assert_close(c.numpy(), x @ x.T, 2e-3)
