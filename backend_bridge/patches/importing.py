@@ -1,6 +1,7 @@
-"""Runs a function on a module once the program has imported it, which it may never do."""
+"""Changes a module once the program has imported it, which it may never do."""
 
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable
 from importlib.abc import MetaPathFinder
@@ -50,3 +51,13 @@ def rebind(old: Any, new: Any, name: str = "") -> None:
         )
         if names.get(name) is old:
             names[name] = new
+
+
+def set_default(function: Any, name: str, value: Any) -> None:
+    """Of a parameter that may be given by position."""
+    function = inspect.unwrap(function)
+    function.__defaults__ = tuple(
+        value if x.name == name else x.default
+        for x in inspect.signature(function).parameters.values()
+        if x.default is not x.empty and x.kind is not x.KEYWORD_ONLY
+    )

@@ -1,6 +1,5 @@
 """Changes to torch's Python modules, each for something that it cannot be told by a hook."""
 
-import inspect
 import sys
 from typing import Any
 
@@ -11,7 +10,7 @@ from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.core.generators import Generator
 from backend_bridge.core.tensors import is_ocl
 from backend_bridge.patches import other_accelerator
-from backend_bridge.patches.importing import after_import
+from backend_bridge.patches.importing import after_import, set_default
 
 
 def _format_from_the_host() -> None:
@@ -48,12 +47,7 @@ def _allows_fast_path_outside_autocast() -> bool:
 def _make_masks_on_the_cpu(flex_attention: Any) -> None:
     """`flex_attention` does not take `ocl` tensors."""
     for function in (flex_attention.create_mask, flex_attention.create_block_mask):
-        parameters = inspect.signature(function).parameters.values()
-        function.__defaults__ = tuple(
-            torch.device("cpu") if x.name == "device" else x.default
-            for x in parameters
-            if x.default is not x.empty and x.kind is not x.KEYWORD_ONLY
-        )
+        set_default(function, "device", torch.device("cpu"))
 
 
 def _hide_from_fake_tensors(fake_tensor: Any) -> None:

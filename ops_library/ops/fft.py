@@ -1,4 +1,4 @@
-"""FFTs: Stockham's passes, with Bluestein's algorithm for a length with a large prime factor.
+"""FFTs: Cooley and Tukey's passes, with Bluestein's algorithm for a length with a large prime factor.
 
 A complex array is a row-major one of floats, whose last axis holds the two parts.
 """
@@ -30,7 +30,7 @@ from tuning_db.records import Label
 _PRIMES = (2, 3, 5, 7, 11, 13)
 _GPU_RADIX = 8
 """A larger one would not fit a work-item's registers."""
-_LEAST_LANES = 8
+_LEAST_LANES, _MOST_PASSES = 8, 16
 
 
 @ocl_dsl.kernel
@@ -52,39 +52,51 @@ def _store(out: tensor, places: tensor, real: tensor, imaginary: tensor, mask: t
         tl.store(out + 2 * places + 1, imaginary, mask)
 
 
+@ocl_dsl.kernel
+def _digits_reversed(group: tensor, radices: tensor) -> tensor:
+    """`radices` holds each one less one in four bits, with the last pass's lowest."""
+    result = group * 0
+    while radices > 0:
+        radix = (radices & 15).to(tl.int32) + 1
+        result, group, radices = result * radix + group % radix, group // radix, radices >> 4
+    return result
+
+
 @ocl_dsl.kernel(do_not_specialize=["sizes"])
 def fft_kernel(
     out: tensor, x: tensor, sign: tensor, scale: tensor, sizes: Group, span: tensor, inner: tensor,
-    RADIX: tl.constexpr, LANES: tl.constexpr, IS_FIRST: tl.constexpr, INDEX: tl.constexpr,
-    BLOCK: tl.constexpr, TURNS: tl.constexpr,
+    later: tensor, RADIX: tl.constexpr, LANES: tl.constexpr, IS_FIRST: tl.constexpr,
+    INDEX: tl.constexpr, BLOCK: tl.constexpr, TURNS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One pass, from outer x RADIX x count x span to outer x count x RADIX x span.
+    """One pass over outer x count x RADIX x span.
 
-    `LANES` is how many of outer, count and span, from the last, run along a tile.
+    The first reads outer x RADIX x count x span, and orders its groups so that the `later` passes
+    work in place. `LANES` is how many of outer, count and span, from the last, run along a tile.
     """
     height, width, count = sizes
     columns, part = tl.program_id(0).to(INDEX) * BLOCK + tl.arange(0, BLOCK), count * span
     place = columns if LANES == 1 else columns % span
+    if LANES > 1:
+        source = columns if LANES == 2 else columns % part
+        group = _digits_reversed(source // span, later) if IS_FIRST else source // span
     if not IS_FIRST:
         half_turns = (place // inner).to(sign.dtype) / (span // inner * RADIX).to(sign.dtype) * 2
         twiddles = butterflies.twiddles(half_turns, RADIX)
     first = tl.program_id(1).to(INDEX) * TURNS
     for row in range(first, min(first + TURNS, height)):
         if LANES == 1:
-            outer, group = row // count, row % count
-            source = group * span + columns
+            outer, source = row // count, row % count * span + columns
+            group = _digits_reversed(row % count, later) if IS_FIRST else row % count
         else:
-            outer, source = (row, columns) if LANES == 2 else (columns // part, columns % part)
-            group = source // span
-        values = [
-            _load(x, (outer * RADIX + r) * part + source, columns < width) for r in range(RADIX)
-        ]
+            outer = row if LANES == 2 else columns // part
+        start, inside = (outer * count + group) * RADIX * span + place, columns < width
+        origin, step = (outer * RADIX * part + source, part) if IS_FIRST else (start, span)
+        values = [_load(x, origin + r * step, inside) for r in range(RADIX)]
         values = [(real, imaginary * sign) for real, imaginary in values]
         if not IS_FIRST:
             values = [butterflies.times(v, twiddles[r]) if r else v for r, v in enumerate(values)]
         for r, (real, imaginary) in enumerate(butterflies.transformed(values)):
-            target = ((outer * count + group) * RADIX + r) * span + place
-            _store(out, target, real * scale, imaginary * (scale * sign), columns < width)
+            _store(out, start + r * span, real * scale, imaginary * (scale * sign), inside)
 
 
 @ocl_dsl.kernel(do_not_specialize=["sizes"])
@@ -141,8 +153,9 @@ def _call(kernel: Autotuner, operands: Sequence[Any], name: str, **arguments: An
     return plans.Call(kernel, grid, arguments, label)
 
 
-def plan_fft(operands: Sequence[Any], radix: int, done: int) -> plans.Call:
-    """The arrays are outer x length x inner. `done` is the product of the earlier radices."""
+def plan_fft(operands: Sequence[Any], radices: tuple[int, ...], number: int) -> plans.Call:
+    """The arrays are outer x length x inner."""
+    radix, done = radices[number], math.prod(radices[:number])
     (outer, length, inner, _), sign = operands[0].shape, operands[3]
     span, count = done * inner, length // (done * radix)
     tiles = (outer * count, span), (outer, count * span), (1, outer * count * span)
@@ -150,6 +163,8 @@ def plan_fft(operands: Sequence[Any], radix: int, done: int) -> plans.Call:
     lanes = next((n for n in (1, 2) if is_cpu and tiles[n - 1][1] >= _LEAST_LANES), 3)
     arguments = {"sign": sign, "sizes": (*tiles[lanes - 1], count), "span": span, "inner": inner}
     arguments |= {"RADIX": radix, "LANES": lanes, "IS_FIRST": done == 1}
+    later = sum(n - 1 << 4 * i for i, n in enumerate(reversed(radices[1:])))
+    arguments["later"] = Scalar(later, int64)
     return _call(_passes, operands, f"radix {radix} of", **arguments)
 
 
@@ -160,13 +175,13 @@ def plan_real_step(operands: Sequence[Any], inverse: bool) -> plans.Call:
 
 
 @functools.lru_cache(maxsize=4096)
-def _radices(length: int, largest: int) -> tuple[int, ...] | None:
-    """As few as possible, the largest first so that later passes have whole vectors."""
+def _radices(length: int, largest: int, lanes: int = 1) -> tuple[int, ...] | None:
+    """As few as possible. A first one that `lanes` divides gives later passes whole vectors."""
     if length == 1:
         return ()
     allowed = (n for n in {*range(2, largest + 1), *_PRIMES} if length % n == 0)
     ways = [(n, *rest) for n in allowed if (rest := _radices(length // n, largest)) is not None]
-    return min(ways, key=lambda x: (len(x), -x[0], sum(x)), default=None)
+    return min(ways, key=lambda x: (len(x) + 1.5 * (x[0] % lanes > 0), -x[0], sum(x)), default=None)
 
 
 def _dense(x: Array) -> Array:
@@ -182,20 +197,18 @@ def transform(x: Array, axis: int, *, inverse: bool, scale: float) -> Array:
     """Along one axis of a complex array with any strides, into a new one."""
     shape, device = x.shape, x.device
     folded = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 : -1]), 2
-    is_roomy = device.schedule == "cpu"
-    radices = _radices(int(shape[axis]), butterflies.LARGEST if is_roomy else _GPU_RADIX)
-    x, sign, done = views.reshaped(_dense(x), folded), Scalar(-1.0 if inverse else 1.0, x.dtype), 1
-    if radices is None:
+    limits = (butterflies.LARGEST, _LEAST_LANES) if device.schedule == "cpu" else (_GPU_RADIX,)
+    radices = _radices(int(shape[axis]), *limits)
+    x, sign = views.reshaped(_dense(x), folded), Scalar(-1.0 if inverse else 1.0, x.dtype)
+    if radices is None or len(radices) > _MOST_PASSES:
         return views.reshaped(_by_chirps(x, sign, scale), shape)
+    out = Array.empty(folded, x.dtype, device)
     if not radices:
-        x = pointwise.apply(
-            basic.multiply, [x, scale], Array.empty(folded, x.dtype, device), x.dtype
-        )
-    for radix in radices:
-        out, factor = Array.empty(folded, x.dtype, device), scale if done == 1 else 1
-        plans.run(plan_fft, (out, x, Scalar.of(factor, x.dtype), sign), radix, done)
-        x, done = out, done * radix
-    return views.reshaped(x, shape)
+        pointwise.apply(basic.multiply, [x, scale], out, x.dtype)
+    for number in range(len(radices)):
+        source, factor = (out, 1) if number else (x, scale)
+        plans.run(plan_fft, (out, source, Scalar.of(factor, x.dtype), sign), radices, number)
+    return views.reshaped(out, shape)
 
 
 @ocl_dsl.kernel

@@ -68,7 +68,8 @@ def _power(dtype: torch.dtype, x: Tensor, exponent: Any) -> Formula:
     require(dtype.is_floating_point or exponent >= 0)
     if exponent == 0.5:
         return _libdevice("sqrt")(dtype, x)
-    cheaper = {2: basic.square, 3: basic.cube, -0.5: basic.rsqrt, -1: basic.reciprocal}
+    cheaper: dict[float, Any] = {1: basic.identity, 2: basic.square, 3: basic.cube}
+    cheaper |= {-0.5: basic.rsqrt, -1: basic.reciprocal}
     return (cheaper[exponent], x) if exponent in cheaper else (basic.power, x, exponent)
 
 

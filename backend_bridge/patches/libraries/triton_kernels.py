@@ -1,17 +1,25 @@
 """Libraries of Triton kernels whose host code names the devices that it knows."""
 
+import functools
 import inspect
+import operator
 import sys
 from typing import Any
 
 from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.device_module.devices import resolve
-from backend_bridge.patches.importing import after_import, rebind
+from backend_bridge.patches.importing import after_import, rebind, set_default
 from ocl_dsl import settings
 from ocl_dsl.runtime.jit.launcher import kernel
 
 _NPU = "npu"
 _PROGRAMS_PER_CORE = 4
+_LOGITS_PER_HIDDEN_STATE = 16
+"""What Liger allows its own KL divergence."""
+_LIGERS_LOSS = {
+    "liger_kernel.ops.fused_linear_cross_entropy": "LigerFusedLinearCrossEntropyFunction.forward",
+    "liger_kernel.transformers.functional": "liger_fused_linear_cross_entropy",
+}
 
 
 def _runs_on_us() -> bool:
@@ -58,6 +66,12 @@ def _let_ligers_mlp_run(mlp: Any) -> None:
         forward.__code__ = forward.__code__.replace(co_names=tuple(names))
 
 
+def _give_ligers_loss_larger_chunks(name: str, module: Any) -> None:
+    """It would read the whole output layer three times for every few tokens."""
+    if _runs_on_us():
+        set_default(operator.attrgetter(name)(module), "chunk_mem_const", _LOGITS_PER_HIDDEN_STATE)
+
+
 def _let_flas_loss_run(module: Any) -> None:
     _take_the_npus_place(module.FusedCrossEntropyLoss.forward)
 
@@ -66,4 +80,6 @@ def install() -> None:
     after_import("liger_kernel.utils", _name_ligers_device)
     after_import("liger_kernel.ops", _fill_the_device_with_ligers_norms)
     after_import("liger_kernel.ops.mlp", _let_ligers_mlp_run)
+    for module, name in _LIGERS_LOSS.items():
+        after_import(module, functools.partial(_give_ligers_loss_larger_chunks, name))
     after_import("fla.modules.fused_cross_entropy", _let_flas_loss_run)

@@ -107,7 +107,7 @@ def _plan(operands: Sequence[Any], kernel: Autotuner, size: int, across: int) ->
 
 def run(kernel: Autotuner, operands: Sequence[Any], side: int, *, by_columns: int = 0) -> None:
     """With `by_columns`, each program takes so many times SIZE of the first matrix's columns."""
-    size = _TINY if side <= _TINY else WIDTH
+    size = next((n for n in (_TINY // 2, _TINY) if side <= n), WIDTH)
     if operands[0].size:
         across = cdiv(operands[0].shape[2], by_columns * size) if by_columns else 1
         plans.run(_plan, operands, kernel, size, across)
