@@ -363,6 +363,9 @@ def _python_with_libraries() -> Path:
 def libraries(arguments: list[str]) -> None:
     """run a short job through each library that the manual names, on small public models"""
     jobs = "tests/backend_bridge/libraries/real_jobs.py"
+    # They require Triton, which would be imported in place of our stand-in.
+    kernels = ("liger-kernel==0.8.7", "fla-core==0.6.2", "flash-linear-attention==0.6.2")
+    run(_python_with_libraries(), "-m", "pip", "install", "--quiet", "--no-deps", *kernels)
     run(_python_with_libraries(), "-m", "pytest", jobs, *arguments)
 
 

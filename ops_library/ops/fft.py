@@ -1,4 +1,4 @@
-"""FFTs: Cooley and Tukey's passes, with Bluestein's algorithm for a length with a large prime factor.
+"""FFTs: Cooley and Tukey's passes, or Bluestein's for a length with a large prime factor.
 
 A complex array is a row-major one of floats, whose last axis holds the two parts.
 """

@@ -35,6 +35,9 @@ def test_a_file_written_for_triton_runs_beside_torch(tmp_path):
         class Logged(triton.runtime.Autotuner):
             pass
 
+        assert driver.active.get_benchmarker()(lambda: None, rep=1) >= 0
+        from triton.runtime.cache import FileCacheManager
+
         logged = Logged(squash.fn, squash.arg_names, squash.configs, ["n"], None, None, rep=1)
         logged[(1,)](y, bits, 50)
         assert (logged.base_fn.__name__, bits.item()) == ("squash", 63)

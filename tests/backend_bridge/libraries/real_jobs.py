@@ -16,6 +16,8 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader
 from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingArguments, pipeline
 
+from tests.support import run_python
+
 GPT, SPEECH = "distilbert/distilgpt2", "openai/whisper-tiny"
 SENTENCES = "sentence-transformers/all-MiniLM-L6-v2"
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -170,3 +172,57 @@ def test_diffusers():
         for x in (copy.deepcopy(theirs).to("ocl"), theirs)
     )
     assert_close(got.images, want.images, **CLOSE)
+
+
+AS_TRITON = """
+    import torch, backend_bridge, ocl_dsl
+    from torch.testing import assert_close
+
+    ocl_dsl.triton_compat.install()
+    torch.manual_seed(0)
+"""
+
+
+def test_liger_trains_a_llama_and_its_norms_fill_the_device(tmp_path):
+    job = """
+    import liger_kernel.triton
+    from unittest import mock
+    from liger_kernel.transformers import LigerDyT, apply_liger_kernel_to_llama
+    from ocl_dsl.runtime.jit.launcher import Kernel
+    from transformers import AutoModelForCausalLM
+
+    def gradient(device):
+        name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).train().to(device)
+        tokens = torch.arange(100, 140, device=device)[None]
+        (loss := model(tokens, labels=tokens).loss).backward()
+        return loss.cpu(), model.model.layers[0].input_layernorm.weight.grad.cpu()
+
+    want = gradient("cpu")
+    apply_liger_kernel_to_llama()
+    with mock.patch.object(Kernel, "call", autospec=True, side_effect=Kernel.call) as launch:
+        assert_close(gradient("ocl"), want, rtol=1e-3, atol=1e-3)
+    grids = {x.args[0].__name__: x.args[1] for x in launch.call_args_list}
+    assert grids["_rms_norm_backward_kernel"][0] >= ocl_dsl.devices()[0].target.machine.cores * 2
+
+    layer, x = LigerDyT(40).ocl(), torch.randn(9, 40).ocl()
+    layer(x).sum().backward()
+    assert_close(layer.gamma.grad, (layer.alpha * x).tanh().sum(0))
+    """
+    run_python(tmp_path, AS_TRITON + job)
+
+
+def test_flash_linear_attentions_language_model(tmp_path):
+    job = """
+    from fla.models import GLAConfig, GLAForCausalLM
+
+    sizes = dict(hidden_size=64, num_hidden_layers=1, num_heads=2, vocab_size=100)
+    model = GLAForCausalLM(GLAConfig(fuse_linear_cross_entropy=False, **sizes)).ocl()
+    tokens = torch.randint(100, (2, 20)).ocl()
+    out = model(tokens, labels=tokens)
+    logits, targets = out.logits[:, :-1].cpu().mT, tokens[:, 1:].cpu()
+    assert_close(out.loss.cpu(), torch.nn.functional.cross_entropy(logits, targets))
+    out.loss.backward()
+    assert all(x.grad.isfinite().all() and x.grad.any() for x in model.parameters())
+    """
+    run_python(tmp_path, AS_TRITON + job, OCL_DSL_TUNE="off")
