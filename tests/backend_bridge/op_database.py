@@ -7,6 +7,7 @@ import itertools
 import multiprocessing
 import os
 import random
+import re
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -25,6 +26,9 @@ SEES_STRIDES = ("as_strided", "view", "resize")
 CUDA_ONLY = ("jiterator", "torch.ops.aten._efficient", "torch.ops.aten._flash", "torch._scaled")
 ANY_OF_EQUALS = ("topk", "kthvalue", "median", "nanmedian", "mode")
 """These may give the index of any of several equal values."""
+SORTS = ("sort", "msort")
+SAVES_STATISTICS = re.compile(r"_?native_(layer|group|batch)_norm|_batch_norm_with_update")
+"""As on CUDA, they are float32 for half floats. Their values are compared."""
 COMPUTED_ANYWAY = ("unsupported operation", "single memory location", "up to 64 dims")
 """The CPU refuses an `out=` that overlaps an input, and very many axes. The device need not."""
 TOLERANCES = {torch.float16: 5e-3, torch.bfloat16: 4e-2}
@@ -76,7 +80,8 @@ def gradients(op, args, kwargs):
     inputs = [x.requires_grad_() for x in tensors_in(args[0])]
     outputs = [x for x in tensors_in(op(*args, **kwargs)) if x.requires_grad]
     seeded = torch.Generator().manual_seed(0)
-    weights = [torch.randn(x.shape, generator=seeded).to(x) for x in outputs]
+    # Every type holds these exactly, so a run in float64 computes the same sum.
+    weights = [torch.randn(x.shape, generator=seeded).bfloat16().to(x) for x in outputs]
     return torch.autograd.grad(outputs, inputs, weights, allow_unused=True)
 
 
@@ -107,6 +112,13 @@ def run(form, op, sample, device, widen=False):
         result = form(op, args, kwargs)
     if op.name in ANY_OF_EQUALS and isinstance(result, tuple) and form is not gradients:
         result = (result[0], chosen_by(result[1], op, args, kwargs))
+    if op.name in (*ANY_OF_EQUALS, *SORTS) and form is gradients:
+        result = summed_over_equals(result[0], args[0])
+    if SAVES_STATISTICS.match(op.name) and form is not gradients and args[0].itemsize == 2:
+        result = (
+            result[0],
+            *(x.to(args[0].dtype) if x.is_floating_point() else x for x in result[1:]),
+        )
     return result, tensors_in(args), {str(warning.message)[:30] for warning in caught}
 
 
@@ -114,6 +126,14 @@ def widened(x):
     if isinstance(x, torch.Tensor) and (x.is_floating_point() or x.is_complex()):
         return x.to(torch.promote_types(x.dtype, torch.float64))
     return x
+
+
+def summed_over_equals(gradient, x):
+    """Half floats have ties, of which any may take the gradient."""
+    if x.detach().cpu().unique().numel() == x.numel():
+        return gradient
+    values, places = x.detach().cpu().double().unique(return_inverse=True)
+    return torch.zeros_like(values).index_add_(0, places.ravel(), gradient.cpu().double().ravel())
 
 
 def chosen_by(indices, op, args, kwargs):
