@@ -12,7 +12,6 @@ from torch.utils.dlpack import DLDeviceType
 from backend_bridge.core import tensors
 from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.device_module import exchange
-from backend_bridge.patches.importing import rebind
 from ocl_dsl.integers import row_major_strides
 
 _C: Any = torch._C
@@ -24,7 +23,6 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 _is_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_IsValid", ctypes.pythonapi)
 )
-_plain_export = _C._to_dlpack
 
 
 class _DLTensor(ctypes.Structure):
@@ -50,14 +48,11 @@ def _contents(capsule: Any) -> Any:
 @functools.cache
 def _dtypes() -> dict[int, torch.dtype]:
     every = (*tensors.ARGUMENT_TYPES, torch.complex64, torch.complex128)
-    capsules = {_plain_export(torch.empty(0, dtype=x, device="cpu")): x for x in every}
+    capsules = {_C._to_dlpack(torch.empty(0, dtype=x, device="cpu")): x for x in every}
     return {_contents(capsule).dtype: x for capsule, x in capsules.items()}
 
 
-def _exported(export: Any, data: Any, *, dl_device: Any = None, copy: bool | None = None) -> Any:
-    options = {"dl_device": dl_device, "copy": copy}
-    if not tensors.is_ocl(data):
-        return export(data, **options)
+def _exported(export: Any, data: Any, dl_device: Any = None, copy: bool | None = None) -> Any:
     if dl_device not in (None, (_OPENCL, data.device.index)):
         if dl_device[0] != _CPU or copy is False:
             raise BufferError(f"this {DEVICE_TYPE} tensor can go only to the CPU, and as a copy")
@@ -65,9 +60,9 @@ def _exported(export: Any, data: Any, *, dl_device: Any = None, copy: bool | Non
     data = data.clone() if copy else data
     if data.is_neg():
         raise BufferError("a lazily negated tensor cannot be exported; call its resolve_neg")
+    found = _contents(capsule := export(data))
     buffer, start = exchange.lent(data)
     buffer.device.synchronize()  # The receiver may have a queue of its own.
-    found = _contents(capsule := export(data))
     found.device_type, found.data, found.byte_offset = _OPENCL, buffer.memory.int_ptr, start
     return capsule
 
@@ -85,11 +80,18 @@ def _imported(usual: Any, capsule: Any) -> Any:
 
 
 def install() -> None:
-    for name in ("_to_dlpack", "_to_dlpack_versioned"):
-        setattr(_C, name, functools.partial(_exported, getattr(_C, name)))
-    rebind(_plain_export, _C._to_dlpack, "to_dlpack")
+    """`to_dlpack` is left as it is: its capsules serve torch alone, whose C++ may read them."""
     _C._from_dlpack = functools.partial(_imported, _C._from_dlpack)
     locate, describe = Tensor.__dlpack_device__, _C._torchDeviceToDLDevice
+
+    export = Tensor.__dlpack__
+
+    @functools.wraps(export)
+    def __dlpack__(self: Tensor, **options: Any) -> Any:
+        if not tensors.is_ocl(self):
+            return export(self, **options)
+        wishes = [options.pop(name, None) for name in ("dl_device", "copy")]
+        return _exported(functools.partial(export, **options), self, *wishes)
 
     def __dlpack_device__(self: Tensor) -> Any:
         return (_OPENCL, self.device.index) if tensors.is_ocl(self) else locate(self)
@@ -97,5 +99,6 @@ def install() -> None:
     def described(device: torch.device) -> Any:
         return (_OPENCL, device.index or 0) if device.type == DEVICE_TYPE else describe(device)
 
+    Tensor.__dlpack__ = __dlpack__  # type: ignore[method-assign]
     Tensor.__dlpack_device__ = __dlpack_device__  # type: ignore[method-assign]
     _C._torchDeviceToDLDevice = described

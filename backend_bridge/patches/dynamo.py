@@ -37,6 +37,7 @@ def _register(dynamo: ModuleType) -> None:
     for name in _all_but_traced(_PACKAGES):
         trace_rules.add(name)
     trace_rules.clear_lru_cache()  # Its rules may still name functions that we have replaced.
+    torch.compiler.allow_in_graph(torch.clear_autocast_cache)
     _stand_in_for_inductor()
     _trace_channels_last()
     _trace_launches()

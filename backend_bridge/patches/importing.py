@@ -42,9 +42,9 @@ def after_import(name: str, function: Callable[[ModuleType], None]) -> None:
         sys.meta_path.insert(0, _Finder(name, function))
 
 
-def rebind(old: Any, new: Any, name: str = "") -> None:
+def rebind(old: Any, new: Any) -> None:
     """Replace a function or a class in every module that has imported it by its name."""
-    name = name or old.__name__
+    name = old.__name__
     for module in list(sys.modules.values()):
         names = (
             object.__getattribute__(module, "__dict__") if isinstance(module, ModuleType) else {}
@@ -61,3 +61,10 @@ def set_default(function: Any, name: str, value: Any) -> None:
         for x in inspect.signature(function).parameters.values()
         if x.default is not x.empty and x.kind is not x.KEYWORD_ONLY
     )
+
+
+def rename(function: Any, old: str, new: str) -> None:
+    """Of an attribute that a function reads. Unlike a wrapper of ours, Dynamo can trace that."""
+    function = inspect.unwrap(function)
+    names = tuple(new if x == old else x for x in function.__code__.co_names)
+    function.__code__ = function.__code__.replace(co_names=names)

@@ -10,7 +10,7 @@ from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.core.generators import Generator
 from backend_bridge.core.tensors import is_ocl
 from backend_bridge.patches import other_accelerator
-from backend_bridge.patches.importing import after_import, set_default
+from backend_bridge.patches.importing import after_import, rename, set_default
 
 
 def _format_from_the_host() -> None:
@@ -55,17 +55,9 @@ def _hide_from_fake_tensors(fake_tensor: Any) -> None:
     fake_tensor._is_privateuse1_backend_available = lambda: False
 
 
-class _NestsOffTheDevice:
-    """`nn.TransformerEncoder.use_nested_tensor`. The device cannot hold a strided nested tensor."""
-
-    def __get__(self, encoder: Any, kind: Any = None) -> Any:
-        if encoder is None:
-            return self
-        is_wanted = encoder.__dict__.get("use_nested_tensor", False)
-        return is_wanted and encoder.layers[0].linear1.weight.device.type != DEVICE_TYPE
-
-    def __set__(self, encoder: Any, value: bool) -> None:
-        encoder.__dict__["use_nested_tensor"] = value
+def _keep_encoders_from_nesting() -> None:
+    """The device cannot hold a strided nested tensor, so its name is taken off their list."""
+    rename(torch.nn.TransformerEncoder.forward, "_privateuse1_backend_name", "__name__")
 
 
 def _clear_our_casts_too() -> None:
@@ -83,7 +75,7 @@ def install() -> None:
     after_import("torch._subclasses.fake_tensor", _hide_from_fake_tensors)
     if not other_accelerator.has_other():
         after_import("torch.nn.attention.flex_attention", _make_masks_on_the_cpu)
-    torch.nn.TransformerEncoder.use_nested_tensor = _NestsOffTheDevice()  # type: ignore[assignment]
+    _keep_encoders_from_nesting()
     _clear_our_casts_too()
     _format_from_the_host()
     _hide_from_data_parallel()

@@ -64,7 +64,9 @@ class Request:
         self.checked = kernel.is_checked(given) and not tuner.is_library
         self.is_warmup = warmup
         self.has_fixed_grid = not (callable(grid) or warmup)
-        self.arguments = Arguments(given, kernel.constant_parameters)
+        self.arguments = Arguments(
+            given, kernel.constant_parameters, follows_addresses=kernel.follows_addresses
+        )
         assert self.arguments.device is not None
         self.device = self.arguments.device
         self.space = tuner.space_for(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ocl_dsl.frontend.semantic.context import ACTIVE, Compilation, NeedsWideOffsets
+from ocl_dsl.frontend.semantic.context import ACTIVE, Compilation, NeedsArena, NeedsWideOffsets
 from ocl_dsl.frontend.semantic.values import Pointer, Tile, tuple_like
 from ocl_dsl.frontend.source import DslFunction
 from ocl_dsl.frontend.statements import inline
@@ -60,6 +60,9 @@ def lower(
         inline(kernel, [], values)
     except NeedsWideOffsets:
         return lower(kernel, arguments, wide=True)
+    except NeedsArena:
+        kernel.follows_addresses = True
+        raise
     finally:
         ACTIVE.reset(token)
     lower_float8(function)

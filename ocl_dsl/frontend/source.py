@@ -41,6 +41,9 @@ class DslFunction:
 
     __name__: str
 
+    follows_addresses = False
+    """Whether it has been seen to make a pointer of an integer that it was given."""
+
     def __init__(self, fn: Callable[..., Any]) -> None:
         fn = vars(fn)["fn"] if isinstance(fn, DslFunction) else fn
         if not isinstance(fn, FunctionType) or fn.__name__ == "<lambda>":

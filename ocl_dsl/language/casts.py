@@ -130,10 +130,7 @@ def _from_address(address: Value, element: DType) -> Pointer:
 
 def _in_the_arena(address: Tile, element: DType) -> Pointer:
     if compilation().arena is None:
-        raise NeedsArena(
-            f"{compilation().function.name} makes a pointer of an integer. That works only in a "
-            "launch whose int64 arguments hold the data_ptr() of ocl tensors"
-        )
+        raise NeedsArena("a kernel that makes a pointer of an integer is compiled only by a launch")
     look_up, arena, *listed = compilation().arena
     _wide(arena.offset)
     return _at_bytes(arena.roots, arena.choice, call(look_up, address, *listed), element)

@@ -44,14 +44,22 @@ def test_each_program_follows_its_own_addresses(one_schedule, is_tuned):
 
 def test_an_argument_shares_memory_with_an_address(one_schedule):
     x, other, out = (torch.ones(2, device="ocl") for _ in range(3))
-    bump_then_gather[(1,)](x[1:], table_of([other, x[1]]), out)
+    product = (other.clone().requires_grad_() * x).sum()
+    bump_then_gather[lambda meta: (meta["x"].numel(),)](x[1:], table_of([other, x[1]]), out)
     assert (x.tolist(), out.tolist()) == ([1, 5], [1, 5])
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
 
 
 def test_an_address_that_leads_nowhere_is_refused():
-    x, host = torch.ones(2, device="ocl"), torch.ones(2)
-    with pytest.raises(ocl_dsl.OclDslError, match=r"data_ptr\(\) of ocl tensors"):
-        bump_then_gather[(1,)](x, table_of([host, host]), x.clone())
-    with pytest.raises(ocl_dsl.ArgumentError, match="no living tensor"):
-        bump_then_gather[(1,)](x, table_of([x, host]), x.clone())
+    x, host, kernel = (
+        torch.ones(2, device="ocl"),
+        torch.ones(2),
+        ocl_dsl.kernel(bump_then_gather.fn),
+    )
+    kernel.warmup(x, table_of([x, x]), x)
+    kernel[(0,)](x, table_of([x])[:0], x)
+    for targets in ([host, host], [x, host]):
+        with pytest.raises(ocl_dsl.ArgumentError, match="of a living ocl tensor"):
+            kernel[(1,)](x, table_of(targets), x.clone())
     assert x.tolist() == [1, 1]

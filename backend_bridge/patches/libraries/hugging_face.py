@@ -4,15 +4,13 @@ import functools
 import inspect
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 
 from backend_bridge import device_module
-from backend_bridge.core import tensors
 from backend_bridge.core.current import DEVICE_TYPE
-from backend_bridge.patches.importing import after_import, rebind
-from backend_bridge.patches.other_accelerator import is_the_accelerator
+from backend_bridge.patches.importing import after_import, rebind, rename
+from backend_bridge.patches.other_accelerator import has_other, is_the_accelerator
 
 
 def _train_where_accelerate_does(module: Any) -> None:
@@ -75,24 +73,8 @@ def _number_pipelines_devices(module: Any) -> None:
 
 def _offload_caches_without_cuda(module: Any) -> None:
     """It asks for CUDA's default stream, whatever the device."""
-    update = module.Cache.update
-
-    @functools.wraps(update)
-    def offloaded(self: Any, key_states: Any, *args: Any, **kwargs: Any) -> Any:
-        if not tensors.is_ocl(key_states):
-            return update(self, key_states, *args, **kwargs)
-        with mock.patch.object(torch.cuda, "default_stream", lambda _: self.prefetch_stream):
-            return update(self, key_states, *args, **kwargs)
-
-    construct = module.Cache.__init__
-
-    @functools.wraps(construct)
-    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
-        construct(self, *args, **kwargs)
-        if self.offloading:
-            self.update = functools.partial(offloaded, self)
-
-    module.Cache.__init__ = __init__
+    if not has_other():
+        rename(module.Cache.update, "cuda", DEVICE_TYPE)
 
 
 def _let_the_hub_keep_torchs_layers(kernelize: Any) -> None:

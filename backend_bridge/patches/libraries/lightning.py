@@ -11,6 +11,7 @@ from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.patches.importing import after_import
 from backend_bridge.patches.other_accelerator import is_the_accelerator
 
+_ONE_OR_ALL = (1, "1", "auto", -1, "-1")
 _MIXED = {"16": "16-mixed", "bf16": "bf16-mixed"} | {x: x for x in ("16-mixed", "bf16-mixed")}
 
 
@@ -29,8 +30,10 @@ class _Accelerator:
 
     @staticmethod
     def parse_devices(devices: Any) -> list[int]:
-        if devices in (1, "1", "auto"):
+        if devices in _ONE_OR_ALL:
             return [device_module.current_device()]
+        if isinstance(devices, str) and "," in devices:
+            devices = [int(x) for x in devices.split(",") if x.strip()]
         if isinstance(devices, list | tuple) and len(devices) == 1:
             return [*devices]
         raise ValueError(
@@ -59,7 +62,7 @@ def _wants_ours(given: dict[str, Any], single: type[Any]) -> bool:
     if isinstance(strategy, single):
         return bool(strategy.root_device.type == DEVICE_TYPE)
     # Several processes ran on the CPU before the import, and go on doing so.
-    is_alone = strategy == "auto" and given["num_nodes"] == 1 and devices in (1, "1", "auto", [0])
+    is_alone = strategy == "auto" and given["num_nodes"] == 1 and devices in (*_ONE_OR_ALL, [0])
     return (is_alone or accelerator == "gpu") and is_the_accelerator()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from backend_bridge.core.current import DEVICE_TYPE
 from backend_bridge.device_module.devices import resolve
-from backend_bridge.patches.importing import after_import, rebind, set_default
+from backend_bridge.patches.importing import after_import, rebind, rename, set_default
 from ocl_dsl import settings
 from ocl_dsl.runtime.jit.launcher import kernel
 
@@ -60,10 +60,8 @@ def _fill_the_device_with_ligers_norms(ops: Any) -> None:
 
 def _let_ligers_mlp_run(mlp: Any) -> None:
     """It asserts `is_cuda`."""
-    forward = inspect.unwrap(mlp.LigerMLPFunction.forward)
     if _runs_on_us():
-        names = (f"is_{DEVICE_TYPE}" if x == "is_cuda" else x for x in forward.__code__.co_names)
-        forward.__code__ = forward.__code__.replace(co_names=tuple(names))
+        rename(mlp.LigerMLPFunction.forward, "is_cuda", f"is_{DEVICE_TYPE}")
 
 
 def _give_ligers_loss_larger_chunks(name: str, module: Any) -> None:

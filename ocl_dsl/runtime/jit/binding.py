@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocl_dsl.errors import ArgumentError
-from ocl_dsl.frontend.lowering import PointerArgument, ScalarArgument
+from ocl_dsl.frontend.lowering import ARENA, PointerArgument, ScalarArgument
 from ocl_dsl.frontend.semantic.constants import constexpr
 from ocl_dsl.frontend.semantic.values import PointerType, from_python, tuple_like
 from ocl_dsl.frontend.source import DslFunction
@@ -21,6 +21,7 @@ from ocl_dsl.runtime.arrays.descriptors import TensorDescriptor
 from ocl_dsl.runtime.arrays.host import HostArray
 from ocl_dsl.runtime.commands.symbols import as_float, as_int, specialised
 from ocl_dsl.runtime.driver.device import Device, get_device
+from ocl_dsl.runtime.jit.address_tables import Arena
 
 ALIGNED_ELEMENTS = 4
 _DIVISORS = (16, ALIGNED_ELEMENTS)
@@ -73,6 +74,7 @@ class Arguments:
         *,
         offline: bool = False,
         interpreted: bool = False,
+        follows_addresses: bool = False,
     ) -> None:
         """If `interpreted`, host arrays stay on the host, and no driver is needed."""
         self.pyopencl_arrays: list[Any] = []
@@ -85,7 +87,12 @@ class Arguments:
         hosts = [x.array for x in self._arrays if isinstance(x.array, HostArray)]
         place = host.HostMemory() if interpreted else self.device
         self.mirrors = host.mirror(hosts, place) if hosts else {}
+        self.arena: Arena | None = None
         self.values = {name: self._placed(x) for name, x in adapted.items()} if hosts else adapted
+        if follows_addresses:
+            self.arena = Arena(self.values.values(), self.device or get_device())
+            self.values = {name: self._placed(x) for name, x in adapted.items()}
+            self.values[ARENA] = self.arena.argument
 
     def arrays_in(self, names: Container[str]) -> list[Array]:
         """The arrays in these arguments, be they alone, in tuples or in descriptors."""
@@ -141,6 +148,8 @@ class Arguments:
     def _placed(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple_like(value, map(self._placed, value))
+        if self.arena and isinstance(value, Array):
+            return self.arena.moved(value)
         return self.mirrors[value] if isinstance(value, HostArray) else value
 
     def _common_device(self, optional: bool) -> Device | None:

@@ -13,7 +13,6 @@ from ocl_dsl.errors import ArgumentError
 from ocl_dsl.frontend.lowering import ARENA
 from ocl_dsl.frontend.semantic.context import NeedsArena
 from ocl_dsl.runtime.driver.executable import Grid
-from ocl_dsl.runtime.jit import address_tables
 
 _MAX_PROGRAMS = (1 << 31) - 1
 _KEYWORDS = IGNORED_HINTS | OPTION_NAMES | {"debug", ARENA}
@@ -22,7 +21,6 @@ _KEYWORDS = IGNORED_HINTS | OPTION_NAMES | {"debug", ARENA}
 class Launchable(ABC):
     __name__: str
     arg_names: list[str]
-    _follows_addresses = False
 
     @abstractmethod
     def launch(self, grid: Any, named: Mapping[str, Any], *, warmup: bool = False) -> Any:
@@ -32,19 +30,20 @@ class Launchable(ABC):
         return functools.partial(self.start, grid)
 
     def start(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not self._follows_addresses:
-            try:
-                return self.call(grid, *args, **kwargs)
-            except NeedsArena:
-                self._follows_addresses = True
-        return address_tables.launch(functools.partial(self.call, grid), self.named(args, kwargs))
+        try:
+            return self.call(grid, *args, **kwargs)
+        except NeedsArena:  # The kernel has taken note.
+            return self.call(grid, *args, **kwargs)
 
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.launch(grid, self.named(args, kwargs))
 
     def run(self, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
         """Triton's other spelling of a launch."""
-        return self.launch(grid, self.named(args, kwargs), warmup=warmup)
+        try:
+            return self.launch(grid, self.named(args, kwargs), warmup=warmup)
+        except NeedsArena:
+            return self.launch(grid, self.named(args, kwargs), warmup=warmup)
 
     def warmup(self, *args: Any, grid: Any = (1,), **kwargs: Any) -> Any:
         """Compile for these arguments without running."""

@@ -82,7 +82,8 @@ class Kernel(DslFunction, Launchable):
 
     def bind(self, named: Mapping[str, Any]) -> Arguments:
         values = self.split(self.with_defaults(named))[0]
-        return Arguments(values, self.constant_parameters, interpreted=settings.interpret())
+        manner = {"interpreted": settings.interpret(), "follows_addresses": self.follows_addresses}
+        return Arguments(values, self.constant_parameters, **manner)
 
     def call(self, grid: Any, /, *args: Any, **kwargs: Any) -> Any:
         if callable(grid):
@@ -122,6 +123,8 @@ class Kernel(DslFunction, Launchable):
         cleared = arguments.arrays_in(zeroed)
         written = [*cleared, *(signature.runtime[i] for i in kernel.written if 0 not in extents)]
         outputs = arguments.host_outputs(written)
+        if arguments.arena:
+            arguments.arena.refuse_if_empty(written)
         autograd.mark_overwritten(autograd.tensors_behind(arguments.given_for(written)))
         if launch and arguments.mirrors:
             launch.device.hold(arguments.mirrors)
@@ -137,6 +140,8 @@ class Kernel(DslFunction, Launchable):
                 debugging.run_checked(launch, signature)
             else:
                 debugging.run_interpreted(kernel, extents, signature)
+        if arguments.arena:
+            arguments.arena.copy_back()
         for source, mirror in outputs.items():
             host.copy_back(source, mirror)
         if launch and arguments.mirrors:

@@ -50,7 +50,8 @@ def test_dlpack_shares_memory(dtype):
     assert x.__dlpack_device__() == (dlpack.DLDeviceType.kDLOpenCL, 0)
     torch.from_dlpack(x[1:].T)[1] = -1
     torch.from_dlpack(x, copy=True).zero_()
-    last = dlpack.from_dlpack(dlpack.to_dlpack(x[2]))
+    last = torch.from_dlpack(x[2])
+    assert torch.equal(torch.asarray(dlpack.to_dlpack(x)).cpu(), x.cpu())
     assert x[:, 1].tolist() == [1, -1, -1]
     del x
     torch.zeros(12, dtype=dtype, device="ocl")

@@ -68,3 +68,9 @@ def test_a_cache_can_be_offloaded():
     got = model.generate(prompt, cache_implementation="offloaded", **options)
     assert_close(got.logits, model.generate(prompt, **options).logits)
     assert got.past_key_values.layers[-1].keys.is_cpu
+
+
+def test_a_model_that_makes_its_cache_compiles_whole():
+    model, prompt = tiny_gpt().eval(), torch.arange(6)[None]
+    compiled = torch.compile(model, backend="eager", fullgraph=True)
+    assert_close(compiled(prompt).logits, model(prompt).logits)

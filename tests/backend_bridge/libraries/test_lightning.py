@@ -64,5 +64,6 @@ def test_fabric_moves_and_autocasts():
 
 def test_several_processes_stay_on_the_cpu_or_are_refused():
     assert lightning.Fabric(devices=2).accelerator.name() == "cpu"
+    assert {lightning.Fabric(accelerator="gpu", devices=x).device.index for x in (-1, "0,")} == {0}
     with pytest.raises(ValueError, match="one ocl device"):
         lightning.Fabric(accelerator="ocl", devices=2)

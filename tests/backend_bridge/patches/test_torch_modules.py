@@ -66,7 +66,17 @@ def test_an_encoder_takes_a_padding_mask_with_every_setting():
         with torch.no_grad():
             got = ours(x.ocl(), src_key_padding_mask=padding.ocl())
         assert_close(got.cpu()[~padding], encoder(x, src_key_padding_mask=padding)[~padding])
-        assert ours.cpu().use_nested_tensor == nests
+
+
+def test_what_is_patched_still_compiles_whole():
+    encoder = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(8, 2, 16), 1).eval()
+
+    def run(x):
+        torch.clear_autocast_cache()
+        return encoder(x)
+
+    x = torch.randn(2, 3, 8)
+    assert_close(torch.compile(run, backend="eager", fullgraph=True)(x), run(x))
 
 
 def second_derivatives(attend, inputs):
