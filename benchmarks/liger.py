@@ -15,12 +15,12 @@ _SMOL_LM2 = {"hidden_size": 576, "intermediate_size": 1536, "vocab_size": 49152}
 _HEADS = {"num_attention_heads": 9, "num_key_value_heads": 3}
 
 
-def _training(layers: int, tokens: torch.Tensor, dtype: torch.dtype) -> Step:
+def _training(layers: int, tokens: torch.Tensor) -> Step:
     from transformers import LlamaConfig, LlamaForCausalLM
 
     torch.manual_seed(0)
     config = LlamaConfig(num_hidden_layers=layers, tie_word_embeddings=True, **_SMOL_LM2, **_HEADS)
-    model = LlamaForCausalLM(config).to("ocl", dtype)
+    model = LlamaForCausalLM(config).to("ocl")
 
     def step() -> list[torch.Tensor]:
         model.zero_grad()
@@ -65,15 +65,13 @@ def _steps(*sizes: Any) -> dict[str, Step]:
 @click.command(help=__doc__)
 @click.option("--layers", default=8, help="SmolLM2-135M, whose sizes it has, has 30.")
 @click.option("--tokens", nargs=2, default=(4, 512), help="The batch size and the length.")
-@click.option("--dtype", type=click.Choice(["float32", "bfloat16"]), default="float32")
 @click.option("--rounds", default=3)
 @click.option("--profile", is_flag=True, help="Also list the costliest kernels.")
-def main(layers: int, tokens: tuple[int, int], dtype: str, rounds: int, profile: bool) -> None:
+def main(layers: int, tokens: tuple[int, int], rounds: int, profile: bool) -> None:
     batch = torch.randint(_SMOL_LM2["vocab_size"], tokens).to("ocl")
-    steps, pool = _steps(layers, batch, getattr(torch, dtype)), get_device().pool
+    steps, pool = _steps(layers, batch), get_device().pool
     contenders = {name: contender(x, get_device().synchronize) for name, x in steps.items()}
-    tolerance = harness.TOLERANCE if dtype == "float32" else 0.05
-    seconds = harness.race(contenders, contenders["plain"].result(), rounds, tolerance)
+    seconds = harness.race(contenders, contenders["plain"].result(), rounds)
     for name, step in steps.items():
         pool.reset_peaks()
         with device_module.profile() as kernels:

@@ -45,6 +45,8 @@ class PointerArgument:
             return other
         width = max(index.width, mask.width, other.width)
         fallback = out.atom(other)
+        if index.step == -1 and index.width > 1 and self.tests_vectors:
+            return self._load_backward(index, mask, fallback, hint)
         if self._covers_lanes(index, mask):
             return self._load_covering(index, mask, fallback, hint)
         if index.step == 2 and not mask.constant and self._masks_lanes(index):
@@ -115,6 +117,16 @@ class PointerArgument:
         return (
             loaded if _is_zero(other) else arithmetic.select(self.memory.out, mask, loaded, other)
         )
+
+    def _load_backward(self, index: Sum, mask: Atom, other: Atom, hint: str) -> Atom:
+        out, width = self.memory.out, index.width
+
+        def turned(x: Atom) -> Atom:
+            order = "s" + "".join(f"{i:x}" for i in reversed(range(width)))
+            return x if x.width == 1 else out.snapshot(x.dtype, width, e.Swizzle(x, order))
+
+        run = index.uniform + lanes(width, index.dtype) + (1 - width)
+        return turned(out.atom(self.load(run, turned(mask), turned(other), hint)))
 
     def _load_stepped(self, index: Sum, mask: Atom, other: Atom, hint: str) -> Atom:
         out, memory, width = self.memory.out, self.memory, index.width

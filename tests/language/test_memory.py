@@ -106,3 +106,16 @@ def test_a_tile_too_large_for_fast_memory_goes_to_scratch(schedule, rng, shape):
     compiled = transpose[(len(x),)](x, out, *shape)
     np.testing.assert_array_equal(out, expected)
     assert bool(compiled.resources.scratch_bytes) == (shape[0] > 100)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "i1", "?", "i8"])
+@pytest.mark.parametrize("n", [5, 45, 64])
+def test_a_load_that_runs_backward(schedule, rng, dtype, n):
+    @ocl_dsl.kernel
+    def flipped(x, out, n):
+        i = tl.arange(0, 64)
+        tl.store(out + i, tl.load(x + n - 1 - i, i < n, i % 2))
+
+    x, out = rng.integers(0, 3, n).astype(dtype), poisoned(64, dtype)
+    flipped[(1,)](x, out, n)
+    np.testing.assert_array_equal(out, [*x[::-1], *np.arange(n, 64) % 2])

@@ -61,7 +61,7 @@ def reduced(case, limits):
         if isinstance(ends := case.get("cu_seqlens"), list) and ends[-1] > FLA["cu_seqlens"]:
             factor = math.ceil(ends[-1] / FLA["cu_seqlens"])
             small["cu_seqlens"] = sorted({math.ceil(x / factor) for x in ends})
-    elif isinstance(shape := case.get("shape"), tuple):
+    elif isinstance(shape := case.get("shape"), tuple) and "num_groups" not in case:
         small["shape"] = (*(shrunk(x, 8) for x in shape[:-1]), shrunk(shape[-1], 1024))
     return case | small
 

@@ -39,7 +39,8 @@ def test_a_tensor_shares_a_pyopencl_arrays_memory():
 
 
 def test_memory_of_another_context_is_refused():
-    queue = cl.CommandQueue(cl.Context([ocl_dsl.devices()[0].handle]))
+    context = cl.Context([ocl_dsl.devices()[0].handle])
+    queue = cl.CommandQueue(context)
     with pytest.raises(ocl_dsl.ArgumentError, match="another OpenCL context"):
         torch.ocl.from_pyopencl(pyopencl.array.empty(queue, 4, np.float32))
 
