@@ -28,7 +28,7 @@ _TOOLS = {
     "cmake": "cmake make g++",
     "qemu-x86_64": "qemu-user",
 }
-_PYTEST = ("-m", "pytest", "-n", "auto", "--maxprocesses", "8")
+_PYTEST = ("-m", "pytest", "-n", "auto", "--maxprocesses", "8", "--dist", "worksteal")
 _KERNEL_TESTS = (*_PYTEST, "-m", "kernels")
 DRIVERS = {
     "bundled": "PoCL 3.0",

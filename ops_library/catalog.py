@@ -4,12 +4,14 @@ from ops_library.core import device_errors, iterator, operands
 from ops_library.dispatch import stored_names
 from ops_library.ops import (
     attention,
+    butterflies,
     convolution,
     convolution_backward,
     ctc,
     depthwise,
     fft,
     gemm,
+    grouped_gemm,
     indexing,
     pooling,
     quantised_adam,
@@ -21,6 +23,7 @@ from ops_library.ops import (
     sorting,
     winograd,
 )
+from ops_library.ops.linalg import cholesky, lu, panels, qr, triangular
 from ops_library.scalar import (
     activations,
     basic,
@@ -64,6 +67,8 @@ stored_names.families |= {
     "activations": activations,
     "attention": attention,
     "basic": basic,
+    "butterflies": butterflies,
+    "cholesky": cholesky,
     "combiners": combiners,
     "complexes": complexes,
     "convolution": convolution,
@@ -75,7 +80,9 @@ stored_names.families |= {
     "epilogues": epilogues,
     "fft": fft,
     "float8": float8,
+    "grouped_gemm": grouped_gemm,
     "joining": joining,
+    "lu": lu,
     "foreach": foreach,
     "gemm": gemm,
     "im2col": im2col,
@@ -85,9 +92,11 @@ stored_names.families |= {
     "norms": norms,
     "operands": operands,
     "optimizers": optimizers,
+    "panels": panels,
     "pointwise": pointwise,
     "polynomials": polynomials,
     "pooling": pooling,
+    "qr": qr,
     "quantised": quantised,
     "quantised_adam": quantised_adam,
     "quantised_gemm": quantised_gemm,
@@ -103,5 +112,6 @@ stored_names.families |= {
     "sorting": sorting,
     "special": special,
     "statistics": statistics,
+    "triangular": triangular,
     "winograd": winograd,
 }

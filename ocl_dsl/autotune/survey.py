@@ -263,7 +263,7 @@ class Survey:
         return self._lag(key) * _PROMISING * shape.seconds(shape.best)
 
     def _time(self, batch: Sequence[_Task]) -> None:
-        """The quick shapes come first, and a slow one meets only what did well on them."""
+        """The quick shapes come first, and a slow one meets only what did well, or has met few."""
         groups, lags = [self.group_of(x.target) for x in batch], [list[float]() for _ in batch]
 
         def is_due(number: int, shape: Shape) -> bool:
@@ -271,7 +271,7 @@ class Survey:
             if math.inf in met or shape not in groups[number]:
                 return False
             if shape.is_slow:
-                return min(met, default=1) < _NEARLY_BEST
+                return len(met) < 2 or min(met) < _NEARLY_BEST
             return len(met) < _HOPELESS_SHAPES or min(met[-_HOPELESS_SHAPES:]) < _HOPELESS
 
         turns = dict.fromkeys(x for turn in itertools.zip_longest(*groups) for x in turn if x)

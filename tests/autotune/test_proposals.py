@@ -16,6 +16,7 @@ def test_proposals_cover_a_space_exactly_once():
     assert sorted(seen) == sorted(map(identity, space.candidates()))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("recording", samplers.RECORDINGS, ids=lambda path: path.stem)
 def test_forty_trials_come_near_the_best_of_a_recorded_space(recording):
     ours, at_random = (

@@ -49,6 +49,7 @@ def test_it_compares_tunes_and_times_and_logs_no_shape_of_its_own(tmp_path):
     assert (len(keys.database().entries()), keys.database().misses()) == (1, [])
 
 
+@pytest.mark.thorough
 def test_it_reports_on_the_device_that_failed_its_self_test(tmp_path):
     faults = {("basic", "double_in_place"): WRONG, ("basic", "pointwise_kernel"): WRONG}
     environment = planted(tmp_path, faults) | {"POCL_DEVICES": "basic pthread"}

@@ -17,6 +17,7 @@ from ocl_dsl.language import tensor
 from ocl_dsl.runtime.arrays.array import Array
 from ocl_dsl.runtime.driver import queries
 from ocl_dsl.runtime.driver.building import device_in_a_worker
+from ocl_dsl.runtime.driver.device import Device
 from ocl_dsl.runtime.jit.launcher import kernel
 
 Comparisons = Iterator[tuple[Array, NDArray[Any]]]
@@ -124,6 +125,8 @@ class Probes:
         """An intrinsic is tried beside those that are `trusted` already."""
         if name in self._intrinsics:
             os.environ["OCL_DSL_SCHEDULE"] = "gpu"
+            # A kernel keeps its code for each device, whatever that trusted at the time.
+            self._device = Device(None, self._device.handle, self._device.queue)
             self._device.spec = self._trusting(name, *trusted)
             return all(np.array_equal(x.numpy(), want) for x, want in self._intrinsics[name]())
         return all(

@@ -291,6 +291,7 @@ def test_a_kernel_that_writes_nothing_still_runs(trains):
         torch.compile(function, fullgraph=True)(torch.ones(1).ocl().requires_grad_(trains))
 
 
+@pytest.mark.thorough
 def test_host_arrays_break_the_graph():
     host = np.arange(37, dtype=np.float32)
 

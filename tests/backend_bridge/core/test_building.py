@@ -68,7 +68,10 @@ def test_an_upload_waits_for_earlier_work_on_its_target(gate):
     assert_close((y.cpu(), x.cpu()), (torch.ones(9).exp(), torch.zeros(9)))
 
 
-def test_ctrl_c_during_the_wait_loses_no_work(gate):
+def test_ctrl_c_during_the_wait_loses_no_work(gate, request):
+    # A background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     x = torch.randn(33, 7)
     got = steps(x.ocl())
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()

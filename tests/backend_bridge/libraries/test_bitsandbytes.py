@@ -125,6 +125,7 @@ def test_8_bit_adam_steps_as_on_the_cpu_and_keeps_the_nearest_codes(schedule):
             theirs.state[parameters[1]][name].copy_(state[name])
 
 
+@pytest.mark.thorough
 def test_bitsandbytes_may_come_after_the_bridge_and_never_loads_it(tmp_path):
     run_python(tmp_path, "import sys, bitsandbytes; assert 'backend_bridge' not in sys.modules")
     source = """

@@ -21,7 +21,7 @@ def at_any_size(monkeypatch):
     monkeypatch.delattr("ops_library.ops.convolution_backward.plan_weight_gradient")
 
 
-@pytest.mark.parametrize("padding", [(1, 1), (0, 3)])
+@pytest.mark.parametrize("padding", [(1, 1), pytest.param((0, 3), marks=pytest.mark.thorough)])
 def test_a_convolution_and_its_gradients(schedule, at_any_size, rng, padding):
     x, weight, bias = (rng.standard_normal(n, np.float32) for n in [(3, 4, 7, 5), (5, 4, 3, 3), 5])
     want = reference_conv2d(x, weight, padding=padding)

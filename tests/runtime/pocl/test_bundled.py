@@ -68,7 +68,7 @@ def test_the_target_is_the_one_that_the_library_was_compiled_for(processor):
     ("processor", "width", "target"),
     [
         ("max,vendor=AuthenticAMD,family=26,model=2", 8, "haswell"),
-        ("Nehalem,family=31", 4, "penryn"),
+        pytest.param("Nehalem,family=31", 4, "penryn", marks=pytest.mark.thorough),
     ],
 )
 def test_kernels_run_on_processors_of_unknown_families(tmp_path, processor, width, target):
