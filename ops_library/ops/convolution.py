@@ -80,7 +80,9 @@ def _directly(
     (out_strides, out_step), (x, x_strides, x_step), (M, N, K) = target, source, sizes
     weight, filter_stride, tap_strides, bias, bias_stride = filtering
     TAPS: tl.constexpr = math.prod(WINDOW)
-    AT_ONCE: tl.constexpr = max([n for n in (TAPS, WINDOW[-1], 1) if n <= _MOST_UNROLLED])
+    # With a stride too, a whole window's masks would not fit AMD's scalar registers.
+    MOST: tl.constexpr = 8 if PADDED and not isinstance(x_step, int) else _MOST_UNROLLED
+    AT_ONCE: tl.constexpr = max([n for n in (TAPS, WINDOW[-1], 1) if n <= MOST])
     own, width = tl.program_id(0).to(K.dtype) % M, geometry[1][-1]
     lines = tl.program_id(1).to(K.dtype) * BLOCK_M + tl.arange(0, BLOCK_M)
     columns = tl.program_id(0) // M * BLOCK_N + tl.arange(0, BLOCK_N)

@@ -140,23 +140,24 @@ def _zeta_of_positives(s: tensor, q: tensor) -> tensor:
     """Hurwitz's, by the formula of Euler and Maclaurin."""
     total = tl.zeros_like(s + q)
     for k in range(_SHIFT):
-        total += tl.math.pow(q + k, -s)
+        total += tl.exp(-s * tl.log(q + k))
     y, series = q + _SHIFT, 0
     for k in tl.static_range(len(_BERNOULLI), 0, -1):
         rising = (s + (2 * k - 1)) / y * (s + 2 * k) / y
         series = _BERNOULLI[k - 1] / math.factorial(2 * k) + series * rising
-    last = tl.math.pow(y, -s)
+    last = tl.exp(-s * tl.log(y))
     return total + tl.where(last == 0, 0, last * (y / (s - 1) + 0.5 + s / y * series))
 
 
 @kernel
 def zeta(s: tensor, q: tensor) -> tensor:
     """The terms with a negative base are those of another such sum, less its tail."""
-    result, part = _zeta_of_positives(s, tl.where(q > 0, q, q - tl.floor(q))), q - tl.floor(q)
-    if tl.min(tl.ravel(q + tl.zeros((1,), q.dtype))) < 0:
-        others = _zeta_of_positives(s, 1 - part) - _zeta_of_positives(s, 1 - q)
-        signed = tl.where(s != tl.floor(s), math.nan, others * (1 - s % 2 * 2))
-        result = tl.where(q < 0, result + signed, result)
+    result, part = tl.zeros_like(s + q), q - tl.floor(q)
+    sign = tl.where(s != tl.floor(s), math.nan, 1 - (s - 2 * tl.floor(s / 2)) * 2)
+    for turn in range(3 if tl.min(tl.ravel(q + tl.zeros((1,), q.dtype))) < 0 else 1):
+        start = tl.where(turn == 0, tl.where(q > 0, q, part), 1 - tl.where(turn == 1, part, q))
+        found = _zeta_of_positives(s, start)
+        result += tl.where(turn == 0, found, tl.where(q < 0, found * sign * (3 - 2 * turn), 0))
     result = tl.where((q <= 0) & (part == 0), math.inf, result)
     return tl.where(s == 1, math.inf, tl.where(s < 1, math.nan, result))
 

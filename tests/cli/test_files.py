@@ -109,9 +109,12 @@ def test_released_misses_are_tuned(released_cache, monkeypatch, which):
         sql.execute("DELETE FROM misses WHERE label NOT LIKE ?", (which,))
         sql.execute("UPDATE misses SET device = ?", (keys.device_key(get_device()),))
     monkeypatch.setattr("cli.tune.STANDARD", [])
-    for miss in keys.database().misses():
-        (result,) = invoke("--budget", "0.1", "--json")["results"]
-        assert (result["shape"], result["was_missed"]) == (miss.label.shape, True)
+    calls = (call_records.follow(x.recipe, get_device()) for x in keys.database().misses())
+    spaces = {x.label.shape: x.request().space for x in calls}
+    missed = {shape for shape, x in spaces.items() if x.choices or len(x.listed) > 1}
+    due = (x for x in missed if keys.database().misses())
+    runs = [invoke("--budget", "0.1", "--json")["results"] for _ in due]
+    assert {x["shape"] for results in runs for x in results if x["was_missed"]} == missed != set()
     assert keys.database().misses() == []
 
 

@@ -16,6 +16,7 @@ from tests.support import assert_builds_everywhere, fill_new_memory
 
 pytestmark = pytest.mark.tools
 _built = set()
+_WITHOUT_FLOAT64 = tensors.ELEMENT_TYPES.keys() - {torch.float64}
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def built_and_not_run(monkeypatch):
             _built.add((problem.kernel, problem.variant))
 
     monkeypatch.setattr(plans, "run", build)
-    monkeypatch.setattr(tensors, "computes", lambda dtype, device: dtype != torch.float64)
+    monkeypatch.setattr(tensors, "computes", lambda dtype, device: dtype in _WITHOUT_FLOAT64)
     monkeypatch.setenv("OCL_DSL_SCHEDULE", "gpu")
     device = get_device()
     monkeypatch.setattr(device, "spec", replace(device.spec, extensions=frozenset()))

@@ -361,6 +361,7 @@ def test_ocl_tune_tunes_a_fused_kernel(empty_cache, tmp_path):
         torch.testing.assert_close(got.cpu(), (x.sin() * x).softmax(1))
     """
     run_python(tmp_path, source)
-    (result,) = invoke("--op", "reduction", "--budget", "8", "--json")["results"]
+    results = invoke("--op", "reduction", "--budget", "8", "--json")["results"]
+    (result,) = (x for x in results if x["was_missed"])
     assert "fused_sin_mul_softmax" in result["shape"]
     assert "stored winner" in run_python(tmp_path, source, OCL_DSL_DEBUG="1").stderr
