@@ -80,7 +80,7 @@ def _directly(
     (out_strides, out_step), (x, x_strides, x_step), (M, N, K) = target, source, sizes
     weight, filter_stride, tap_strides, bias, bias_stride = filtering
     TAPS: tl.constexpr = math.prod(WINDOW)
-    # With a stride too, a whole window's masks would not fit AMD's scalar registers.
+    # With a stride too, a whole window's masks would not fit a GPU's scalar registers.
     MOST: tl.constexpr = 8 if PADDED and not isinstance(x_step, int) else _MOST_UNROLLED
     AT_ONCE: tl.constexpr = max([n for n in (TAPS, WINDOW[-1], 1) if n <= MOST])
     own, width = tl.program_id(0).to(K.dtype) % M, geometry[1][-1]

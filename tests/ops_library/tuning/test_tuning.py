@@ -56,13 +56,15 @@ def small_search(empty_cache, monkeypatch):
     use_space(monkeypatch, [DEFAULT, TALL, WIDE])
     monkeypatch.setattr("cli.tune.STANDARD", [gemm_workload(*x) for x in SEEN])
     monkeypatch.setattr(RemoteBench, "sample", lambda self, job, batch: np.prod(job.grid) * 3e-3)
+    monkeypatch.setattr("ops_library.tuning.scheduler._LONG_BUDGET", float("inf"))
     gemm._tuned.forget()
     yield
     gemm._tuned.forget()
 
 
-def tune():
-    return invoke("--budget", "14", "--json")
+def tune(*program):
+    """The search runs out of candidates long before the budget, however slow the machine."""
+    return invoke("--budget", "600", "--json", *program)
 
 
 def chosen(m, n, k=20):
@@ -188,7 +190,7 @@ for _ in range(7):
 def test_a_program_is_run_and_what_it_ran_is_tuned(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setattr("cli.tune.STANDARD", [])
-    found = invoke("--budget", "14", "--json", "--", sys.executable, "-c", PROGRAM)
+    found = tune("--", sys.executable, "-c", PROGRAM)
     assert [(x["shape"], x["config"]) for x in found["results"]] == [("200x9x20 NN float32", TALL)]
     assert found["programs"] == pytest.approx({"default_seconds": 7 * 0.021, "seconds": 7 * 0.012})
 
