@@ -107,11 +107,14 @@ def _cholesky_with_info(a: Tensor, upper: bool, checks: bool) -> tuple[Tensor, T
     return batch.result(x, transposed=not upper, triangle=1 if upper else -1), info
 
 
-@implements("cholesky")
 def _cholesky(a: Tensor, upper: bool) -> Tensor:
     factor, info = _cholesky_with_info(a, upper, False)
     _check(info, "cholesky")
     return factor
+
+
+if hasattr(torch.ops.aten, "cholesky"):  # torch 2.16 has only `linalg.cholesky`.
+    implements("cholesky")(_cholesky)
 
 
 @implements("_cholesky_solve_helper")
