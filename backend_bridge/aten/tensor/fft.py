@@ -48,10 +48,17 @@ def _along(x: Array, axes: Sequence[int], *, inverse: bool, scale: float = 1) ->
     return x
 
 
+def _empty_batch(x: Tensor, dims: Sequence[int], length: int, dtype: torch.dtype) -> Tensor:
+    require(all(x.shape[dim] for dim in dims))
+    shape = list(x.shape)
+    shape[dims[-1]] = length
+    return x.new_empty(shape, dtype=dtype)
+
+
 @implements("_fft_c2c", any_type=True)
 def _complex(x: Tensor, dims: Sequence[int], normalization: int, forward: bool) -> Tensor:
     require(x.is_complex())
-    if not dims:
+    if not dims or not x.numel():
         return x.clone()
     own = _Transform(x, dims, keeps_last=False)
     scale = _scale(normalization, [x.shape[dim] for dim in dims])
@@ -61,6 +68,9 @@ def _complex(x: Tensor, dims: Sequence[int], normalization: int, forward: bool) 
 @implements("_fft_r2c", any_type=True)
 def _from_reals(x: Tensor, dims: Sequence[int], normalization: int, is_half: bool) -> Tensor:
     require(x.is_floating_point())
+    if not x.numel():
+        length = x.shape[dims[-1]]
+        return _empty_batch(x, dims, length // 2 + 1 if is_half else length, x.dtype.to_complex())
     own = _Transform(x, dims, keeps_last=is_half)
     scale = _scale(normalization, [x.shape[dim] for dim in dims])
     if is_half:
@@ -72,6 +82,8 @@ def _from_reals(x: Tensor, dims: Sequence[int], normalization: int, is_half: boo
 
 @implements("_fft_c2r", any_type=True)
 def _to_reals(x: Tensor, dims: Sequence[int], normalization: int, length: int) -> Tensor:
+    if not x.numel():
+        return _empty_batch(x, dims, length, x.dtype.to_real())
     own = _Transform(x, dims, keeps_last=True)
     require(x.is_complex() and 0 < length < 2 * x.shape[dims[-1]])
     scale = _scale(normalization, [*(x.shape[dim] for dim in dims[:-1]), length])

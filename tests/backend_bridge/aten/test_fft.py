@@ -33,6 +33,14 @@ def test_strided_axes():
     accurate(lambda x: fft.ifftn(x[1:, ::2].mT, dim=(0, 2)), torch.randn(5, 16, 3).cfloat())
 
 
+def test_an_empty_batch_stays_on_the_device(monkeypatch):
+    monkeypatch.setenv("OCL_DSL_FALLBACK", "error")
+    x = torch.empty(0, 3, 6)
+    for function in (fft.fft, fft.rfft2, lambda x: fft.irfft2(fft.fft(x.cfloat()))):
+        got, want = function(x.ocl()), function(x.to("meta"))
+        assert got.is_ocl and (got.shape, got.dtype) == (want.shape, want.dtype)
+
+
 def test_rotating_by_complex_numbers_and_its_gradient():
     def rotated(x, angles):
         pairs = torch.view_as_complex(x.requires_grad_())
