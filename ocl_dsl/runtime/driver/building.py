@@ -28,7 +28,10 @@ _unfinished: set[Future[Any]] = set()
 
 
 def start(image: KernelImage, device: Device) -> Future[Executable]:
-    return _in_turn(functools.partial(_built, image, device))
+    future = _in_turn(functools.partial(_built, image, device))
+    if "Oclgrind" in device.name:  # It can crash when one thread builds and another runs.
+        futures.wait([future])
+    return future
 
 
 def cache(image: KernelImage, device: Device) -> Future[None]:
